@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
+
+option(LOCKSTEP_BUILD_TESTS "Add the tests, as the target `tests`" OFF)
+option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Conventions)
+include(Dependencies)
+include(Libraries)
+
+# Modules are loaded on first use. Each is built where what it needs is found.
+file(GLOB module_scripts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/modules/*.cmake)
+foreach(script IN LISTS module_scripts)
+  include(${script})
+endforeach()
+
+if(LOCKSTEP_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

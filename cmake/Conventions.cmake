@@ -1,0 +1,46 @@
+# How every target is compiled, and where its files come from and go.
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(LOCKSTEP_GENERATED ${PROJECT_BINARY_DIR}/generated)
+
+# -Wmissing-declarations catches a kernel or a rule that ops.yaml does not declare. Contraction is off
+# because it would round `a * b + c` differently from one machine to the next; kernels ask for FMA by name.
+add_library(lockstep_conventions INTERFACE)
+target_compile_options(lockstep_conventions INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wmissing-declarations;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-semantic-interposition>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_WERROR}>>:-Werror>")
+target_link_options(lockstep_conventions INTERFACE LINKER:--no-undefined LINKER:--as-needed)
+
+# Code that only builds graphs or prints compiles in half the time at this level, and runs no slower to speak of.
+set(LOCKSTEP_LIGHT_OPTIMIZATION "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-Og>")
+
+# The .cpp files under the folders, less those of the modules.
+function(lockstep_sources result)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
+  list(FILTER files EXCLUDE REGEX "^(ops/cuda|converter/torch|converter/onnx|parity/torch|parity/onnxruntime)/")
+  list(TRANSFORM files PREPEND ${PROJECT_SOURCE_DIR}/)
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# lockstep_module(NAME PATTERN...) builds liblockstep_NAME.so, which SharedLibrary::module(NAME) loads.
+function(lockstep_module name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
+  add_library(lockstep_${name} MODULE ${files})
+  target_link_libraries(lockstep_${name} PRIVATE lockstep_conventions)
+  set_property(GLOBAL APPEND PROPERTY LOCKSTEP_MODULES lockstep_${name})
+endfunction()

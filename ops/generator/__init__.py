@@ -1,0 +1,1 @@
+"""Turns the ops.yaml files into C++ and a reference page."""

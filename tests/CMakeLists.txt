@@ -1,0 +1,23 @@
+# One GoogleTest program for each folder here that has *_test.cpp files. support/ is linked into all.
+
+find_package(GTest REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
+target_compile_options(test_support PUBLIC -O0)
+target_link_libraries(test_support PUBLIC
+  lockstep_conventions lockstep_tools GTest::gtest_main nlohmann_json::nlohmann_json)
+
+get_property(modules GLOBAL PROPERTY LOCKSTEP_MODULES)
+add_custom_target(tests DEPENDS lockstep_cli ${modules})
+
+file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} [a-z]*)
+foreach(folder IN LISTS folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(sources)
+    add_executable(${folder}_tests EXCLUDE_FROM_ALL ${sources})
+    target_link_libraries(${folder}_tests PRIVATE test_support)
+    add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    add_dependencies(tests ${folder}_tests)
+  endif()
+endforeach()

@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Sets up the project's environment, and builds, runs, tests or lints in it.
+set -euo pipefail
+
+usage() {
+  cat <<'TEXT'
+usage: ./x run [ARGS...]     build, then run `lockstep ARGS...`; with none, convert and verify the samples
+       ./x test              build and run the tests
+       ./x build [TARGET...] build; the program is build/bin/lockstep
+       ./x lint [FILE...]    check formatting, folder order, types and common faults
+       ./x docs              rewrite the generated pages in docs/
+       ./x exec COMMAND...   run a command in the environment
+TEXT
+}
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+build=$root/build
+cache=${LOCKSTEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lockstep}
+prefix=$cache/env-$(sha256sum <"$root/environment.yml" | cut -c1-12)
+
+create_environment() {
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$prefix" --file "$root/environment.yml"
+  elif client=$(command -v mamba || command -v conda); then
+    "$client" env create --quiet --prefix "$prefix" --file "$root/environment.yml"
+  elif python3 -m pip install --quiet --upgrade --target "$cache/bootstrap" py-rattler pyyaml; then
+    PYTHONPATH=$cache/bootstrap python3 "$root/tools/create_environment.py" "$root/environment.yml" "$prefix"
+  else
+    echo "error: install micromamba, mamba or conda, or Python 3 with pip, and run this again" >&2
+    exit 2
+  fi
+}
+
+enter_environment() {
+  if [[ ! -e $prefix/.complete ]]; then
+    echo "Installing the environment in $prefix" >&2
+    rm -rf "$prefix"
+    mkdir -p "$cache"
+    create_environment >&2
+    touch "$prefix/.complete"
+  fi
+  local triple
+  triple=$(uname -m)-conda-linux-gnu
+  export PATH=$prefix/bin:$PATH CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix
+  export CC=$prefix/bin/$triple-gcc CXX=$prefix/bin/$triple-g++
+  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
+  export PYTHONNOUSERSITE=1
+}
+
+# Progress goes to standard error, which leaves standard output to the program.
+build_targets() {
+  if ! grep -qsF "$CXX" "$build/CMakeCache.txt" || [[ ! -e $build/build.ninja ]]; then
+    cmake --fresh -S "$root" -B "$build" -G Ninja -DLOCKSTEP_BUILD_TESTS=ON -DLOCKSTEP_WERROR=ON \
+      -DCMAKE_CXX_COMPILER="$CXX" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache >&2
+  fi
+  ninja -C "$build" --quiet -j "${LOCKSTEP_JOBS:-$(nproc)}" "$@" >&2
+}
+
+command=${1:-}
+shift || true
+case $command in
+  run | test | build | lint | docs | exec) enter_environment ;;
+  -h | --help | help) usage; exit ;;
+  *) usage >&2; exit 2 ;;
+esac
+
+case $command in
+  build) build_targets "$@" ;;
+  exec) exec "$@" ;;
+  run)
+    build_targets
+    if (($#)); then exec "$build/bin/lockstep" "$@"; fi
+    exec python "$root/samples/run_all.py" "$build/bin/lockstep" "$build/samples"
+    ;;
+  test)
+    build_targets all tests
+    ctest --test-dir "$build" --verbose --no-tests=error
+    cd "$root" && exec pytest
+    ;;
+  lint)
+    build_targets generate
+    exec python "$root/tools/lint.py" "$@"
+    ;;
+  docs)
+    build_targets
+    cp "$build/generated/ops.md" "$root/docs/ops.md"
+    ;;
+esac

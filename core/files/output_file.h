@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/files/descriptor.h"
+
 namespace lockstep {
 
 /// A file that appears whole or not at all. Until `commit` it has a temporary name beside its destination,
@@ -26,11 +28,13 @@ class OutputFile {
   void commit();
 
  private:
+  [[noreturn]] void fail() const;
+
   std::string path_;
+  /// With links followed. Empty for a device or a pipe, which is written to and not replaced.
   std::string destination_;
   std::string temporary_;
-  int descriptor_ = -1;
-  int cleanup_slot_ = -1;
+  Descriptor descriptor_;
 };
 
 /// Writes a whole file through an `OutputFile`.
@@ -38,6 +42,9 @@ void write_file(const std::string& path, std::string_view content);
 
 /// Throws what `OutputFile` would, so that a long job can fail before it starts.
 void require_writable(const std::string& path);
+
+/// Whether a file's name is that of an `OutputFile` before its commit, as a killed process leaves behind.
+bool is_unfinished_name(std::string_view name);
 
 /// Removes the temporary file of every open `OutputFile`. Safe to call from a signal handler.
 void remove_unfinished_files() noexcept;

@@ -1,0 +1,133 @@
+#include "ops/build.h"
+
+#include "ops/indexing/ops.h"
+#include "ops/movement/ops.h"
+#include "ops/shape_rule.h"
+#include "ops/structure/numbers.h"
+#include "ops/structure/ops.h"
+
+// The shorthands of ops/build.h for numbers, guards and control flow.
+namespace lockstep::ops {
+namespace {
+
+Value from_numbers(Graph& graph, const std::vector<Expr>& numbers, DType dtype, const Dims& dims) {
+  if (is_constant(numbers)) return graph.constant(tensor_of(numbers, dtype, dims));
+  return literal(graph, {.values = numbers, .dims = dims, .dtype = dtype});
+}
+
+void add_check(Graph& graph, const CheckAttributes& attributes) {
+  if (!provably(attributes.condition) && graph.note_checked(attributes.condition)) check(graph, attributes);
+}
+
+void require_condition(Value condition) {
+  if (condition.dtype() != DType::Bool || is_violated(eq(product(condition.shape()), 1))) {
+    throw Error::bad_input("a condition must be one bool, but is {}", condition);
+  }
+}
+
+/// The type that covers both: a size on which they may differ is a fresh symbol.
+TensorType either_type(Value a, Value b, std::string_view what) {
+  if (a.dtype() != b.dtype() || a.rank() != b.rank()) {
+    throw Error::unsupported("{} is {} or {} depending on the data, but dtype and rank are fixed at conversion", what,
+                             a, b);
+  }
+  TensorType type = a.type();
+  for (int64_t axis = 0; axis < a.rank(); ++axis) {
+    if (!identical(a.size(axis), b.size(axis))) type.shape[axis] = a.graph().fresh_size("size");
+  }
+  return type;
+}
+
+}  // namespace
+
+Value scalar(Graph& graph, const Expr& number, DType dtype) { return from_numbers(graph, {number}, dtype, {}); }
+
+Value scalar_like(Value like, const Expr& number) { return scalar(like.graph(), number, like.dtype()); }
+
+Value vector_of(Graph& graph, const std::vector<Expr>& numbers, DType dtype) {
+  return from_numbers(graph, numbers, dtype, {std::ssize(numbers)});
+}
+
+Value filled(Graph& graph, const Shape& shape, const Expr& number, DType dtype) {
+  return broadcast_to(scalar(graph, number, dtype), shape);
+}
+
+Value filled_like(Value like, const Expr& number) { return filled(like.graph(), like.shape(), number, like.dtype()); }
+
+Value zeros_like(Value like) { return filled_like(like, 0); }
+
+Value indices(Graph& graph, const Expr& count) { return iota(graph, {.count = count}); }
+
+Expr read_number(Value x) {
+  const DType dtype = real_dtype(x.dtype());
+  const Expr::Type type = dtype == DType::Bool ? Expr::Type::Bool
+                          : is_floating(dtype) ? Expr::Type::Real
+                                               : Expr::Type::Int;
+  const Expr symbol = x.graph().fresh_number("number", type);
+  ops::bind(x, {.symbol = symbol});
+  return symbol;
+}
+
+Expr read_size(Value x, std::string_view hint) {
+  const Expr symbol = x.graph().fresh_size(hint);
+  ops::bind(to_dtype(x, DType::I64), {.symbol = symbol});
+  return symbol;
+}
+
+Value nonzero_positions(Value x) {
+  const Value mask = to_dtype(x, DType::Bool);
+  return nonzero(mask, {.count = read_size(count_true(mask), "count")});
+}
+
+bool decide(Graph& graph, const Expr& condition, std::string_view reason, bool assumed) {
+  const bool answer = condition.example().value_or(assumed).truth();
+  add_check(graph,
+            {.condition = answer ? to_bool(condition) : !condition, .message = std::string(reason), .guard = true});
+  return answer;
+}
+
+int64_t fix_size(Graph& graph, const Expr& size, std::string_view reason) {
+  const std::optional<Expr> example = size.example();
+  if (!example) throw Error::unsupported("a size depends on the data, but must be fixed because {}", reason);
+  decide(graph, eq(size, *example), reason);
+  return example->integer();
+}
+
+void check_that(Graph& graph, const Expr& condition, const std::string& message) {
+  if (is_violated(condition)) throw Error::bad_input("{}", message);
+  add_check(graph, {.condition = to_bool(condition), .message = message});
+}
+
+void check_all(Value holds, const std::string& message) { check_elements(holds, {.message = message}); }
+
+Values if_else(Value condition, const Block& when_true, const Block& when_false) {
+  require_condition(condition);
+  if (when_true.results.size() != when_false.results.size() || !when_true.parameters.empty() ||
+      !when_false.parameters.empty()) {
+    throw Error::bad_input("the branches of an if must take nothing and give as many results, but give {} and {}",
+                           when_true.results, when_false.results);
+  }
+  TensorTypes types;
+  for (size_t i = 0; i < when_true.results.size(); ++i) {
+    types.push_back(either_type(when_true.results[i], when_false.results[i], "a branch's result"));
+  }
+  return condition.graph().add_control(if_op(), {condition}, {&when_true, &when_false}, types).outputs();
+}
+
+Values while_loop(Value condition, const Values& initial, const Block& body) {
+  require_condition(condition);
+  if (body.parameters.size() != initial.size() || body.results.size() != initial.size() + 1) {
+    throw Error::bad_input("a loop that carries {} has a body from {} to {}", initial, body.parameters, body.results);
+  }
+  require_condition(body.results.front());
+  Values inputs = {condition};
+  TensorTypes types;
+  for (size_t i = 0; i < initial.size(); ++i) {
+    inputs.push_back(initial[i]);
+    either_type(body.parameters[i], body.results[i + 1], "a loop's variable");
+    types.push_back(either_type(initial[i], body.parameters[i], "a loop's variable"));
+  }
+  return condition.graph().add_control(while_op(), std::move(inputs), {&body}, types).outputs();
+}
+
+}  // namespace lockstep::ops

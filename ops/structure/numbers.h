@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "core/expr.h"
+#include "core/tensor.h"
+
+namespace lockstep::ops {
+
+/// A tensor of constant expressions, each rounded once to `dtype`.
+Tensor tensor_of(const std::vector<Expr>& numbers, DType dtype, Dims dims);
+
+}  // namespace lockstep::ops

@@ -14,6 +14,11 @@
 namespace lockstep {
 namespace {
 
+struct Unmap {
+  size_t size;
+  void operator()(void* address) const { munmap(address, size); }
+};
+
 SharedBytes own(std::string content) {
   auto owner = std::make_shared<const std::string>(std::move(content));
   return {*owner, owner};
@@ -89,17 +94,20 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (start == MAP_FAILED) throw Error::internal("cannot map {} into memory: {}", path_, system_reason());
   bytes_.view = {static_cast<const char*>(start), size};
-  bytes_.owner = std::shared_ptr<void>(start, [size](void* address) { munmap(address, size); });
-  mapped_ = true;
+  bytes_.owner = std::shared_ptr<void>(start, Unmap{size});
 }
 
 MappedFile::MappedFile(std::string name, std::string content)
     : path_(std::move(name)), bytes_(own(std::move(content))) {}
 
-void MappedFile::release_pages(std::string_view part) const {
-  if (!mapped_ || part.empty()) return;
-  const auto into_page = reinterpret_cast<uintptr_t>(part.data()) % static_cast<uintptr_t>(getpagesize());
-  madvise(const_cast<char*>(part.data()) - into_page, part.size() + into_page, MADV_DONTNEED);
+void release_pages(const SharedBytes& bytes) {
+  if (bytes.view.empty() || std::get_deleter<Unmap>(bytes.owner) == nullptr) return;
+  const auto into_page = reinterpret_cast<uintptr_t>(bytes.view.data()) % static_cast<uintptr_t>(getpagesize());
+  madvise(const_cast<char*>(bytes.view.data()) - into_page, bytes.view.size() + into_page, MADV_DONTNEED);
+}
+
+void release_pages(const Tensor& tensor) {
+  release_pages(SharedBytes{{tensor.data<char>(), static_cast<size_t>(tensor.byte_size())}, tensor.owner()});
 }
 
 }  // namespace lockstep

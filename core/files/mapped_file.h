@@ -35,13 +35,14 @@ class MappedFile {
   std::string_view view() const { return bytes_.view; }
   const SharedBytes& bytes() const { return bytes_; }
 
-  /// Stops counting `part` of `view()` toward the process's memory. It stays readable.
-  void release_pages(std::string_view part) const;
-
  private:
   std::string path_;
   SharedBytes bytes_;
-  bool mapped_ = false;
 };
+
+/// Stops counting the bytes toward the process's memory where they lie in a mapped file, and else does
+/// nothing. They stay readable.
+void release_pages(const SharedBytes& bytes);
+void release_pages(const Tensor& tensor);
 
 }  // namespace lockstep

@@ -16,9 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kTemporaryPrefix = ".lockstep-";
-constexpr std::string_view kTemporarySuffix = ".partial";
-
 /// The temporary names in use. A signal handler reads them, so there is no lock and no allocation.
 std::array<std::atomic<const char*>, 64> unfinished_files;
 
@@ -60,7 +57,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (!is_stream(path_)) destination_ = destination_of(path_);
   const fs::path folder = destination_.empty() ? fs::temp_directory_path() : fs::path(destination_).parent_path();
   for (int attempt = 0; !descriptor_; ++attempt) {
-    temporary_ = folder / format_text("{}{}-{}{}", kTemporaryPrefix, getpid(), attempt, kTemporarySuffix);
+    temporary_ = folder / format_text(".lockstep-{}-{}.partial", getpid(), attempt);
     const int number = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (number < 0 && errno != EEXIST) fail();
     descriptor_ = Descriptor(number);
@@ -107,10 +104,6 @@ void write_file(const std::string& path, std::string_view content) {
 }
 
 void require_writable(const std::string& path) { const OutputFile trial(path); }
-
-bool is_unfinished_name(std::string_view name) {
-  return name.starts_with(kTemporaryPrefix) && name.ends_with(kTemporarySuffix);
-}
 
 void remove_unfinished_files() noexcept {
   for (const auto& slot : unfinished_files) {

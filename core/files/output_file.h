@@ -43,9 +43,6 @@ void write_file(const std::string& path, std::string_view content);
 /// Throws what `OutputFile` would, so that a long job can fail before it starts.
 void require_writable(const std::string& path);
 
-/// Whether a file's name is that of an `OutputFile` before its commit, as a killed process leaves behind.
-bool is_unfinished_name(std::string_view name);
-
 /// Removes the temporary file of every open `OutputFile`. Safe to call from a signal handler.
 void remove_unfinished_files() noexcept;
 

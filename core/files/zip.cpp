@@ -162,7 +162,7 @@ void check_content(const MappedFile& file, const ZipEntry& entry, Chunk chunk) {
     const char* bytes = chunk(offset, size);
     if (bytes == nullptr) throw damaged(file, format_text("{} does not inflate", entry.name));
     crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes), size);
-    if (!entry.deflated) file.release_pages({bytes, size});
+    if (!entry.deflated) release_pages(SharedBytes{{bytes, size}, file.bytes().owner});
   }
   if (crc == entry.crc) return;
   Error error = damaged(file, format_text("{} does not match its CRC", entry.name));

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "ops/convolution/spatial.h"
+#include "ops/pooling/ops.h"
+
+// Where the windows of pooling lie. The constexpr functions serve the kernels of every device.
+namespace lockstep::ops {
+
+/// The part of a window that lies in the input, along one axis: `count` elements from `start`, a dilation apart.
+struct PoolWindow {
+  int64_t start = 0;
+  int64_t count = 0;
+  /// The count with the padding.
+  int64_t padded_count = 0;
+};
+
+struct PoolAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  /// 0 where the pooling is adaptive.
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;
+  int64_t after = 0;
+
+  constexpr PoolWindow window(int64_t place) const {
+    if (kernel == 0) {
+      const int64_t start = place * input / output;
+      const int64_t count = ((place + 1) * input + output - 1) / output - start;
+      return {start, count, count};
+    }
+    const int64_t origin = place * stride - before;
+    const int64_t skipped = taps_within(-origin);
+    return {origin + skipped * dilation, taps_within(input - origin) - skipped, taps_within(input + after - origin)};
+  }
+
+  /// How many of a window's elements lie less than `distance` from its first.
+  constexpr int64_t taps_within(int64_t distance) const {
+    if (distance <= 0) return 0;
+    const int64_t taps = (distance - 1) / dilation + 1;
+    return taps < kernel ? taps : kernel;
+  }
+};
+
+/// A `max_pool` or `average_pool` with concrete sizes; for `average_unpool`, the pooling that it is the adjoint of.
+/// Global pooling is a kernel as large as the input. A window that lies wholly in the padding has the mean 0, and
+/// the lowest value of its dtype as its maximum, at index -1.
+struct PoolGeometry {
+  int64_t batch = 1;
+  int64_t channels = 1;
+  /// How many of the last `axes` the tensors have.
+  int64_t rank = 1;
+  std::array<PoolAxis, kSpatialAxes> axes;
+  bool channels_last = false;
+  bool count_include_pad = false;
+  /// 0 where each window has its own.
+  int64_t divisor = 0;
+
+  static PoolGeometry of(const Node& node);
+  int64_t input_places() const { return axes[0].input * axes[1].input * axes[2].input; }
+  int64_t output_places() const { return axes[0].output * axes[1].output * axes[2].output; }
+};
+
+/// The attributes of any of those three ops, as those of `average_pool`.
+AveragePoolAttributes pool_attributes(const Node& node);
+
+/// A pooling's geometry at symbolic sizes, with an entry per spatial axis in each list.
+struct PoolWindows {
+  ImageShape input;
+  ImageShape output;
+  Shape kernel;
+  Shape strides;
+  Shape dilations;
+  Shape before;
+  Shape after;
+  bool channels_last = false;
+
+  /// Refuses attributes that make no sense, or do not fit the input.
+  static PoolWindows of(const Node& node);
+};
+
+/// One axis of a `fractional_max_pool`.
+struct FractionalAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  /// 0 where the windows are disjoint.
+  int64_t kernel = 1;
+
+  /// The window for the sample `u` in [0, 1], with each step of the arithmetic passed through `round`. Coarse
+  /// rounding can push it past the edge, so ask `holds`.
+  template <typename Real, typename Round>
+  constexpr PoolWindow window(int64_t place, Real u, Round round) const {
+    const auto real = [&](int64_t number) { return round(static_cast<Real>(number)); };
+    // Sizes beyond the range of float16 become infinite, which no integer holds.
+    const auto whole = [&](Real number) { return number < Real{1e18} ? static_cast<int64_t>(number) : -input; };
+    const auto edge = [&](int64_t i, Real alpha) {
+      return whole(round(round(real(i) + u) * alpha)) - whole(round(u * alpha));
+    };
+    const bool last = place == output - 1;
+    u = round(u);
+    if (kernel > 0) {
+      return {last ? input - kernel : edge(place, round(real(input - kernel) / real(output - 1))), kernel, kernel};
+    }
+    // The scaling keeps the first and the last window from being narrower than the others.
+    const Real alpha = round(real(input) / real(output));
+    const int64_t base = input / output;
+    const Real first_limit = round(round(real(base + 2) / alpha) - 1);
+    const Real last_limit = round(round(real(input + 1 - base) / alpha) - real(output - 1));
+    u = round(u * (first_limit < last_limit ? first_limit : last_limit));
+    const int64_t start = edge(place, alpha);
+    const int64_t count = (last ? input : edge(place + 1, alpha)) - start;
+    return {start, count, count};
+  }
+
+  constexpr bool holds(const PoolWindow& window) const {
+    return window.start >= 0 && window.count > 0 && window.start + window.count <= input;
+  }
+};
+
+struct FractionalGeometry {
+  int64_t batch = 1;
+  int64_t channels = 1;
+  /// How many of the last `axes` the tensors have.
+  int64_t rank = 1;
+  std::array<FractionalAxis, kSpatialAxes> axes;
+  DType rounding = DType::F32;
+
+  static FractionalGeometry of(const Node& node);
+};
+
+}  // namespace lockstep::ops

@@ -1,0 +1,11 @@
+matmul:
+  - {name: known, inputs: ["T[2,2]=1,2,3,4", "T[2,1]=5,6"], expect: ["[2,1]=17,39"]}
+  - {name: shared_right, inputs: ["T[2,3,4]", "T[4,5]"]}
+  - {name: shared_weight, inputs: ["T[2,3,4]", "const T[5,4]"], attributes: {transpose_b: true}}
+  - {name: transpose_a, inputs: ["T[2,4,3]", "T[4,5]"], attributes: {transpose_a: true}}
+  - {name: transpose_b, inputs: ["T[2,3,4]", "T[5,4]"], attributes: {transpose_b: true}}
+  - {name: transpose_both, inputs: ["T[4,3]", "T[2,5,4]"], attributes: {transpose_a: true, transpose_b: true}}
+  - {name: broadcast_both_ways, inputs: ["T[2,1,3,4]", "T[3,4,2]"]}
+  - {name: no_depth, inputs: ["T[2,0]", "T[0,1]"], expect: ["[2,1]=0,0"]}
+  - {name: inner_sizes, inputs: ["T[2,3]", "T[4,2]"], error: inner sizes}
+  - {name: vector, inputs: ["T[3]", "T[3,2]"], error: takes matrices}

@@ -20,6 +20,7 @@ set(LOCKSTEP_GENERATED ${PROJECT_BINARY_DIR}/generated)
 add_library(lockstep_conventions INTERFACE)
 target_compile_options(lockstep_conventions INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wmissing-declarations;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-dangling-reference>"  # It takes any returned reference for one.
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-semantic-interposition>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_WERROR}>>:-Werror>")
 target_link_options(lockstep_conventions INTERFACE LINKER:--no-undefined LINKER:--as-needed)

@@ -34,7 +34,7 @@ target_link_libraries(lockstep PRIVATE
 
 # Kernels are optimised in every build type: unoptimised, they are too slow to test a real model with.
 set(kernel_sources ${runtime_sources})
-list(FILTER kernel_sources INCLUDE REGEX "/ops/.*(cpu|plain)[^/]*(/[^/]*)?\\.cpp$|/core/(element|convert|strided)\\.cpp$")
+list(FILTER kernel_sources INCLUDE REGEX "/ops/.*(cpu|plain)[^/]*(/[^/]*)?\\.cpp$|/core/(element|convert|strided|files/checksum)\\.cpp$")
 set(other_sources ${runtime_sources} ${generated_sources})
 list(REMOVE_ITEM other_sources ${kernel_sources})
 set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O2)

@@ -57,6 +57,8 @@ struct OpDef {
   /// on concrete ones before any kernel does, so a kernel may rely on everything that it requires.
   TensorTypes (*shape_rule)(const Node&) = nullptr;
   void (*plain_kernel)(const KernelCall&) = nullptr;
+  /// For a plug-in's op: launches on a `cudaStream_t`, for the `cuda_dtypes`. Lockstep's own are in its CUDA module.
+  void (*cuda_kernel)(const KernelCall&, void* stream) = nullptr;
   GradientKind gradient_kind = GradientKind::Missing;
   std::vector<Value> (*gradient)(const GradientCall&) = nullptr;
 };

@@ -101,8 +101,8 @@ def builder(op: Op) -> Iterator[str]:
     node = f"{add}({op.name}_op(), {operands}, {attributes})"
     yield f"{spelling.builder_result(op)} {op.name}({spelling.builder_parameters(op, with_defaults=False)}) {{"
     if len(op.outputs) > 1:
-        yield f"  const Node& added = {node};"
-        yield f"  return {braced(f'added.output({i})' for i in range(len(op.outputs)))};"
+        yield f"  const Values added = {node}.outputs();"
+        yield f"  return {braced(f'added[{i}]' for i in range(len(op.outputs)))};"
     else:
         yield f"  return {node}.output();" if op.outputs else f"  {node};"
     yield "}"

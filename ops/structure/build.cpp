@@ -6,7 +6,7 @@
 #include "ops/structure/numbers.h"
 #include "ops/structure/ops.h"
 
-// The shorthands of ops/build.h for numbers, guards and control flow.
+// The shorthands of ops/build.h for numbers and guards.
 namespace lockstep::ops {
 namespace {
 
@@ -17,25 +17,6 @@ Value from_numbers(Graph& graph, const std::vector<Expr>& numbers, DType dtype, 
 
 void add_check(Graph& graph, const CheckAttributes& attributes) {
   if (!provably(attributes.condition) && graph.note_checked(attributes.condition)) check(graph, attributes);
-}
-
-void require_condition(Value condition) {
-  if (condition.dtype() != DType::Bool || is_violated(eq(product(condition.shape()), 1))) {
-    throw Error::bad_input("a condition must be one bool, but is {}", condition);
-  }
-}
-
-/// The type that covers both: a size on which they may differ is a fresh symbol.
-TensorType either_type(Value a, Value b, std::string_view what) {
-  if (a.dtype() != b.dtype() || a.rank() != b.rank()) {
-    throw Error::unsupported("{} is {} or {} depending on the data, but dtype and rank are fixed at conversion", what,
-                             a, b);
-  }
-  TensorType type = a.type();
-  for (int64_t axis = 0; axis < a.rank(); ++axis) {
-    if (!identical(a.size(axis), b.size(axis))) type.shape[axis] = a.graph().fresh_size("size");
-  }
-  return type;
 }
 
 }  // namespace
@@ -99,35 +80,5 @@ void check_that(Graph& graph, const Expr& condition, const std::string& message)
 }
 
 void check_all(Value holds, const std::string& message) { check_elements(holds, {.message = message}); }
-
-Values if_else(Value condition, const Block& when_true, const Block& when_false) {
-  require_condition(condition);
-  if (when_true.results.size() != when_false.results.size() || !when_true.parameters.empty() ||
-      !when_false.parameters.empty()) {
-    throw Error::bad_input("the branches of an if must take nothing and give as many results, but give {} and {}",
-                           when_true.results, when_false.results);
-  }
-  TensorTypes types;
-  for (size_t i = 0; i < when_true.results.size(); ++i) {
-    types.push_back(either_type(when_true.results[i], when_false.results[i], "a branch's result"));
-  }
-  return condition.graph().add_control(if_op(), {condition}, {&when_true, &when_false}, types).outputs();
-}
-
-Values while_loop(Value condition, const Values& initial, const Block& body) {
-  require_condition(condition);
-  if (body.parameters.size() != initial.size() || body.results.size() != initial.size() + 1) {
-    throw Error::bad_input("a loop that carries {} has a body from {} to {}", initial, body.parameters, body.results);
-  }
-  require_condition(body.results.front());
-  Values inputs = {condition};
-  TensorTypes types;
-  for (size_t i = 0; i < initial.size(); ++i) {
-    inputs.push_back(initial[i]);
-    either_type(body.parameters[i], body.results[i + 1], "a loop's variable");
-    types.push_back(either_type(initial[i], body.parameters[i], "a loop's variable"));
-  }
-  return condition.graph().add_control(while_op(), std::move(inputs), {&body}, types).outputs();
-}
 
 }  // namespace lockstep::ops

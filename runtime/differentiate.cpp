@@ -1,0 +1,100 @@
+#include "runtime/differentiate.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ops/build.h"
+#include "ops/gradient_rule.h"
+#include "ops/movement/ops.h"
+#include "runtime/liveness.h"
+
+namespace lockstep {
+namespace {
+
+bool is_continuous(Value value) { return value && is_floating(real_dtype(value.dtype())); }
+
+Value sum_of(Value a, Value b) {
+  if (!is_complex(a.dtype())) return a + b;
+  const ops::BitcastAttributes to_parts{.dtype = real_dtype(a.dtype())};
+  return ops::bitcast(ops::bitcast(a, to_parts) + ops::bitcast(b, to_parts), {.dtype = a.dtype()});
+}
+
+/// Reverse-mode differentiation of the nodes between `wrt` and some outputs.
+class Backpropagation {
+ public:
+  Backpropagation(const Values& outputs, const Values& wrt) {
+    for (const Value value : wrt) varying_.insert(value.id());
+    for (const Node* node :
+         ancestors_of(outputs, [](const Node& node) { return node.op().gradient_kind != GradientKind::Zero; })) {
+      const Values read = values_read_by(*node);
+      if (std::none_of(read.begin(), read.end(), [&](Value value) { return varies(value); })) continue;
+      path_.push_back(node);
+      for (const Value output : node->outputs()) varying_.insert(output.id());
+    }
+  }
+
+  void add(Value value, Value gradient) {
+    if (!gradient || !varies(value)) return;
+    Value& total = gradients_[value.id()];
+    total = total ? sum_of(total, gradient) : gradient;
+  }
+
+  void run() {
+    for (auto node = path_.rbegin(); node != path_.rend(); ++node) {
+      const Graph::OriginScope origin((*node)->graph(), (*node)->origin());
+      try {
+        pass_back(**node);
+      } catch (Error& error) {
+        error.add_place(to_string(*(*node)->origin()));
+        throw;
+      }
+    }
+  }
+
+  Values gradients_of(const Values& values) const {
+    Values gradients;
+    for (const Value value : values) {
+      const auto found = gradients_.find(value.id());
+      gradients.push_back(found == gradients_.end() ? Value() : found->second);
+    }
+    return gradients;
+  }
+
+ private:
+  bool varies(Value value) const { return is_continuous(value) && varying_.contains(value.id()); }
+
+  void pass_back(const Node& node) {
+    Values upstream = gradients_of(node.outputs());
+    if (std::count(upstream.begin(), upstream.end(), Value()) == std::ssize(upstream)) return;
+    if (node.op().gradient == nullptr) throw Error::unsupported("the op {} has no gradient rule", node.op().name);
+
+    std::vector<bool> wanted;
+    for (const Value input : node.inputs()) wanted.push_back(varies(input));
+    const Gradients gradients = node.op().gradient(GradientCall(node, std::move(upstream), wanted));
+    for (size_t i = 0; i < std::min(gradients.size(), wanted.size()); ++i) {
+      if (!wanted[i] || !gradients[i]) continue;
+      const Value input = node.input(i);
+      if (gradients[i].dtype() != input.dtype() || provably(!same_shape(gradients[i].shape(), input.shape()))) {
+        throw Error::internal("the gradient rule of {} gave {} for its input {}", node.op().name, gradients[i], input);
+      }
+      add(input, gradients[i]);
+    }
+  }
+
+  std::unordered_set<int> varying_;
+  /// The nodes that depend on `wrt` and that the outputs depend on, in the order that they run.
+  std::vector<const Node*> path_;
+  std::unordered_map<int, Value> gradients_;
+};
+
+}  // namespace
+
+Values gradients_of(const Values& outputs, const Values& cotangents, const Values& wrt) {
+  Backpropagation backpropagation(outputs, wrt);
+  for (size_t i = 0; i < outputs.size(); ++i) backpropagation.add(outputs[i], cotangents.at(i));
+  backpropagation.run();
+  return backpropagation.gradients_of(wrt);
+}
+
+}  // namespace lockstep

@@ -37,8 +37,9 @@ double positive(double value, std::string_view needs) {
 /// One execution of a `random` node.
 class Draw {
  public:
-  Draw(Generator& generator, const Node& node, const std::vector<Tensor>& inputs, const Tensor& output)
-      : generator_(generator), attributes_(ops::RandomAttributes::of(node)), inputs_(inputs), output_(output) {}
+  Draw(Generator& generator, const ops::RandomAttributes& attributes, const std::vector<Tensor>& inputs,
+       const Tensor& output)
+      : generator_(generator), attributes_(attributes), inputs_(inputs), output_(output) {}
 
   void run() {
     switch (attributes_.distribution) {
@@ -92,6 +93,8 @@ class Draw {
     const double mean = parameter(0);
     const double deviation = parameter(1);
     require_parameter(deviation >= 0, "a deviation of at least 0", deviation);
+    // PyTorch draws in batches only into a contiguous tensor.
+    if (!attributes_.order.empty()) return fill([&](int64_t) { return generator_.normal() * deviation + mean; });
     const ops::Writer<double> y(output_);
     generator_.fill_normal(output_.dtype(), all_of(y));
     for (double& element : all_of(y)) element = element * deviation + mean;
@@ -222,7 +225,7 @@ class Draw {
   }
 
   Generator& generator_;
-  ops::RandomAttributes attributes_;
+  const ops::RandomAttributes& attributes_;
   const std::vector<Tensor>& inputs_;
   const Tensor& output_;
 };
@@ -232,10 +235,39 @@ class SeededDraws final : public Draws {
   SeededDraws(uint64_t seed, RandomStream stream) : generator_(Generator::make(seed, stream)) {}
 
   void draw(const Node& node, const std::vector<Tensor>& inputs, const Tensor& output) override {
-    if (output.count() > 0) Draw(*generator_, node, inputs, output).run();
+    if (output.count() == 0) return;
+    ops::RandomAttributes attributes = ops::RandomAttributes::of(node);
+    attributes.order = normalize_axes(attributes.order, output.rank());
+    if (keeps_row_major(attributes.order, output.dims())) attributes.order.clear();
+    if (attributes.order.empty()) {
+      Draw(*generator_, attributes, inputs, output).run();
+    } else {
+      draw_permuted(attributes, inputs, output);
+    }
   }
 
  private:
+  /// Axes of size 1 may stand anywhere.
+  static bool keeps_row_major(std::vector<int64_t> order, const Dims& dims) {
+    std::erase_if(order, [&](int64_t axis) { return dims[axis] == 1; });
+    return std::is_sorted(order.begin(), order.end());
+  }
+
+  void draw_permuted(const ops::RandomAttributes& attributes, std::vector<Tensor> inputs, const Tensor& output) {
+    const std::vector<int64_t>& order = attributes.order;
+    for (Tensor& input : inputs) {
+      if (input) input = ops::permuted_copy(input, order);
+    }
+    Dims dims;
+    for (const int64_t axis : order) dims.push_back(output.dim(axis));
+    const Tensor drawn(output.dtype(), dims);
+    Draw(*generator_, attributes, inputs, drawn).run();
+    const Dims drawn_strides = dense_strides(dims);
+    Dims strides(order.size());
+    for (size_t i = 0; i < order.size(); ++i) strides[order[i]] = drawn_strides[i];
+    copy_strided(drawn.data(), strides, output);
+  }
+
   std::unique_ptr<Generator> generator_;
 };
 

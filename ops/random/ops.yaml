@@ -28,6 +28,10 @@
     shape: {type: sizes, doc: The result's sizes.}
     dtype: {type: dtype, doc: The result's dtype.}
     parameters: {type: numbers, default: [], doc: The distribution's numbers.}
+    order:
+      type: ints
+      default: []
+      doc: The axes from the slowest to the fastest as a seeded stream fills the result. Empty is row-major.
   typed_by: output
   dtypes: {cpu: [real]}
   control: true

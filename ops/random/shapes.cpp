@@ -33,9 +33,13 @@ Signature signature_of(Distribution distribution, bool has_operand) {
   throw Error::bad_input("random has no distribution {}", static_cast<int>(distribution));
 }
 
+bool has_classes(Distribution distribution) {
+  return distribution == Distribution::Dirichlet || distribution == Distribution::Categorical;
+}
+
 void require_operand_shapes(const Node& node, const RandomAttributes& attributes) {
   Shape expected = attributes.shape;
-  if (attributes.distribution == Distribution::Dirichlet || attributes.distribution == Distribution::Categorical) {
+  if (has_classes(attributes.distribution)) {
     require(node, !expected.empty() && node.input().rank() > 0, "needs an axis of classes, but got {}", node.input());
   }
   if (attributes.distribution == Distribution::Categorical) expected.back() = node.input().size(-1);
@@ -59,6 +63,9 @@ TensorTypes random_shape(const Node& node, const RandomAttributes& attributes) {
   require(node, attributes.distribution != Distribution::Permutation || attributes.shape.size() == 1,
           "draws a permutation of rank 1, not of sizes {}", attributes.shape);
   for (const Expr& size : attributes.shape) require(node, ge(size, 0), "cannot have the sizes {}", attributes.shape);
+  const std::vector<int64_t> order = normalize_axes(attributes.order, std::ssize(attributes.shape));
+  require(node, order.empty() || (order.size() == attributes.shape.size() && !has_classes(attributes.distribution)),
+          "cannot fill the sizes {} in the order {}", attributes.shape, order);
   require_operand_shapes(node, attributes);
   return {{attributes.dtype, attributes.shape}};
 }

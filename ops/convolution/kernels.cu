@@ -1,0 +1,251 @@
+// The convolutions that are not left to a library, and the epilogue of those that are.
+
+#include "ops/cuda/channels.cuh"
+#include "ops/cuda/convolution.h"
+#include "ops/cuda/epilogue.cuh"
+
+namespace lockstep::cuda {
+namespace {
+
+using ops::ConvGeometry;
+using ops::kSpatialAxes;
+
+/// An image or its features, in either layout.
+template <typename Index>
+struct Activations {
+  struct Place {
+    Index entry;
+    Index channel;
+    Index along[kSpatialAxes];
+  };
+
+  bool channels_last;
+  BasicDivisor<Index> channels;
+  BasicDivisor<Index> sizes[kSpatialAxes];
+  Index entry_stride;
+  Index channel_stride;
+  Index place_stride;
+
+  Activations(const ConvGeometry& geometry, int64_t channel_count, int64_t ops::ConvAxis::* size)
+      : channels_last(geometry.channels_last), channels(channel_count) {
+    int64_t places = 1;
+    for (int axis = 0; axis < kSpatialAxes; ++axis) {
+      sizes[axis] = BasicDivisor<Index>(geometry.axes[axis].*size);
+      places *= geometry.axes[axis].*size;
+    }
+    entry_stride = static_cast<Index>(channel_count * places);
+    channel_stride = static_cast<Index>(channels_last ? 1 : places);
+    place_stride = static_cast<Index>(channels_last ? channel_count : 1);
+  }
+
+  __device__ Place find(Index offset) const {
+    Place place{};
+    if (channels_last) place.channel = channels.peel(offset);
+    for (int axis = kSpatialAxes - 1; axis >= 0; --axis) place.along[axis] = sizes[axis].peel(offset);
+    if (!channels_last) place.channel = channels.peel(offset);
+    place.entry = offset;
+    return place;
+  }
+
+  __device__ Index offset(Index entry, Index channel, Index place) const {
+    return entry * entry_stride + channel * channel_stride + place * place_stride;
+  }
+};
+
+template <typename T, typename Index>
+struct Direct {
+  ConvGeometry geometry;
+  Activations<Index> image_layout;
+  Activations<Index> feature_layout;
+  BasicDivisor<Index> inputs_per_group;
+  BasicDivisor<Index> outputs_per_group;
+  BasicDivisor<Index> kernel[kSpatialAxes];
+  Elements<T> image;
+  Elements<T> weight;
+  Elements<T> features;
+  Elements<T> residual;
+  ElementEpilogue<T> epilogue;
+  int64_t count;
+
+  Direct(const ConvProblem& problem, const ConvTensors& tensors, const Epilogue& given)
+      : geometry(problem.geometry),
+        image_layout(geometry, geometry.input_channels, &ops::ConvAxis::input),
+        feature_layout(geometry, geometry.output_channels, &ops::ConvAxis::output),
+        inputs_per_group(geometry.input_channels / geometry.groups),
+        outputs_per_group(geometry.output_channels / geometry.groups),
+        image(tensors.image),
+        weight(tensors.weight),
+        features(tensors.features),
+        residual(given.residual),
+        epilogue(given),
+        count(problem.result_among(tensors).count()) {
+    for (int axis = 0; axis < kSpatialAxes; ++axis) kernel[axis] = BasicDivisor<Index>(geometry.axes[axis].kernel);
+  }
+
+  __device__ Index taps() const { return kernel[0].value() * kernel[1].value() * kernel[2].value(); }
+
+  /// The place in the image that a tap of a window reads; -1 in the padding.
+  __device__ Index source_of(const Index (&window)[kSpatialAxes], Index tap) const {
+    Index place = 0;
+    Index stride = 1;
+    for (int i = kSpatialAxes - 1; i >= 0; --i) {
+      const ops::ConvAxis& axis = geometry.axes[i];
+      const Index along = window[i] * axis.stride + kernel[i].peel(tap) * axis.dilation - axis.before;
+      if (along < 0 || along >= axis.input) return -1;
+      place += along * stride;
+      stride *= axis.input;
+    }
+    return place;
+  }
+
+  /// The window that reads a place in the image with this tap; -1 where there is none.
+  __device__ Index window_of(const Index (&source)[kSpatialAxes], Index tap) const {
+    Index place = 0;
+    Index stride = 1;
+    for (int i = kSpatialAxes - 1; i >= 0; --i) {
+      const ops::ConvAxis& axis = geometry.axes[i];
+      const Index origin = source[i] + axis.before - kernel[i].peel(tap) * axis.dilation;
+      const Index along = origin / axis.stride;
+      if (origin < 0 || along * axis.stride != origin || along >= axis.output) return -1;
+      place += along * stride;
+      stride *= axis.output;
+    }
+    return place;
+  }
+};
+
+template <typename T>
+__global__ void __launch_bounds__(kBlock) features_kernel(const __grid_constant__ Direct<T, int64_t> direct) {
+  const int64_t number = thread_number();
+  if (number >= direct.count) return;
+  const auto place = direct.feature_layout.find(number);
+  const int64_t inputs = direct.geometry.input_channels > 0 ? direct.inputs_per_group.value() : 0;
+  const int64_t first = direct.outputs_per_group.divide(place.channel).quotient * inputs;
+  T total = 0;
+#pragma unroll 1
+  for (int64_t tap = 0; tap < direct.taps(); ++tap) {
+    const int64_t source = direct.source_of(place.along, tap);
+#pragma unroll 1
+    for (int64_t in = 0; in < inputs; ++in) {
+      const T value = source < 0 ? 0 : direct.image[direct.image_layout.offset(place.entry, first + in, source)];
+      total = fma(value, direct.weight[(place.channel * inputs + in) * direct.taps() + tap], total);
+    }
+  }
+  direct.features.store(number, direct.epilogue(total, direct.residual ? direct.residual[number] : 0, place.channel));
+}
+
+/// A square kernel on one channel in two dimensions, unrolled.
+template <int Side>
+__global__ void __launch_bounds__(kBlock) depthwise_kernel(const __grid_constant__ Direct<float, int> direct) {
+  if (thread_number() >= direct.count) return;
+  const auto number = static_cast<int>(thread_number());
+  const auto place = direct.feature_layout.find(number);
+  const auto narrow = [](int64_t size) { return static_cast<int>(size); };
+  const auto& [depth, rows, columns] = direct.geometry.axes;
+  const int top = place.along[1] * narrow(rows.stride) - narrow(rows.before);
+  const int left = place.along[2] * narrow(columns.stride) - narrow(columns.before);
+  const unsigned height = narrow(rows.input);
+  const unsigned width = narrow(columns.input);
+  const int corner = direct.image_layout.offset(place.entry, place.channel, top * narrow(width) + left);
+  const int step = direct.image_layout.place_stride;
+  float total = 0;
+  direct.image.visit([&]<typename Stored>(Stored* image) {
+    const Stored* const weight = static_cast<const Stored*>(direct.weight.data()) + place.channel * Side * Side;
+#pragma unroll(Side > 3 ? 1 : Side)
+    for (int h = 0; h < Side; ++h) {
+      const int row = corner + h * narrow(width) * step;
+#pragma unroll
+      for (int w = 0; w < Side; ++w) {
+        const bool is_inside = static_cast<unsigned>(top + h) < height && static_cast<unsigned>(left + w) < width;
+        const float value = is_inside ? static_cast<float>(image[row + w * step]) : 0;
+        total = fma(value, static_cast<float>(weight[h * Side + w]), total);
+      }
+    }
+  });
+  direct.features.store(number, direct.epilogue(total, direct.residual ? direct.residual[number] : 0, place.channel));
+}
+
+__global__ void __launch_bounds__(kBlock) image_kernel(const __grid_constant__ Direct<double, int64_t> direct) {
+  const int64_t number = thread_number();
+  if (number >= direct.count) return;
+  const auto place = direct.image_layout.find(number);
+  const auto [group, in] = direct.inputs_per_group.divide(place.channel);
+  const int64_t outputs = direct.geometry.output_channels > 0 ? direct.outputs_per_group.value() : 0;
+  double total = 0;
+#pragma unroll 1
+  for (int64_t tap = 0; tap < direct.taps(); ++tap) {
+    const int64_t window = direct.window_of(place.along, tap);
+#pragma unroll 1
+    for (int64_t out = group * outputs; out < (group + 1) * outputs && window >= 0; ++out) {
+      total = fma(direct.features[direct.feature_layout.offset(place.entry, out, window)],
+                  direct.weight[(out * direct.inputs_per_group.value() + in) * direct.taps() + tap], total);
+    }
+  }
+  direct.image.store(number, direct.epilogue(total, 0, place.channel));
+}
+
+/// A block for each element of the weight.
+__global__ void __launch_bounds__(kBlock) weight_kernel(const __grid_constant__ Direct<double, int64_t> direct) {
+  const int64_t tap = blockIdx.x % direct.taps();
+  const auto [out, in] = direct.inputs_per_group.divide(blockIdx.x / direct.taps());
+  const int64_t channel = direct.outputs_per_group.divide(out).quotient * direct.inputs_per_group.value() + in;
+  const auto& axes = direct.geometry.axes;
+  const int64_t places = axes[0].output * axes[1].output * axes[2].output;
+  double total = 0;
+#pragma unroll 1
+  for (int64_t term = threadIdx.x; term < direct.geometry.batch * places; term += kBlock) {
+    int64_t entry = term;
+    int64_t window[kSpatialAxes];
+    for (int axis = kSpatialAxes - 1; axis >= 0; --axis) window[axis] = direct.feature_layout.sizes[axis].peel(entry);
+    const int64_t source = direct.source_of(window, tap);
+    const double value = source < 0 ? 0 : direct.image[direct.image_layout.offset(entry, channel, source)];
+    total = fma(value, direct.features[direct.feature_layout.offset(entry, out, term - entry * places)], total);
+  }
+  total = team_sum(total, kBlock);
+  if (threadIdx.x == 0) direct.weight.store(blockIdx.x, total);
+}
+
+/// The side of the kernel where `depthwise_kernel` can take the problem, and else 0.
+int64_t depthwise_side(const ConvProblem& problem) {
+  const ConvGeometry& geometry = problem.geometry;
+  const auto& [depth, rows, columns] = geometry.axes;
+  // The half keeps offsets into the padding from overflowing.
+  const int64_t planes = geometry.batch * geometry.groups;
+  const bool is_small = planes * std::max(geometry.input_places(), geometry.output_places()) < INT32_MAX / 2 &&
+                        std::max({rows.stride, columns.stride, std::abs(rows.before), std::abs(columns.before)}) < 16;
+  const bool fits = problem.dtype != DType::F64 && is_small && geometry.rank == 2 && rows.kernel == columns.kernel &&
+                    rows.dilation == 1 && columns.dilation == 1 && geometry.input_channels == geometry.groups &&
+                    geometry.output_channels == geometry.groups;
+  return fits ? rows.kernel : 0;
+}
+
+void convolve(Gpu& gpu, const ConvProblem& problem, const ConvTensors& tensors, const Epilogue& epilogue) {
+  const auto run = [&]<typename Arguments>(void (*kernel)(Arguments), int64_t elements_per_block = kBlock) {
+    const Arguments direct(problem, tensors, epilogue);
+    launch(gpu, kernel, {ceil_div(direct.count, elements_per_block)}, direct);
+  };
+  if (problem.result == ConvResult::Image) return run(image_kernel);
+  if (problem.result == ConvResult::Weight) return run(weight_kernel, 1);
+  switch (depthwise_side(problem)) {
+    case 3: return run(depthwise_kernel<3>);
+    case 5: return run(depthwise_kernel<5>);
+    case 7: return run(depthwise_kernel<7>);
+    default: visit_floating(problem.dtype, [&]<typename T>(T) { run(features_kernel<T>); });
+  }
+}
+
+}  // namespace
+
+ConvMethod direct_convolution(Gpu& gpu, const ConvProblem& problem) {
+  const auto run = [&gpu, problem](const ConvTensors& tensors, const Epilogue& epilogue, void* /*scratch*/) {
+    convolve(gpu, problem, tensors, epilogue);
+  };
+  return {.run = run, .name = "direct"};
+}
+
+void Epilogue::apply(Gpu& gpu, const Tensor& y, int64_t axis) const {
+  if (!scale && !bias && !residual && activation.kind == ops::Activation::Kind::None) return;
+  map_with_channels(gpu, y, residual, axis, y, [&]<typename T>(T) { return ElementEpilogue<T>(*this); });
+}
+
+}  // namespace lockstep::cuda

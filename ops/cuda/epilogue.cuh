@@ -1,0 +1,55 @@
+#pragma once
+
+#include "ops/cuda/elements.cuh"
+#include "ops/cuda/epilogue.h"
+#include "ops/elementwise/formulas.h"
+
+namespace lockstep::cuda {
+
+/// An `Epilogue` on one element, but for the loading of the residual.
+template <typename T>
+class ElementEpilogue {
+ public:
+  explicit ElementEpilogue(const Epilogue& epilogue)
+      : scale_(epilogue.scale),
+        bias_(epilogue.bias),
+        kind_(epilogue.activation.kind),
+        alpha_(static_cast<T>(epilogue.activation.alpha)),
+        beta_(static_cast<T>(epilogue.activation.beta)) {}
+
+  __device__ T operator()(T value, T residual, int64_t channel) const {
+    value = fma(value, scale_ ? scale_[channel] : 1, bias_ ? bias_[channel] : 0) + residual;
+    if (kind_ == Kind::None) return value;
+    return kind_ == Kind::Relu ? ops::formulas::Relu::apply(value) : activate(value, kind_, alpha_, beta_);
+  }
+
+ private:
+  using Kind = ops::Activation::Kind;
+
+  /// Inlined into every kernel, it would double their time to compile.
+  __device__ __noinline__ static T activate(T x, Kind kind, T alpha, T beta) {
+    namespace formulas = ops::formulas;
+    switch (kind) {
+      case Kind::Clamp: return formulas::Clamp::apply(x, alpha, beta);
+      case Kind::LeakyRelu: return x > 0 ? x : x * alpha;
+      case Kind::Sigmoid: return formulas::Sigmoid::apply(x);
+      case Kind::Tanh: return formulas::Tanh::apply(x);
+      case Kind::Silu: return formulas::Silu::apply(x);
+      case Kind::Hardsigmoid: return formulas::Hardsigmoid::apply(x);
+      case Kind::Hardswish: return formulas::Hardswish::apply(x);
+      case Kind::Gelu: return formulas::Gelu::apply(x);
+      case Kind::GeluTanh: return formulas::GeluTanh::apply(x);
+      case Kind::Relu: return formulas::Relu::apply(x);
+      case Kind::None: break;
+    }
+    return x;
+  }
+
+  Elements<T> scale_;
+  Elements<T> bias_;
+  Kind kind_;
+  T alpha_;
+  T beta_;
+};
+
+}  // namespace lockstep::cuda

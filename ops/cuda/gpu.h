@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "ops/device.h"
+
+struct cublasLtContext;
+struct cudnnContext;
+
+namespace lockstep::cuda {
+
+/// Throws unless `status` is success. `doing` completes "CUDA failed while ...".
+void check(cudaError_t status, std::string_view doing);
+
+/// Owns one of the handles of CUDA and its libraries, which are all pointers.
+template <typename Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+/// The first thing that a kernel found wrong with its data, in memory that the host can read.
+struct FaultRecord {
+  /// Counts from 1; 0 while nothing is wrong.
+  int site = 0;
+  int64_t value = 0;
+};
+
+/// What a kernel needs to `raise` one kind of error. It then carries on, within bounds.
+struct Fault {
+  int* claimed = nullptr;
+  FaultRecord* record = nullptr;
+  int site = 0;
+};
+
+/// One card, and the stream that all of its kernels and copies go through. One thread uses it at a time.
+class Gpu {
+ public:
+  /// Throws bad input with the reason where there is no driver or no such card.
+  explicit Gpu(const DeviceOptions& options);
+
+  /// Makes this card the calling thread's.
+  void select() const;
+  int index() const { return options_.index; }
+  bool allows_tf32() const { return options_.allow_tf32; }
+  const cudaDeviceProp& properties() const { return properties_; }
+  int multiprocessors() const { return properties_.multiProcessorCount; }
+  cudaStream_t stream() const { return stream_.get(); }
+
+  /// Each library takes a good part of a second to start, so it does on first use.
+  cublasLtContext* cublas();
+  cudnnContext* cudnn();
+
+  std::shared_ptr<void> allocate(int64_t bytes) const;
+  /// A copy on the card of a table or a packed weight.
+  std::shared_ptr<void> upload(const void* host, int64_t bytes) const;
+  /// Queues a copy between any two kinds of memory.
+  void copy(const void* source, void* target, int64_t bytes) const;
+  /// Queues the zeroing of device memory.
+  void clear(void* target, int64_t bytes) const;
+
+  /// An error in the node's data. A `{}` in `message` stands for the value raised.
+  Fault fault(const Node& node, std::string message);
+  /// Waits for the stream, and throws the first fault raised since the last call.
+  void synchronize();
+
+ private:
+  struct FaultSite {
+    std::string message;
+    std::string place;
+
+    bool operator==(const FaultSite&) const = default;
+  };
+
+  DeviceOptions options_;
+  cudaDeviceProp properties_{};
+  Owned<cudaStream_t> stream_;
+  std::shared_ptr<cublasLtContext> cublas_;
+  std::shared_ptr<cudnnContext> cudnn_;
+  std::shared_ptr<void> fault_claimed_;
+  std::shared_ptr<FaultRecord> fault_record_;
+  std::vector<FaultSite> fault_sites_;
+};
+
+/// Lays out a kernel's temporary arrays in its scratch memory.
+class ScratchPlan {
+ public:
+  template <typename T>
+  struct Array {
+    int64_t offset = 0;
+
+    T* in(void* scratch) const { return reinterpret_cast<T*>(static_cast<std::byte*>(scratch) + offset); }
+  };
+
+  template <typename T = std::byte>
+  Array<T> reserve(int64_t count) {
+    const Array<T> array{bytes_};
+    bytes_ += (count * static_cast<int64_t>(sizeof(T)) + kAlignment - 1) / kAlignment * kAlignment;
+    return array;
+  }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  static constexpr int64_t kAlignment = 256;
+
+  int64_t bytes_ = 0;
+};
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "ops/cuda/gpu.h"
+
+// Launching kernels, and what their threads do together.
+namespace lockstep::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr int kBlock = 256;
+
+constexpr int64_t ceil_div(int64_t count, int64_t part) { return (count + part - 1) / part; }
+
+/// The least power of two that reaches `count`, but at most `limit`.
+constexpr int power_of_two_for(int64_t count, int limit) {
+  int power = 1;
+  while (power < count && power < limit) power *= 2;
+  return power;
+}
+
+struct Grid {
+  int64_t blocks = 0;
+  int threads = kBlock;
+  int64_t shared_bytes = 0;
+};
+
+/// Queues a kernel. An empty grid does nothing.
+template <typename... Parameters>
+void launch(Gpu& gpu, void (*kernel)(Parameters...), const Grid& grid,
+            const std::type_identity_t<Parameters>&... arguments) {
+  if (grid.blocks == 0) return;
+  if (grid.blocks > INT32_MAX) throw Error::unsupported("a CUDA kernel cannot have {} blocks", grid.blocks);
+  kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, gpu.stream()>>>(arguments...);
+  check(cudaGetLastError(), "launching a kernel");
+}
+
+/// The calling thread's number in the whole grid.
+__device__ inline int64_t thread_number() { return static_cast<int64_t>(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+/// The block's `Grid::shared_bytes`, aligned for any pack.
+template <typename T>
+__device__ T* shared_memory() {
+  extern __shared__ __align__(16) std::byte memory[];
+  return reinterpret_cast<T*>(memory);
+}
+
+template <typename Body>
+__global__ void __launch_bounds__(kBlock) for_each_kernel(int64_t count, const __grid_constant__ Body body) {
+  const int64_t index = thread_number();
+  if (index < count) body(index);
+}
+
+/// Runs `body(index)` on a thread of its own for each index below `count`.
+template <typename Body>
+void for_each(Gpu& gpu, int64_t count, const Body& body) {
+  launch(gpu, for_each_kernel<Body>, {ceil_div(count, kBlock)}, count, body);
+}
+
+__device__ inline void raise(const Fault& fault, int64_t value = 0) {
+  if (atomicExch(fault.claimed, 1) == 0) *fault.record = {fault.site, value};
+}
+
+/// Combines the values of each team of `team` neighbouring threads, and gives all of them the result. `team` is a
+/// power of two. Every thread of the block must call it, and `combine` must be commutative.
+template <typename T, typename Combine>
+__device__ T team_reduce(T value, int team, Combine combine) {
+  constexpr unsigned kAllLanes = 0xffffffff;
+  for (int step = min(team, kWarp) / 2; step > 0; step /= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
+  }
+  if (team <= kWarp) return value;
+  __shared__ T of_warp[kWarp];
+  __syncthreads();
+  if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  const int warps = team / kWarp;
+  value = of_warp[(threadIdx.x & ~(team - 1)) / kWarp + (threadIdx.x & (warps - 1))];
+  for (int step = warps / 2; step > 0; step /= 2) value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
+  return value;
+}
+
+template <typename T>
+__device__ T team_sum(T value, int team) {
+  return team_reduce(value, team, [](T a, T b) { return a + b; });
+}
+
+/// Passes over NaN.
+template <typename T>
+__device__ T team_max(T value, int team) {
+  return team_reduce(value, team, [](T a, T b) { return fmax(a, b); });
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,209 @@
+// A team of threads takes each row, and reads it once for each statistic and once more for the result. All but
+// the first of these reads come from the cache.
+
+#include "ops/cuda/channels.cuh"
+#include "ops/cuda/kernel_table.h"
+#include "ops/normalization/ops.h"
+
+namespace lockstep::cuda {
+namespace {
+
+constexpr int kLargestTeam = 1024;
+constexpr int kData = 0;
+constexpr int kParameters = 1;
+
+/// The sets of elements that are normalized together, in the data and in the weight and the bias.
+struct Rows {
+  Layout<2> starts;
+  Layout<2> within;
+  int64_t count;
+  int64_t length;
+  /// Between the parameters of a pack's elements.
+  int64_t parameter_step;
+  bool in_fours;
+  int team;
+
+  /// `walk` runs through the rows by its first `row_axes`, and through each row by the others.
+  Rows(const Gpu& gpu, const Strided& walk, int row_axes) {
+    Strided outer = walk;
+    Strided inner = walk;
+    while (outer.rank() > row_axes) outer = outer.without(row_axes);
+    for (int axis = 0; axis < row_axes; ++axis) inner = inner.without(0);
+    inner = inner.collapsed();
+    starts = Layout<2>(outer);
+    within = Layout<2>(inner);
+    count = outer.count();
+    length = inner.count();
+    parameter_step = inner.strides[kParameters].back();
+    const bool is_contiguous = inner.strides[kData].back() == 1;
+    in_fours = is_contiguous && inner.dims.back() % 4 == 0;
+    // Where there are rows enough, smaller teams wait less, and a team of one reads strided rows in step.
+    const bool fills_card = count >= (is_contiguous ? 16 : 256) * gpu.multiprocessors();
+    const int64_t per_thread = (in_fours ? 4 : 1) * (fills_card ? 4 : 1);
+    team = !is_contiguous && fills_card ? 1 : power_of_two_for(ceil_div(length, per_thread), kLargestTeam);
+  }
+
+  Grid grid() const {
+    const int threads = std::max(team, kBlock);
+    return {ceil_div(count, threads / team), threads};
+  }
+};
+
+/// One thread's share of its team's row. A team beyond the last row has no elements, but joins in the sums.
+template <typename T, int Width>
+class Share {
+ public:
+  __device__ Share(const Rows& rows, Elements<T> x) : rows_(rows), x_(x) {
+    const int64_t row = thread_number() >> (__ffs(rows.team) - 1);
+    length_ = row < rows.count ? rows.length : 0;
+    start_ = rows.starts.offsets(row);
+  }
+
+  template <typename Visit>
+  __device__ void read(Visit visit) const {
+    for_each_pack([&](const Pack<T, Width>& pack, int64_t /*data*/, int64_t /*parameter*/) {
+      for (int i = 0; i < Width; ++i) visit(pack[i]);
+    });
+  }
+
+  /// Stores `map(element, its parameters' index)`.
+  template <typename Map>
+  __device__ void write(Elements<T> y, Map map) const {
+    for_each_pack([&](Pack<T, Width> pack, int64_t data, int64_t parameter) {
+      for (int i = 0; i < Width; ++i) pack[i] = map(pack[i], parameter + i * rows_.parameter_step);
+      y.store(data, pack);
+    });
+  }
+
+ private:
+  template <typename Visit>
+  __device__ void for_each_pack(Visit visit) const {
+#pragma unroll 1
+    for (int64_t i = (threadIdx.x & (rows_.team - 1)) * Width; i < length_; i += rows_.team * Width) {
+      const auto offsets = rows_.within.offsets(i);
+      const int64_t data = start_.of[kData] + offsets.of[kData];
+      visit(x_.template load<Width>(data), data, start_.of[kParameters] + offsets.of[kParameters]);
+    }
+  }
+
+  const Rows& rows_;
+  Elements<T> x_;
+  int64_t length_;
+  Layout<2>::Offsets start_;
+};
+
+template <typename T, int Width>
+__global__ void __launch_bounds__(kLargestTeam)
+    softmax_kernel(const __grid_constant__ Rows rows, Elements<T> x, bool logarithm, Elements<T> y) {
+  const Share<T, Width> share(rows, x);
+  T peak = -kInfinity<T>;
+  share.read([&](T value) { peak = fmax(peak, value); });
+  peak = team_max(peak, rows.team);
+  T total = 0;
+  share.read([&](T value) { total += exp(value - peak); });
+  total = team_sum(total, rows.team);
+  const T log_total = log(total);
+  share.write(y, [&](T value, int64_t) { return logarithm ? value - peak - log_total : exp(value - peak) / total; });
+}
+
+template <typename T, int Width>
+__global__ void __launch_bounds__(kLargestTeam)
+    standardize_kernel(const __grid_constant__ Rows rows, Elements<T> x, bool centered, T epsilon, Elements<T> weight,
+                       Elements<T> bias, Elements<T> y) {
+  const Share<T, Width> share(rows, x);
+  const auto length = static_cast<T>(rows.length);
+  T mean = 0;
+  if (centered) {
+    share.read([&](T value) { mean += value; });
+    mean = team_sum(mean, rows.team) / length;
+  }
+  // What rounding left of the mean counts where the elements are large and close together.
+  T rest = 0;
+  T squares = 0;
+  share.read([&](T value) {
+    rest += value - mean;
+    squares = fma(value - mean, value - mean, squares);
+  });
+  rest = centered ? team_sum(rest, rows.team) / length : 0;
+  const T variance = team_sum(squares, rows.team) / length - rest * rest;
+  const T scale = 1 / sqrt((variance < 0 ? 0 : variance) + epsilon);
+  share.write(y, [&](T value, int64_t parameter) {
+    return fma((value - mean - rest) * scale, weight ? weight[parameter] : 1, bias ? bias[parameter] : 0);
+  });
+}
+
+template <typename Attributes, bool Logarithm>
+void run_softmax(const KernelCall& call, Gpu& gpu) {
+  const ops::AxisSplit split(call.input().dims(), Attributes::of(call.node()).axis);
+  const Dims strides{split.length * split.inner, 1, split.inner};
+  const Rows rows(gpu, {{split.outer, split.inner, split.length}, {strides, strides}}, 2);
+  visit_packed(call.input().dtype(), rows.in_fours, [&]<typename T, int Width>(Pack<T, Width>) {
+    launch(gpu, softmax_kernel<T, Width>, rows.grid(), rows, Elements<T>(call.input()), Logarithm,
+           Elements<T>(call.output()));
+  });
+}
+
+void standardize(const KernelCall& call, Gpu& gpu, const Rows& rows, bool centered, double epsilon) {
+  visit_packed(call.input().dtype(), rows.in_fours, [&]<typename T, int Width>(Pack<T, Width>) {
+    launch(gpu, standardize_kernel<T, Width>, rows.grid(), rows, Elements<T>(call.input()), centered,
+           static_cast<T>(epsilon), Elements<T>(call.input(1)), Elements<T>(centered ? call.input(2) : Tensor()),
+           Elements<T>(call.output()));
+  });
+}
+
+template <typename Attributes, bool Centered>
+void run_trailing_norm(const KernelCall& call, Gpu& gpu) {
+  const auto attributes = Attributes::of(call.node());
+  const ops::AxisSplit split(call.input().dims(), attributes.axis);
+  const int64_t width = split.length * split.inner;
+  standardize(call, gpu, Rows(gpu, {{split.outer, width}, {{width, 1}, {0, 1}}}, 1), Centered, attributes.epsilon);
+}
+
+void run_group_norm(const KernelCall& call, Gpu& gpu) {
+  const auto attributes = ops::GroupNormAttributes::of(call.node());
+  const Tensor& x = call.input();
+  const int64_t channels = x.dim(attributes.channels_last ? -1 : 1);
+  const int64_t places = x.count() / x.dim(0) / channels;
+  const int64_t groups = attributes.groups.integer();
+  const int64_t size = channels / groups;
+  const Strided walk =
+      attributes.channels_last
+          ? Strided{{x.dim(0), groups, places, size}, {{channels * places, size, channels, 1}, {0, size, 0, 1}}}
+          : Strided{{x.dim(0), groups, size, places}, {{channels * places, size * places, places, 1}, {0, size, 1, 0}}};
+  standardize(call, gpu, Rows(gpu, walk, 2), true, attributes.epsilon);
+}
+
+template <typename T>
+struct BatchNorm {
+  Elements<T> mean;
+  Elements<T> variance;
+  Elements<T> weight;
+  Elements<T> bias;
+  T epsilon;
+
+  __device__ T operator()(T value, T /*second*/, int64_t channel) const {
+    const T standard = (value - mean[channel]) / sqrt(variance[channel] + epsilon);
+    return fma(standard, weight ? weight[channel] : 1, bias ? bias[channel] : 0);
+  }
+};
+
+void run_batch_norm(const KernelCall& call, Gpu& gpu) {
+  const auto attributes = ops::BatchNormAttributes::of(call.node());
+  map_with_channels(gpu, call.input(), Tensor(), attributes.axis, call.output(), [&]<typename T>(T) {
+    const auto operand = [&](size_t index) { return Elements<T>(call.input(index)); };
+    return BatchNorm<T>{operand(1), operand(2), operand(3), operand(4), static_cast<T>(attributes.epsilon)};
+  });
+}
+
+}  // namespace
+
+void add_normalization_kernels(KernelTable& table) {
+  table.add(ops::softmax_op(), run_softmax<ops::SoftmaxAttributes, false>);
+  table.add(ops::log_softmax_op(), run_softmax<ops::LogSoftmaxAttributes, true>);
+  table.add(ops::layer_norm_op(), run_trailing_norm<ops::LayerNormAttributes, true>);
+  table.add(ops::rms_norm_op(), run_trailing_norm<ops::RmsNormAttributes, false>);
+  table.add(ops::group_norm_op(), run_group_norm);
+  table.add(ops::batch_norm_op(), run_batch_norm);
+}
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,350 @@
+// Sliding, adaptive and fractional pooling differ only in where their windows lie. So tables say that for each
+// axis, and one kernel gives a thread to each window.
+
+#include "ops/cuda/elements.cuh"
+#include "ops/cuda/indices.cuh"
+#include "ops/cuda/kernel_table.h"
+#include "ops/cuda/launch.cuh"
+#include "ops/cuda/primitives.h"
+#include "ops/pooling/geometry.h"
+#include "ops/pooling/ops.h"
+
+namespace lockstep::cuda {
+namespace {
+
+using ops::kSpatialAxes;
+using ops::PoolGeometry;
+using Extents = std::array<int, kSpatialAxes>;
+
+/// Along one axis: the elements of a window, or the windows that may hold an element.
+struct alignas(8) Span {
+  int start = 0;
+  int count = 0;
+};
+
+/// A table has the spans of all axes, one axis after another.
+struct Windows {
+  const Span* spans = nullptr;
+  /// Between the tables of two planes; 0 where they share one.
+  int plane_stride = 0;
+  /// Beside each span, its factor of an average's divisor.
+  const double* divisors = nullptr;
+  /// What the largest window has along each axis.
+  Extents most{};
+};
+
+/// Finds the window or the element that a thread's number stands for.
+template <typename Index>
+struct Places {
+  struct Place {
+    Index plane;
+    Index channel;
+    /// Its entry in a table, for each axis.
+    Index entries[kSpatialAxes];
+  };
+
+  /// 1 unless the channels come last.
+  BasicDivisor<Index> channels;
+  BasicDivisor<Index> sizes[kSpatialAxes];
+
+  Places(const PoolGeometry& geometry, int64_t ops::PoolAxis::* size)
+      : channels(geometry.channels_last ? geometry.channels : 1) {
+    for (int axis = 0; axis < kSpatialAxes; ++axis) sizes[axis] = BasicDivisor<Index>(geometry.axes[axis].*size);
+  }
+
+  __device__ Place find(Index number, bool has_depth = true) const {
+    Place place{};
+    if (channels.value() > 1) place.channel = channels.peel(number);
+    place.entries[2] = sizes[2].peel(number) + sizes[1].value() + sizes[0].value();
+    place.entries[1] = sizes[1].peel(number) + sizes[0].value();
+    if (has_depth) place.entries[0] = sizes[0].peel(number);
+    place.plane = number;
+    return place;
+  }
+};
+
+template <typename T, typename Index>
+struct Pooling {
+  Places<Index> places;
+  Windows windows;
+  Index count;
+  Index plane_size;
+  /// In places, between neighbours along each axis, and between a window's elements.
+  Index strides[kSpatialAxes];
+  Index steps[kSpatialAxes];
+  Elements<T> x;
+  Elements<T> y;
+  /// Null where nothing reads them.
+  int64_t* indices;
+};
+
+/// Calls `visit(is inside, d, h, w)` for a window's elements. With extents that no window exceeds it is unrolled,
+/// so that all loads are in flight at once.
+template <int Depth, int Side, typename Visit>
+__device__ void for_each_tap(Span depth, Span row, Span column, Visit visit) {
+  if constexpr (Side > 0) {
+#pragma unroll
+    for (int tap = 0; tap < Depth * Side * Side; ++tap) {
+      const int d = tap / Side / Side;
+      const int h = tap / Side % Side;
+      const int w = tap % Side;
+      visit(d < depth.count && h < row.count && w < column.count, d, h, w);
+    }
+  } else {
+#pragma unroll 1
+    for (int d = 0; d < depth.count; ++d) {
+#pragma unroll 1
+      for (int h = 0; h < row.count; ++h) {
+#pragma unroll 2
+        for (int w = 0; w < column.count; ++w) visit(true, d, h, w);
+      }
+    }
+  }
+}
+
+template <bool IsMax, int Depth, int Side, typename T, typename Index>
+__global__ void __launch_bounds__(kBlock) pool_kernel(const __grid_constant__ Pooling<T, Index> pooling) {
+  if (thread_number() >= pooling.count) return;
+  const auto number = static_cast<Index>(thread_number());
+  const auto place = pooling.places.find(number, Depth != 1);
+  const Span* const spans = pooling.windows.spans + static_cast<int64_t>(place.plane) * pooling.windows.plane_stride;
+  const Span depth = Depth == 1 ? Span{0, 1} : spans[place.entries[0]];
+  const Span row = spans[place.entries[1]];
+  const Span column = spans[place.entries[2]];
+  const Index corner = depth.start * pooling.strides[0] + row.start * pooling.strides[1] + column.start;
+
+  constexpr T kNeutral = IsMax ? -kInfinity<T> : 0;
+  T result = kNeutral;
+  Index winner = depth.count > 0 && row.count > 0 && column.count > 0 ? corner : -1;
+  pooling.x.visit([&](const auto* data) {
+    data += place.plane * pooling.plane_size + place.channel;
+    for_each_tap<Depth, Side>(depth, row, column, [&](bool is_inside, int d, int h, int w) {
+      const Index at = corner + d * pooling.steps[0] + h * pooling.steps[1] + w * pooling.steps[2];
+      const T value = is_inside ? Elements<T>::widen(data[at * pooling.places.channels.value()]) : kNeutral;
+      const bool wins = value > result || value != value;
+      winner = wins ? at : winner;
+      result = IsMax ? (wins ? value : result) : result + value;
+    });
+  });
+  if constexpr (IsMax) {
+    if (pooling.indices != nullptr) pooling.indices[number] = winner;
+  } else {
+    const double* const divisors = pooling.windows.divisors;
+    result /= static_cast<T>(divisors[place.entries[0]] * divisors[place.entries[1]] * divisors[place.entries[2]]);
+  }
+  pooling.y.store(number, result);
+}
+
+template <typename T, typename Index>
+void launch_pooling(void (*kernel)(Pooling<T, Index>), const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry,
+                    const Windows& windows, int64_t* indices) {
+  const Places<Index> places(geometry, &ops::PoolAxis::output);
+  Pooling<T, Index> pooling{.places = places,
+                            .windows = windows,
+                            .count = static_cast<Index>(call.output().count()),
+                            .plane_size = static_cast<Index>(geometry.input_places() * places.channels.value()),
+                            .x = Elements<T>(call.input()),
+                            .y = Elements<T>(call.output()),
+                            .indices = indices};
+  int64_t stride = 1;
+  for (int axis = kSpatialAxes - 1; axis >= 0; stride *= geometry.axes[axis--].input) {
+    pooling.strides[axis] = static_cast<Index>(stride);
+    pooling.steps[axis] = static_cast<Index>(stride * geometry.axes[axis].dilation);
+  }
+  launch(gpu, kernel, {ceil_div(pooling.count, kBlock)}, pooling);
+}
+
+template <bool IsMax>
+void pool(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const Windows& windows, int64_t* indices) {
+  const auto run = [&](auto kernel) { launch_pooling(kernel, call, gpu, geometry, windows, indices); };
+  if (call.input().dtype() == DType::F64) return run(pool_kernel<IsMax, 0, 0, double, int64_t>);
+  const bool is_flat = geometry.rank < kSpatialAxes;
+  const int side = *std::max_element(windows.most.begin(), windows.most.end());
+  if (side > 3 || std::max(call.input().count(), call.output().count()) > INT32_MAX) {
+    return run(pool_kernel<IsMax, 0, 0, float, int64_t>);
+  }
+  if (side == 3) return run(is_flat ? pool_kernel<IsMax, 1, 3, float, int> : pool_kernel<IsMax, 3, 3, float, int>);
+  run(is_flat ? pool_kernel<IsMax, 1, 2, float, int> : pool_kernel<IsMax, 2, 2, float, int>);
+}
+
+bool fits_tables(const PoolGeometry& geometry) {
+  int64_t entries = 0;
+  for (const ops::PoolAxis& axis : geometry.axes) entries += std::max(axis.input, axis.output);
+  return entries <= INT32_MAX;
+}
+
+template <typename T>
+std::shared_ptr<const T> upload_table(const Gpu& gpu, const std::vector<T>& table) {
+  return std::static_pointer_cast<const T>(gpu.upload(table.data(), std::ssize(table) * sizeof(T)));
+}
+
+/// The windows that sizes alone decide, on the card.
+class FixedWindows {
+ public:
+  FixedWindows(const Gpu& gpu, const PoolGeometry& geometry) {
+    std::vector<Span> spans;
+    std::vector<double> divisors;
+    for (int axis = 0; axis < kSpatialAxes; ++axis) {
+      for (int64_t place = 0; place < geometry.axes[axis].output; ++place) {
+        const ops::PoolWindow window = geometry.axes[axis].window(place);
+        spans.push_back({static_cast<int>(window.start), static_cast<int>(window.count)});
+        most_[axis] = std::max(most_[axis], spans.back().count);
+        const int64_t own = std::max<int64_t>(geometry.count_include_pad ? window.padded_count : window.count, 1);
+        divisors.push_back(static_cast<double>(geometry.divisor == 0 ? own : (axis == 0 ? geometry.divisor : 1)));
+      }
+    }
+    spans_ = upload_table(gpu, spans);
+    divisors_ = upload_table(gpu, divisors);
+  }
+
+  Windows view() const { return {spans_.get(), 0, divisors_.get(), most_}; }
+
+ private:
+  std::shared_ptr<const Span> spans_;
+  std::shared_ptr<const double> divisors_;
+  Extents most_{};
+};
+
+/// One window that is the whole plane deserves more than one thread. No kernel for any other pooling.
+Kernel make_global(const Node& node, Gpu& gpu, const PoolGeometry& geometry, Reduction reduction) {
+  for (const ops::PoolAxis& axis : geometry.axes) {
+    if (axis.output != 1 || axis.input == 0 || geometry.divisor != 0) return {};
+    if (axis.window(0).count != axis.input || axis.window(0).padded_count != axis.input) return {};
+  }
+  const int64_t inner = geometry.channels_last ? geometry.channels : 1;
+  const Dims dims{geometry.batch * geometry.channels / inner, geometry.input_places(), inner};
+  return make_reduction(gpu, reduction, node.input().dtype(), dims, {false, true, false});
+}
+
+template <bool IsMax>
+Kernel prepare_pool(const KernelSetup& setup, Gpu& gpu) {
+  const PoolGeometry geometry = PoolGeometry::of(setup.node);
+  const bool wants_indices = IsMax && setup.used_outputs[1];
+  if (!wants_indices) {
+    if (Kernel global = make_global(setup.node, gpu, geometry, IsMax ? Reduction::Max : Reduction::Mean)) return global;
+  }
+  if (!fits_tables(geometry)) return {};
+  return {.run = [=, &gpu, windows = FixedWindows(gpu, geometry)](const KernelCall& call) {
+    pool<IsMax>(call, gpu, geometry, windows.view(), wants_indices ? call.output(1).data<int64_t>() : nullptr);
+  }};
+}
+
+/// Each element gathers from the windows that hold it; `holders` says which may.
+void unpool(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const Windows& windows,
+            const Span* holders) {
+  const Places<int64_t> places(geometry, &ops::PoolAxis::input);
+  const Elements<double> x(call.input());
+  const Elements<double> y(call.output());
+  for_each(gpu, call.output().count(), [=] __device__(int64_t number) {
+    const auto place = places.find(number);
+    const auto& axes = geometry.axes;
+    const int64_t first_window[] = {0, axes[0].output, axes[0].output + axes[1].output};
+    const int64_t first_element[] = {0, axes[0].input, axes[0].input + axes[1].input};
+    const Span spans[] = {holders[place.entries[0]], holders[place.entries[1]], holders[place.entries[2]]};
+    double total = 0;
+    for_each_tap<0, 0>(spans[0], spans[1], spans[2], [&](bool /*is_inside*/, int d, int h, int w) {
+      const int taps[] = {d, h, w};
+      int64_t source = place.plane;
+      double divisor = 1;
+#pragma unroll
+      for (int axis = 0; axis < kSpatialAxes; ++axis) {
+        const int holder = spans[axis].start + taps[axis];
+        const Span window = windows.spans[first_window[axis] + holder];
+        const int distance = static_cast<int>(place.entries[axis] - first_element[axis]) - window.start;
+        const int dilation = static_cast<int>(std::min(axes[axis].dilation, axes[axis].input));
+        if (distance < 0 || distance % dilation != 0 || distance / dilation >= window.count) return;
+        source = source * axes[axis].output + holder;
+        divisor *= windows.divisors[first_window[axis] + holder];
+      }
+      total += x[source * places.channels.value() + place.channel] / divisor;
+    });
+    y.store(number, total);
+  });
+}
+
+Kernel prepare_average_unpool(const KernelSetup& setup, Gpu& gpu) {
+  const PoolGeometry geometry = PoolGeometry::of(setup.node);
+  if (!fits_tables(geometry)) return {};
+  std::vector<Span> holders;
+  for (const ops::PoolAxis& axis : geometry.axes) {
+    const size_t first = holders.size();
+    holders.resize(first + axis.input);
+    for (int place = 0; place < axis.output; ++place) {
+      const ops::PoolWindow window = axis.window(place);
+      for (int64_t tap = 0; tap < window.count; ++tap) {
+        Span& span = holders[first + window.start + tap * axis.dilation];
+        if (span.count == 0) span.start = place;
+        span.count = place + 1 - span.start;
+      }
+    }
+  }
+  return {.run = [&gpu, geometry, windows = FixedWindows(gpu, geometry), table = upload_table(gpu, holders)](
+                     const KernelCall& call) { unpool(call, gpu, geometry, windows.view(), table.get()); }};
+}
+
+/// Fills a table for each of `planes`, rounding each step just as the host does.
+void place_fractional_windows(const KernelCall& call, Gpu& gpu, const ops::FractionalGeometry& geometry, int64_t planes,
+                              int entries, Span* spans) {
+  const Fault bad_sample = gpu.fault(call.node(), "fractional_max_pool takes samples from 0 to 1");
+  const Fault misplaced =
+      gpu.fault(call.node(),
+                "fractional_max_pool cannot place window {}: " + to_string(geometry.rounding) + " rounds too coarsely");
+  const double given = ops::FractionalMaxPoolAttributes::of(call.node()).random_u.value_or(0);
+  const Elements<double> samples(call.input(1));
+  const bool is_one_sample = !call.input(1) || call.input(1).count() == 1;
+  const Elements<double> precision(nullptr, geometry.rounding);
+  const Divisor per_plane(entries);
+  for_each(gpu, planes * entries, [=] __device__(int64_t number) {
+    int64_t plane = number;
+    int64_t place = per_plane.peel(plane);
+    int axis = 0;
+    while (place >= geometry.axes[axis].output) place -= geometry.axes[axis++].output;
+    const int64_t own_axis = axis - (kSpatialAxes - geometry.rank);
+    spans[number] = {0, 1};
+    if (own_axis < 0) return;
+    const double u = samples ? samples[is_one_sample ? 0 : plane * geometry.rank + own_axis] : given;
+    if (!(u >= 0 && u <= 1)) return raise(bad_sample);
+    const ops::PoolWindow window = geometry.axes[axis].window(place, u, [&](double x) { return precision.rounded(x); });
+    if (!geometry.axes[axis].holds(window)) return raise(misplaced, place);
+    spans[number] = {static_cast<int>(window.start), static_cast<int>(window.count)};
+  });
+}
+
+Kernel prepare_fractional_max_pool(const KernelSetup& setup, Gpu& gpu) {
+  const auto fractional = ops::FractionalGeometry::of(setup.node);
+  PoolGeometry geometry{.batch = fractional.batch, .channels = fractional.channels, .rank = fractional.rank};
+  Windows windows;
+  int64_t entries = 0;
+  for (int i = 0; i < kSpatialAxes; ++i) {
+    const ops::FractionalAxis& axis = fractional.axes[i];
+    geometry.axes[i] = {axis.input, axis.output};
+    entries += axis.output;
+    // Rounding can widen a disjoint window: by one element at most, while the precision tells all places apart.
+    const bool is_fine = float_limits(fractional.rounding).epsilon * static_cast<double>(axis.input) < 0.125;
+    const int64_t widest = is_fine ? ceil_div(axis.input, axis.output) + 1 : axis.input;
+    windows.most[i] = static_cast<int>(axis.kernel > 0 ? axis.kernel : widest);
+  }
+  if (!fits_tables(geometry)) return {};
+  const Value samples = setup.node.input(1);
+  const int64_t planes = samples && samples.rank() > 0 ? geometry.batch * geometry.channels : 1;
+  windows.plane_stride = planes > 1 ? static_cast<int>(entries) : 0;
+  const auto run = [=, &gpu, wants_indices = bool{setup.used_outputs[1]}](const KernelCall& call) {
+    auto* const spans = static_cast<Span*>(call.scratch());
+    place_fractional_windows(call, gpu, fractional, planes, static_cast<int>(entries), spans);
+    Windows placed = windows;
+    placed.spans = spans;
+    pool<true>(call, gpu, geometry, placed, wants_indices ? call.output(1).data<int64_t>() : nullptr);
+  };
+  return {.run = run, .scratch_bytes = planes * entries * int64_t{sizeof(Span)}};
+}
+
+}  // namespace
+
+void add_pooling_kernels(KernelTable& table) {
+  table.add(ops::max_pool_op(), prepare_pool<true>);
+  table.add(ops::average_pool_op(), prepare_pool<false>);
+  table.add(ops::average_unpool_op(), prepare_average_unpool);
+  table.add(ops::fractional_max_pool_op(), prepare_fractional_max_pool);
+}
+
+}  // namespace lockstep::cuda

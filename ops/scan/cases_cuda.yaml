@@ -1,0 +1,20 @@
+# The CUDA kernel's tiles, columns and chunks.
+
+cumsum:
+  - name: cuda_chunks
+    inputs: ["T[20001]"]
+    attributes: {exclusive: true, reverse: true}
+    dtypes: [i32, f32]
+    gradient: false
+  - {name: cuda_columns, inputs: ["T[2,300,11]"], attributes: {axis: 1}, dtypes: [i8, f16, f64], gradient: false}
+
+logcumsumexp:
+  - {name: cuda_two_tiles, inputs: ["T[3,4500]"], dtypes: [f16, f32, f64], gradient: false}
+  - {name: cuda_chunks, inputs: ["T[30001]"], attributes: {reverse: true}, dtypes: [f32, f64], gradient: false}
+  - name: cuda_column_chunks
+    inputs: ["T[1700,13]"]
+    attributes: {axis: 0, exclusive: true}
+    dtypes: [f16, f32, f64]
+    gradient: false
+  - {name: cuda_converted, inputs: ["T[2,700]"], attributes: {dtype: f32}, dtypes: [f16, f64], gradient: false}
+  - {name: cuda_wide_range, inputs: ["T[3,900]:-500..500"], dtypes: [f32], gradient: false}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from . import spelling
 from .schema import Attribute, Family, Op
@@ -135,6 +137,18 @@ def registry(families: Sequence[Family]) -> str:
     return source(["ops/declare.h", "ops/formula_list.h"], lines)
 
 
+def spell_infinities(value: Any) -> Any:
+    """JSON has no numbers that are not finite, so those become text."""
+    if isinstance(value, dict):
+        return {key: spell_infinities(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [spell_infinities(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def cases(families: Sequence[Family]) -> str:
     merged = {name: rows for family in families for name, rows in family.cases.items()}
-    return source(["ops/registry.h"], [f"std::string_view cases_json() {{ return {quoted(json.dumps(merged))}; }}"])
+    return source(
+        ["ops/registry.h"],
+        [f"std::string_view cases_json() {{ return {quoted(json.dumps(spell_infinities(merged)))}; }}"],
+    )

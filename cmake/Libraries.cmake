@@ -40,6 +40,8 @@ list(REMOVE_ITEM other_sources ${kernel_sources})
 set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O2)
 set_property(SOURCE ${other_sources} APPEND PROPERTY COMPILE_OPTIONS ${LOCKSTEP_LIGHT_OPTIMIZATION})
 
+set_property(SOURCE core/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
+
 lockstep_sources(tool_sources mappings converter parity app)
 add_library(lockstep_tools SHARED ${tool_sources})
 target_compile_options(lockstep_tools PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})

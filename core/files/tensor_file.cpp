@@ -83,6 +83,21 @@ std::vector<Tensor> match_inputs(const NamedTensors& tensors, const std::vector<
   return matched;
 }
 
+std::vector<Tensor> match_state(const NamedTensors& tensors, const std::vector<StateVariable>& variables) {
+  std::vector<std::string> names;
+  for (const StateVariable& variable : variables) names.push_back(variable.name);
+  std::vector<Tensor> matched = match_by_key(tensors, names, "state variable");
+  for (size_t index = 0; index < variables.size(); ++index) {
+    const auto& [name, initial] = variables[index];
+    const Tensor& tensor = matched[index] = restore_complex(matched[index], initial.dtype());
+    if (tensor.dtype() != initial.dtype() || tensor.rank() != initial.rank()) {
+      throw Error::bad_input("the state variable {} is given as {}, but the model saved it as {}", name, tensor,
+                             initial);
+    }
+  }
+  return matched;
+}
+
 Tensor restore_complex(const Tensor& tensor, DType wanted) {
   if (wanted != DType::C128 || tensor.dtype() != DType::F64 || tensor.rank() == 0 || tensor.dim(-1) != 2) return tensor;
   return Tensor(DType::C128, Dims(tensor.dims().begin(), tensor.dims().end() - 1), tensor.data(), tensor.owner());

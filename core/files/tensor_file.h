@@ -27,6 +27,9 @@ std::vector<Tensor> match_by_key(const NamedTensors& tensors, const std::vector<
 /// is that. Dtypes and sizes are for the run to check.
 std::vector<Tensor> match_inputs(const NamedTensors& tensors, const std::vector<ModelInput>& inputs);
 
+/// The same for a model's state. Throws bad input where a dtype or a rank is not the variable's.
+std::vector<Tensor> match_state(const NamedTensors& tensors, const std::vector<StateVariable>& variables);
+
 /// `tensor` as c128 where that is `wanted` and it is stored as F64 with a last axis of 2; else unchanged.
 Tensor restore_complex(const Tensor& tensor, DType wanted);
 

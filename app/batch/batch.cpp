@@ -1,0 +1,231 @@
+#include "app/batch/batch.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+#include <thread>
+
+#include "app/batch/fingerprint.h"
+#include "app/batch/listing.h"
+#include "app/batch/process.h"
+#include "core/files/checksum.h"
+#include "core/files/mapped_file.h"
+#include "core/files/output_file.h"
+
+// A model is converted into a work folder, its results are moved into place, and only then is its record
+// written. So wherever a run is killed, the next one finds the model either finished or not begun.
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kRecordsFolder = ".lockstep";
+constexpr size_t kLongestMessage = 4000;
+
+bool has_option(const std::vector<std::string>& arguments, std::initializer_list<std::string_view> names) {
+  return std::any_of(arguments.begin(), arguments.end(), [&](std::string_view word) {
+    return std::find(names.begin(), names.end(), word.substr(0, word.find('='))) != names.end();
+  });
+}
+
+/// One model's part of the output folder, which it holds locked against other runs that share the folder.
+class Workplace {
+ public:
+  Workplace(const fs::path& output, const ListedModel& model)
+      : output_(output), name_(model.name), home_(output / kRecordsFolder / checksum_of(model.name)) {
+    fs::create_directories(home_);
+    lock_ = Descriptor(open((home_ / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    // Some network file systems have no locks. One run at a time is still safe there.
+    while (lock_ && flock(lock_.get(), LOCK_EX) != 0 && errno == EINTR) continue;
+    fs::remove_all(work());
+  }
+
+  fs::path work() const { return home_ / "work"; }
+
+  /// The last result, if it came from the same sources and its files are still as they were written.
+  std::optional<ModelResult> recall(const std::string& sources) const {
+    try {
+      const BatchReport record = parse_batch_report(MappedFile(home_ / "record.json").view(), "the record");
+      if (record.models.size() == 1 && record.listing == seal(sources, record.models[0])) return record.models[0];
+    } catch (const Error&) {
+      // A missing or damaged record only means that the model is converted again.
+    }
+    return std::nullopt;
+  }
+
+  /// Moves the work folder's files into place, and names them in `result`.
+  void publish(ModelResult& result) const {
+    fs::remove(home_ / "record.json");
+    if (result.exit == ExitCode::Done) result.output = move("model.lks", name_ + ".lks");
+    result.page = move("report.html", "reports/" + name_ + ".html");
+    move("report.json", "reports/" + name_ + ".json");
+  }
+
+  void remember(const std::string& sources, const ModelResult& result) const {
+    write_file(work() / "record.json", render_json(BatchReport{.listing = seal(sources, result), .models = {result}}));
+    fs::rename(work() / "record.json", home_ / "record.json");
+  }
+
+ private:
+  std::string seal(const std::string& sources, const ModelResult& result) const {
+    return checksum_of(sources + file_checksum(output_ / result.output) + file_checksum(output_ / result.page));
+  }
+
+  /// Gives `target`. Where there is no such file it gives nothing, and removes what an earlier run left there.
+  std::string move(const char* file, const std::string& target) const {
+    if (!fs::exists(work() / file)) {
+      fs::remove(output_ / target);
+      return {};
+    }
+    fs::create_directories((output_ / target).parent_path());
+    fs::rename(work() / file, output_ / target);
+    return target;
+  }
+
+  fs::path output_;
+  std::string name_;
+  fs::path home_;
+  Descriptor lock_;
+};
+
+std::string end_of_log(const fs::path& path) {
+  const MappedFile log(path);
+  std::string_view text = log.view();
+  text = text.substr(0, text.find_last_not_of('\n') + 1);
+  if (text.starts_with("error: ")) text.remove_prefix(7);
+  return std::string(text.substr(text.size() - std::min(text.size(), kLongestMessage)));
+}
+
+class Batch {
+ public:
+  Batch(const BatchJob& job, const Listing& listing, int jobs)
+      : job_(job), listing_(listing), output_(fs::absolute(job.output)), jobs_(jobs) {}
+
+  ModelResult process(int position) const {
+    const ListedModel& model = listing_.models[position];
+    ModelResult result;
+    try {
+      result = recall_or_convert(model);
+    } catch (const Error& error) {
+      result = {.exit = error.code(), .message = error.what()};
+    } catch (const std::exception& error) {
+      result = {.exit = ExitCode::Internal, .message = error.what()};
+    }
+    result.position = position;
+    result.path = model.path;
+    return result;
+  }
+
+ private:
+  std::vector<std::string> arguments_of(const ListedModel& model) const {
+    if (has_option(model.arguments, {"-o", "--output", "--json", "--html", "--junit", "-h", "--help"})) {
+      throw Error::bad_input(
+          "the batch names its own files, so a manifest's line takes no -o, --json, --html or --junit");
+    }
+    std::vector<std::string> arguments = job_.arguments;
+    if (!has_option(model.arguments, {"--input", "--inputs"})) {
+      arguments.insert(arguments.end(), job_.input_arguments.begin(), job_.input_arguments.end());
+    }
+    arguments.insert(arguments.end(), model.arguments.begin(), model.arguments.end());
+    return arguments;
+  }
+
+  ModelResult recall_or_convert(const ListedModel& model) const {
+    const std::vector<std::string> arguments = arguments_of(model);
+    const Workplace place(output_, model);
+    const std::string sources = fingerprint(listing_.folder, model.path, arguments);
+    if (std::optional<ModelResult> known = job_.force ? std::nullopt : place.recall(sources)) {
+      known->cached = true;
+      return *known;
+    }
+    fs::create_directory(place.work());
+    ModelResult result = convert(model, arguments, place.work());
+    place.publish(result);
+    // A time-out or a lack of memory says more of the machine than of the model, so it is tried again.
+    if (result.exit != ExitCode::Internal) place.remember(sources, result);
+    fs::remove_all(place.work());
+    return result;
+  }
+
+  ModelResult convert(const ListedModel& model, const std::vector<std::string>& arguments, const fs::path& work) const {
+    ProcessRequest request{.folder = listing_.folder,
+                           .log = work / "log",
+                           .timeout_seconds = job_.timeout_seconds,
+                           .memory_bytes = job_.memory_bytes.value_or(machine_memory_bytes() / jobs_)};
+    request.command = {job_.program,
+                       "convert",
+                       model.path.starts_with('-') ? "./" + model.path : model.path,
+                       "--quiet",
+                       "-o",
+                       work / "model.lks",
+                       "--json",
+                       work / "report.json",
+                       "--threads",
+                       to_string(std::max(1, available_cores() / jobs_))};
+    if (!has_option(arguments, {"--no-verify"})) request.command.push_back("--html=" + (work / "report.html").string());
+    request.command.insert(request.command.end(), arguments.begin(), arguments.end());
+
+    const ProcessEnd end = run_limited(request);
+    ModelResult result{.exit = end.exit, .message = end.fault, .seconds = end.seconds};
+    if (end.fault.empty() && fs::exists(work / "report.json")) {
+      read_conversion_report(MappedFile(work / "report.json").view(), result);
+    } else if (const std::string said = end_of_log(request.log); !said.empty()) {
+      result.message += (end.fault.empty() ? "" : "\n") + said;
+    }
+    if (result.exit == ExitCode::Done && !fs::exists(work / "model.lks")) {
+      throw Error::internal("the conversion ended without a result");
+    }
+    if (result.exit == ExitCode::Internal) result.verdict.clear();
+    return result;
+  }
+
+  const BatchJob& job_;
+  const Listing& listing_;
+  fs::path output_;
+  int jobs_;
+};
+
+std::string checksum_of_listing(const Listing& listing) {
+  std::string text;
+  for (const ListedModel& model : listing.models) text += format_text("{} {}\n", model.path, model.arguments);
+  return checksum_of(text);
+}
+
+}  // namespace
+
+BatchReport run_job(const BatchJob& job, const Progress& progress) {
+  const Listing listing = list_models(job.source, job.output);
+  make_folder(job.output);
+  std::vector<int> positions;
+  for (int position = job.shard.index; position < std::ssize(listing.models); position += job.shard.count) {
+    positions.push_back(position);
+  }
+  const auto total = static_cast<int>(positions.size());
+  const int jobs = std::clamp(job.jobs.value_or(available_cores() / 2), 1, std::max(total, 1));
+  const Batch batch(job, listing, jobs);
+
+  BatchReport report{.listing = checksum_of_listing(listing), .shard = job.shard};
+  report.models.resize(positions.size());
+  std::atomic<int> next = 0;
+  std::atomic<int> done = 0;
+  std::mutex progress_mutex;
+  const auto work = [&] {
+    for (int index = next++; index < total; index = next++, ++done) {
+      if (const std::scoped_lock lock(progress_mutex); progress)
+        progress(done, total, listing.models[positions[index]].path);
+      report.models[index] = batch.process(positions[index]);
+    }
+  };
+  {
+    std::vector<std::jthread> workers;
+    while (std::ssize(workers) < jobs) workers.emplace_back(work);
+  }
+  write_reports(report, job.output);
+  return report;
+}
+
+}  // namespace lockstep

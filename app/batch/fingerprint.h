@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+/// A checksum of all that a conversion depends on: Lockstep's version, the arguments, and the content of the
+/// model, of its external data and of every file that an argument names. Paths are relative to `folder`.
+std::string fingerprint(const std::string& folder, const std::string& model, const std::vector<std::string>& arguments);
+
+/// The checksum of a file's content; a fixed word where it is no file or cannot be read.
+std::string file_checksum(const std::string& path);
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+#include "app/options.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "app/plugins.h"
+#include "core/files/output_file.h"
+#include "runtime/devices.h"
+#include "runtime/passes.h"
+
+namespace lockstep {
+namespace {
+
+void check_pass_names(const std::vector<std::string>& given) {
+  std::vector<std::string> names = {"all"};
+  for (const Pass& pass : optimization_passes()) names.push_back(pass.name);
+  for (const std::string& name : given) {
+    if (std::find(names.begin(), names.end(), name) != names.end()) continue;
+    throw Error::bad_input("there is no pass named {}; choose among {}", name, join(names, ", "));
+  }
+}
+
+}  // namespace
+
+SessionOptions open_runtime(const RuntimeOptions& options) {
+  for (const std::string& path : options.plugins) load_plugin(path);
+  check_pass_names(options.disabled_passes);
+  return {.device = open_device(options.device, options.device_options), .disabled_passes = options.disabled_passes};
+}
+
+void check_destinations(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs) {
+  namespace fs = std::filesystem;
+  std::set<fs::path> taken;
+  std::error_code ignored;
+  for (const std::string& output : outputs) {
+    if (output.empty()) continue;
+    require_writable(output);
+    if (fs::is_other(fs::status(output, ignored))) continue;
+    for (const std::string& input : inputs) {
+      if (!fs::equivalent(output, input, ignored)) continue;
+      throw Error::bad_input("cannot write {}: that would replace {}, which this command reads", output, input);
+    }
+    if (!taken.insert(fs::weakly_canonical(fs::absolute(output), ignored)).second) {
+      throw Error::bad_input("two results would both be written to {}", output);
+    }
+  }
+}
+
+void make_folder(const std::string& path) {
+  std::error_code failure;
+  std::filesystem::create_directory(path, failure);
+  if (failure) throw Error::bad_input("cannot make the folder {}: {}", path, failure.message());
+  require_writable(path + "/report.json");
+}
+
+}  // namespace lockstep

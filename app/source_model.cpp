@@ -1,0 +1,27 @@
+#include "app/source_model.h"
+
+#include "converter/read.h"
+
+namespace lockstep {
+
+GivenInputs::GivenInputs(const ModelOptions& options)
+    : specs(parse_input_specs(options.input_specs)), files(read_tensor_files(options.input_files)) {}
+
+std::vector<GivenTensors> read_tensor_files(const std::vector<std::string>& paths) {
+  std::vector<GivenTensors> files;
+  for (const std::string& path : paths) files.push_back({path, read_any_tensor_file(path)});
+  return files;
+}
+
+SourceModel::SourceModel(Program read, const GivenInputs& inputs)
+    : program(std::move(read)),
+      signature(
+          bind_signature(program, inputs.specs, inputs.files.empty() ? NamedTensors() : inputs.files[0].tensors)) {}
+
+Program read_source(const ModelOptions& options) {
+  return read_program(options.path, {.method = options.method, .torch_libraries = options.torch_libraries});
+}
+
+bool is_lks_file(const std::string& path) { return detect_format(path) == SourceFormat::Lockstep; }
+
+}  // namespace lockstep

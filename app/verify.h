@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "app/options.h"
+#include "converter/convert.h"
+#include "parity/verify.h"
+
+namespace lockstep {
+
+/// What `convert` and `verify` share.
+struct CheckedJob {
+  ModelOptions model;
+  RuntimeOptions runtime;
+  /// The job fills in the inputs, cotangents, seed, session and progress.
+  VerifyOptions verify;
+  /// Recorded outputs to take as the reference, one for each file of inputs.
+  std::vector<std::string> expect_files;
+  std::string cotangents_file;
+};
+
+struct ConvertJob : CheckedJob {
+  /// Beside the model where empty.
+  std::string output;
+  bool skip_verify = false;
+
+  std::string destination() const;
+};
+
+struct VerifyJob : CheckedJob {
+  /// What to compare with the model. Where empty, its own conversion.
+  std::string other;
+  /// ONNX Runtime runs the other side, in place of Lockstep.
+  bool use_onnxruntime = false;
+};
+
+/// How a conversion or a verification ended, short of an error.
+struct Outcome {
+  /// Where there are any, the job went no further.
+  std::vector<UnsupportedOperator> unsupported;
+  std::optional<Report> report;
+  /// The `.lks` file, where one was written.
+  std::string written;
+  int64_t written_bytes = 0;
+
+  ExitCode exit_code() const;
+};
+
+/// Converts, verifies the file as it was saved, and puts it in its place only on a pass.
+Outcome run_job(const ConvertJob& job, const Progress& progress = {});
+
+Outcome run_job(const VerifyJob& job, const Progress& progress = {});
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+# A tree that can be moved: the program, the libraries with their modules, the headers and a CMake package.
+
+include(CMakePackageConfigHelpers)
+
+target_include_directories(lockstep INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
+  $<INSTALL_INTERFACE:include> $<INSTALL_INTERFACE:include/lockstep>)
+
+# Lockstep's own files find each other by relative paths. Those of other projects stay where the build found
+# them. In a wheel, pip's PyTorch lies beside the package.
+get_property(modules GLOBAL PROPERTY LOCKSTEP_MODULES)
+set(search_path "$ORIGIN/../lib")
+if(SKBUILD)
+  list(APPEND search_path "$ORIGIN/../../torch/lib")
+endif()
+set_target_properties(lockstep lockstep_tools lockstep_cli ${modules} PROPERTIES
+  INSTALL_RPATH "${search_path}" INSTALL_RPATH_USE_LINK_PATH ON)
+
+set_target_properties(lockstep_tools PROPERTIES EXPORT_NAME tools)
+set_target_properties(lockstep_cli PROPERTIES EXPORT_NAME program)
+install(TARGETS lockstep lockstep_tools lockstep_cli EXPORT lockstep RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+if(modules)
+  install(TARGETS ${modules} LIBRARY DESTINATION lib)
+endif()
+
+# Programs need lockstep.h or lockstep.hpp. Plug-ins need the rest.
+install(DIRECTORY runtime/include/lockstep DESTINATION include)
+install(DIRECTORY core ops runtime mappings ${LOCKSTEP_GENERATED}/ops DESTINATION include/lockstep
+  FILES_MATCHING PATTERN "*.h" PATTERN "*.cuh"
+  REGEX "/(ops/generator|runtime/include|mappings/(aten|onnx))$" EXCLUDE)
+install(FILES app/plugins.h DESTINATION include/lockstep/app)
+
+set(package_folder lib/cmake/lockstep)
+write_basic_package_version_file(lockstep-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT lockstep NAMESPACE lockstep:: FILE lockstep-config.cmake DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/lockstep-config-version.cmake DESTINATION ${package_folder})
+
+function(lockstep_install_completion shell folder name)
+  set(script ${PROJECT_BINARY_DIR}/completion.${shell})
+  install(CODE "execute_process(COMMAND \"$<TARGET_FILE:lockstep_cli>\" completion ${shell}
+                                OUTPUT_FILE \"${script}\" COMMAND_ERROR_IS_FATAL ANY)")
+  install(FILES ${script} DESTINATION share/${folder} RENAME ${name})
+endfunction()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  lockstep_install_completion(bash bash-completion/completions lockstep)
+  lockstep_install_completion(zsh zsh/site-functions _lockstep)
+  lockstep_install_completion(fish fish/vendor_completions.d lockstep.fish)
+endif()

@@ -92,30 +92,44 @@ RecurrentResult unrolled(const Advance& advance, int64_t length, bool reverse, R
 }
 
 RecurrentResult looped(const Advance& advance, const Expr& length, bool reverse, const RecurrentState& initial) {
-  Graph& graph = initial.hidden.graph();
   const Shape shape = {length, initial.hidden.size(0), initial.hidden.size(1)};
-  Values carried = {scalar(graph, 0, DType::I64), filled(graph, shape, 0, initial.hidden.dtype()), initial.hidden};
-  if (initial.cell) carried.push_back(initial.cell);
-  const auto state_in = [&](const Values& values) {
-    return RecurrentState{values[2], initial.cell ? values[3] : Value()};
+  const auto carrying = [](Value outputs, const RecurrentState& state) {
+    return state.cell ? Values{outputs, state.hidden, state.cell} : Values{outputs, state.hidden};
   };
-  Block& body = graph.new_block();
-  {
-    const Graph::BlockScope scope(graph, body);
-    Values now;
-    for (const Value value : carried) now.push_back(graph.parameter(value.type()));
-    const Value position = reverse ? (length - 1) - now[0] : now[0];
-    RecurrentState state = state_in(now);
-    const Value outputs = put(now[1], position, advance(position, state));
-    const Value next = now[0] + 1;
-    body.results = {less(next, length), next, outputs, state.hidden};
-    if (state.cell) body.results.push_back(state.cell);
-  }
-  const Values last = while_loop(scalar(graph, gt(length, 0), DType::Bool), carried, body);
-  return {last[1], state_in(last)};
+  const auto state_in = [](const Values& carried) {
+    return RecurrentState{carried[1], carried.size() > 2 ? carried[2] : Value()};
+  };
+  const Value zeros = filled(initial.hidden.graph(), shape, 0, initial.hidden.dtype());
+  const Values last = iterate(length, carrying(zeros, initial), [&](Value step, const Values& carried) {
+    const Value position = reverse ? (length - 1) - step : step;
+    RecurrentState state = state_in(carried);
+    const Value output = advance(position, state);
+    return carrying(put(carried[0], position, output), state);
+  });
+  return {last[0], state_in(last)};
 }
 
 }  // namespace
+
+Values iterate(const Expr& count, const Values& initial, const std::function<Values(Value, const Values&)>& body) {
+  Graph& graph = initial.at(0).graph();
+  Block& block = graph.new_block();
+  {
+    const Graph::BlockScope scope(graph, block);
+    const Value step = graph.parameter({DType::I64, {}});
+    Values carried;
+    for (const Value value : initial) carried.push_back(graph.parameter(value.type()));
+    const Values next = body(step, carried);
+    const Value next_step = step + 1;
+    block.results = {less(next_step, count), next_step};
+    // Sizes that are equal only under a check may be spelled differently, and carried values must keep theirs.
+    for (size_t i = 0; i < carried.size(); ++i) block.results.push_back(reshaped(next.at(i), carried[i].shape()));
+  }
+  Values start = {scalar(graph, 0, DType::I64)};
+  start.insert(start.end(), initial.begin(), initial.end());
+  const Values last = while_loop(scalar(graph, gt(count, 0), DType::Bool), start, block);
+  return {last.begin() + 1, last.end()};
+}
 
 RecurrentState recurrent_step(const RecurrentCell& cell, Value x, const RecurrentState& state) {
   require_state(cell, x.size(0), state);
@@ -126,8 +140,6 @@ RecurrentResult recurrent_layer(const RecurrentCell& cell, Value x, const Recurr
                                 Value lengths) {
   require_state(cell, x.size(1), initial);
   const Value from_input = affine(x, cell.input_weight, cell.input_bias);
-  // Sizes that are equal only under a check may be spelled differently, and a loop's carried values must keep theirs.
-  const auto like = [](Value next, Value previous) { return previous ? reshaped(next, previous.shape()) : Value(); };
   const Advance advance = [&](Value position, RecurrentState& state) {
     RecurrentState next = Stepper(cell)(take(from_input, position), state);
     Value output = next.hidden;
@@ -136,8 +148,8 @@ RecurrentResult recurrent_layer(const RecurrentCell& cell, Value x, const Recurr
       output = where(active, output, 0);
       next = {where(active, next.hidden, state.hidden), state.cell ? where(active, next.cell, state.cell) : Value()};
     }
-    state = {like(next.hidden, state.hidden), like(next.cell, state.cell)};
-    return like(output, state.hidden);
+    state = next;
+    return output;
   };
   const Expr& length = x.size(0);
   if (length.is_constant() && length.integer() >= 1 && length.integer() <= kLongestUnrolled) {

@@ -1,0 +1,171 @@
+#include <algorithm>
+
+#include "mappings/aten/layers.h"
+#include "mappings/aten/operands.h"
+#include "mappings/table.h"
+#include "ops/attention/compose.h"
+#include "ops/build.h"
+#include "ops/elementwise/ops.h"
+#include "ops/normalization/compose.h"
+#include "ops/normalization/ops.h"
+#include "ops/product/ops.h"
+#include "ops/reduction/ops.h"
+
+namespace lockstep::aten {
+namespace {
+
+/// `x` with leading axes of size 1 up to that rank.
+Value raised_to(Value x, int64_t rank) {
+  Shape shape(std::max<int64_t>(rank - x.rank(), 0), Expr(1));
+  shape.insert(shape.end(), x.shape().begin(), x.shape().end());
+  return ops::reshaped(x, shape);
+}
+
+/// The operands of `ops::attention`, from tensors with any leading axes that broadcast.
+class Heads {
+ public:
+  Heads(const Values& operands, bool grouped) {
+    for (const Value operand : operands) rank_ = std::max(rank_, operand.rank());
+    batch_.assign(std::max<int64_t>(rank_ - 3, 1), 1);
+    for (const Value operand : operands) {
+      const Value raised = raised_to(operand, full_rank());
+      for (size_t i = 0; i < batch_.size(); ++i) batch_[i] = broadcast_size(batch_[i], raised.shape()[i]);
+      if (!grouped || operand == operands.front()) count_ = broadcast_size(count_, raised.size(-3));
+    }
+  }
+
+  const Expr& count() const { return count_; }
+
+  /// `x` with one batch axis, and with `heads` heads or else its own.
+  Value merged(Value x, const std::optional<Expr>& heads = std::nullopt) const {
+    const Value raised = raised_to(x, full_rank());
+    return ops::flattened(ops::broadcast_to(raised, shape_of(heads.value_or(raised.size(-3)), raised)), 0, -4);
+  }
+
+  Value mask(Value x) const { return full_rank() == 4 ? raised_to(x, 4) : merged(x); }
+
+  /// Undoes `merged`.
+  Value restored(Value y) const {
+    const Shape shape = shape_of(count_, y);
+    return ops::reshaped(y, Shape(shape.end() - rank_, shape.end()));
+  }
+
+ private:
+  int64_t full_rank() const { return std::ssize(batch_) + 3; }
+
+  Shape shape_of(const Expr& heads, Value matrices) const {
+    Shape shape = batch_;
+    shape.insert(shape.end(), {heads, matrices.size(-2), matrices.size(-1)});
+    return shape;
+  }
+
+  int64_t rank_ = 2;
+  Shape batch_;
+  Expr count_ = 1;
+};
+
+Value scaled_dot_product_attention(Call& call) {
+  const DType dtype = call.tensor("query").dtype();
+  const double dropout = call.real("dropout_p");
+  const bool grouped = call.flag("enable_gqa");
+  const ops::AttentionAttributes attributes = {.scale = call.optional_number("scale"),
+                                               .causal = call.flag("is_causal")};
+  Value mask = call.optional_tensor("attn_mask");
+  const bool adds_mask = mask && mask.dtype() != DType::Bool;
+  const bool widens = dropout > 0 || (adds_mask && mask.dtype() != dtype);
+  Values operands;
+  for (const std::string_view name : {"query", "key", "value"}) {
+    operands.push_back(widens ? ops::at_least_f32(call.tensor(name)) : call.tensor(name));
+  }
+  const Heads heads(operands, grouped);
+  const Value query = heads.merged(operands[0], heads.count());
+  const std::optional<Expr> groups = grouped ? std::nullopt : std::optional(heads.count());
+  Value key = heads.merged(operands[1], groups);
+  Value value = heads.merged(operands[2], groups);
+  if (!identical(key.size(1), value.size(1))) {
+    key = ops::repeated_for_heads(key, heads.count());
+    value = ops::repeated_for_heads(value, heads.count());
+  }
+  if (mask) mask = heads.mask(adds_mask ? ops::to_dtype(mask, query.dtype()) : mask);
+  if (dropout == 0) return ops::to_dtype(heads.restored(ops::attention(query, key, value, mask, attributes)), dtype);
+  const Value weights =
+      dropped_out(call, heads.restored(ops::attention_weights(query, key, mask, attributes)), dropout);
+  return ops::to_dtype(ops::matmul(weights, heads.restored(ops::repeated_for_heads(value, heads.count()))), dtype);
+}
+
+/// The mask of the fast paths hides what is not zero. This one is true for what is seen.
+Value visible_keys(Call& call) {
+  constexpr int64_t kKeyPadding = 1;
+  const Value mask = call.optional_tensor("mask");
+  const std::optional<int64_t> kind = call.optional_integer("mask_type");
+  if (!mask) return {};
+  const Value seen = ops::logical_not(ops::to_dtype(mask, DType::Bool));
+  if (kind == kKeyPadding && mask.rank() == 2) return ops::reshaped(seen, {mask.size(0), 1, 1, mask.size(1)});
+  return raised_to(seen, 4);
+}
+
+/// The layer's output, and the weights of each head.
+Values multi_head(Call& call, const Values& inputs, int64_t heads) {
+  const Expr width = call.number("embed_dim");
+  Values split;
+  for (const Value input : inputs) {
+    const auto third = [&](std::string_view name) {
+      return ops::narrowed(call.tensor(name), 0, width * split.size(), width);
+    };
+    const Value projected = linear_layer(with_rank(call, input, 3), third("qkv_weight"), third("qkv_bias"));
+    const Shape shape = {input.size(0), input.size(1), heads, floor_div(width, heads)};
+    split.push_back(ops::transposed(ops::reshaped(projected, shape), 1, 2));
+  }
+  const Value seen = visible_keys(call);
+  Value attended = ops::attention(split[0], split[1], split[2], seen);
+  Value weights = ops::attention_weights(split[0], split[1], seen, {});
+  if (seen) {
+    // Unlike `scaled_dot_product_attention`, the fast paths give NaN for a query that sees nothing.
+    const Value sees_any = ops::max(seen, {.axes = {3}, .keep_dims = true});
+    attended = ops::where(sees_any, attended, kNaN);
+    weights = ops::where(sees_any, weights, kNaN);
+  }
+  const Value joined = ops::flattened(ops::transposed(attended, 1, 2), 2);
+  return {linear_layer(joined, call.tensor("proj_weight"), call.tensor("proj_bias")), weights};
+}
+
+Values native_multi_head_attention(Call& call) {
+  Values results =
+      multi_head(call, {call.tensor("query"), call.tensor("key"), call.tensor("value")}, call.integer("num_head"));
+  if (call.flag("average_attn_weights")) results[1] = ops::mean(results[1], {.axes = {1}});
+  if (!call.flag("need_weights")) results[1] = {};
+  return results;
+}
+
+Value transformer_encoder_layer(Call& call) {
+  const auto parameter = [&](std::string_view name, int number) {
+    return call.tensor(format_text("{}_{}", name, number));
+  };
+  const auto dense = [&](Value x, int number) {
+    return linear_layer(x, parameter("ffn_weight", number), parameter("ffn_bias", number));
+  };
+  const auto residual = [&](Value x, int number, const std::function<Value(Value)>& block) {
+    const auto norm = [&](Value y) {
+      return ops::layer_norm(y, parameter("norm_weight", number), parameter("norm_bias", number),
+                             {.epsilon = call.real("eps")});
+    };
+    return call.flag("norm_first") ? x + block(norm(x)) : norm(x + block(x));
+  };
+  const Value attended = residual(
+      call.tensor("src"), 1, [&](Value x) { return multi_head(call, {x, x, x}, call.integer("num_heads")).front(); });
+  return residual(attended, 2, [&](Value x) {
+    const Value hidden = dense(x, 1);
+    return dense(call.flag("use_gelu") ? ops::gelu(hidden) : ops::relu(hidden), 2);
+  });
+}
+
+void add_attention(MappingTable& table) {
+  table.add("aten::scaled_dot_product_attention", scaled_dot_product_attention);
+  table.add("aten::_native_multi_head_attention", native_multi_head_attention);
+  table.add("aten::_transformer_encoder_layer_fwd", transformer_encoder_layer);
+}
+
+const MappingGroup kAttention(add_attention);
+
+}  // namespace
+}  // namespace lockstep::aten

@@ -1,0 +1,108 @@
+#include "mappings/aten/complex_math.h"
+#include "mappings/aten/layers.h"
+#include "mappings/aten/operands.h"
+#include "mappings/table.h"
+#include "ops/build.h"
+#include "ops/normalization/compose.h"
+
+namespace lockstep::aten {
+namespace {
+
+Value matmul(Call& call) {
+  const Value a = call.tensor("self");
+  const DType dtype = call.optional_dtype("out_dtype").value_or(a.dtype());
+  const Value b = call.tensor(name_at(call, 1));
+  return dtype == a.dtype() ? matrix_product(a, b) : matrix_product(ops::to_dtype(a, dtype), ops::to_dtype(b, dtype));
+}
+
+Value linear(Call& call) {
+  return linear_layer(call.tensor("input"), call.tensor("weight"), call.optional_tensor("bias"));
+}
+
+Value outer_product(Value a, Value b) { return times(ops::unsqueezed(a, 1), b); }
+
+Value summed_products(Value a, Value b) {
+  return matrix_product(ops::flattened(ops::transposed(a, 0, 1), 1), ops::flattened(b, 0, 1));
+}
+
+/// `beta * self + alpha * product(first, second)`. As in BLAS, a `beta` of zero hides even NaN.
+Mapping accumulating(Value (*product)(Value, Value)) {
+  return [product](Call& call) {
+    const std::string_view first = name_at(call, 1);
+    const std::string_view second = name_at(call, 2);
+    const DType dtype = call.optional_dtype("out_dtype").value_or(call.result_type({"self", first, second}));
+    const Operands operands(call, dtype);
+    const auto scaled = [&](Value x, std::string_view factor) {
+      return is_one(call, factor) ? x : times(x, operands[factor]);
+    };
+    // A bias of one row makes this a linear layer, whose weights are worth keeping narrow.
+    const bool is_layer = is_one(call, "alpha") && is_one(call, "beta") && call.tensor("self").rank() == 1;
+    const auto tensor = [&](std::string_view name) { return is_layer ? call.tensor_as(name, dtype) : operands[name]; };
+    const Value y = scaled(product(tensor(first), tensor(second)), "alpha");
+    const Value self = tensor("self");
+    if (call.is_number("beta") && provably(eq(to_real(call.number("beta")), 0.0))) return operands.rounded(y);
+    return operands.rounded(plus(y, scaled(self, "beta")));
+  };
+}
+
+Value outer(Call& call) {
+  const Values vectors = call.promoted({"self", "vec2"});
+  return outer_product(with_rank(call, vectors[0], 1), with_rank(call, vectors[1], 1));
+}
+
+Value inner(Call& call) {
+  const Value a = call.tensor("self");
+  const Value b = call.tensor("other");
+  if (a.rank() == 0 || b.rank() == 0) {
+    const Values factors = call.promoted({"self", "other"});
+    return times(factors[0], factors[1]);
+  }
+  Shape shape(a.shape().begin(), a.shape().end() - 1);
+  shape.insert(shape.end(), b.shape().begin(), b.shape().end() - 1);
+  return ops::reshaped(linear_layer(a, b.rank() > 2 ? ops::flattened(b, 0, -2) : b, {}), shape);
+}
+
+Value vecdot(Call& call) {
+  const Operands operands = Operands::promoted(call, {"x", "y"});
+  const Value products = times(conjugate(operands["x"]), operands["y"]);
+  return operands.rounded(Reduced::of(call, products).sum(products));
+}
+
+/// From left to right, which is PyTorch's order but for rounding.
+Value chain(Call& call) {
+  const Values matrices = call.tensors(name_at(call, 0));
+  if (matrices.empty()) throw Error::bad_input("{} needs at least one matrix", call.op());
+  Value y = ops::at_least_f32(matrices.front());
+  for (size_t i = 1; i < matrices.size(); ++i) y = matrix_product(y, ops::at_least_f32(matrices[i]));
+  return ops::to_dtype(y, matrices.front().dtype());
+}
+
+Value bilinear(Call& call) {
+  const Operands operands = Operands::promoted(call, {"input1", "input2", "weight"});
+  const Value weight = with_rank(call, operands["weight"], 3);
+  const Value pairs = times(ops::unsqueezed(operands["input1"], -1), ops::unsqueezed(operands["input2"], -2));
+  return operands.rounded(linear_layer(ops::flattened(pairs, -2), ops::flattened(weight, 1), operands["bias"]));
+}
+
+void add_matrix_products(MappingTable& table) {
+  table.add({"aten::matmul", "aten::linalg_matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"}, matmul);
+  table.add("aten::vdot",
+            [](Call& call) { return matrix_product(conjugate(call.tensor("self")), call.tensor("other")); });
+  table.add("aten::_int_mm", [](Call& call) {
+    return matrix_product(call.tensor_as("self", DType::I32), call.tensor_as("mat2", DType::I32));
+  });
+  table.add("aten::linear", linear);
+  table.add({"aten::addmm", "aten::addmv", "aten::baddbmm"}, accumulating(matrix_product));
+  table.add("aten::addbmm", accumulating(summed_products));
+  table.add("aten::addr", accumulating(outer_product));
+  table.add({"aten::outer", "aten::ger"}, outer);
+  table.add("aten::inner", inner);
+  table.add("aten::linalg_vecdot", vecdot);
+  table.add({"aten::chain_matmul", "aten::linalg_multi_dot"}, chain);
+  table.add("aten::bilinear", bilinear);
+}
+
+const MappingGroup kMatrixProducts(add_matrix_products);
+
+}  // namespace
+}  // namespace lockstep::aten

@@ -6,7 +6,6 @@
 #include "ops/indexing/ops.h"
 #include "ops/movement/ops.h"
 #include "ops/normalization/compose.h"
-#include "ops/reduction/ops.h"
 #include "ops/sorting/ops.h"
 
 namespace lockstep::aten {
@@ -85,20 +84,10 @@ Values embedding_bag(Call& call) {
   return {ops::to_dtype(ops::narrowed(pooled, 0, 0, bags), weight.dtype()), {}, {}, {}};
 }
 
-Value one_hot(Call& call) {
-  const Value labels = call.tensor("self");
-  Expr classes = call.number("num_classes");
-  if (classes.is(-1)) classes = ops::read_size(ops::max(labels, {.axes = axis_range(0, labels.rank())}) + 1, "classes");
-  ops::check_all(ops::logical_and(ops::greater_equal(labels, 0), ops::less(labels, classes)),
-                 "one_hot takes labels from 0 to below the number of classes");
-  return ops::to_dtype(ops::equal(ops::unsqueezed(labels, -1), ops::indices(call.graph(), classes)), DType::I64);
-}
-
 void add_embeddings(MappingTable& table) {
   table.add("aten::embedding", embedding);
   table.add("aten::embedding_renorm", embedding_renorm);
   table.add({"aten::embedding_bag", "aten::_embedding_bag", "aten::_embedding_bag_forward_only"}, embedding_bag);
-  table.add("aten::one_hot", one_hot);
 }
 
 const MappingGroup kEmbeddings(add_embeddings);

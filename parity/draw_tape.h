@@ -24,6 +24,7 @@ struct Draw {
 /// A draw that the two sides do not make alike.
 struct DrawConflict {
   Origin site;
+  std::string distribution;
   std::string reason;
   /// Both draw here, from different distributions. Otherwise one has no counterpart, which proves nothing.
   bool is_fault = false;
@@ -47,10 +48,14 @@ class DrawTape {
   /// engine then draws its own.
   Tensor replay(const Draw& wanted);
 
+  bool was_replayed(size_t draw) const { return replayed_.at(draw); }
   /// After a replay: what did not pair, recorded draws that nothing asked for included.
   std::vector<DrawConflict> conflicts() const;
 
  private:
+  /// The first unreplayed draw that fits, preferably from the same instruction; past the end where there is none.
+  size_t counterpart_of(const Draw& wanted) const;
+
   uint64_t seed_;
   bool replays_ = false;
   std::vector<Draw> draws_;

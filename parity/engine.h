@@ -15,15 +15,21 @@
 // Something that runs a model, as the reference or as the other side. All tensors here are on the host.
 namespace lockstep {
 
+struct Program;
+struct Signature;
+
 /// A tensor result of a source instruction, as a run passes it.
 struct Intermediate {
   Origin origin;
   /// Which of the instruction's tensor results, flattened depth first.
   int result = 0;
-  /// The earlier intermediates of this call that it was computed from, each by its position among them.
+  /// The earlier intermediates of this call that it was computed from, each by its position among them. Only an
+  /// engine that serves as a reference need say.
   std::vector<int64_t> sources;
   /// For the indices of a sort that may order equal values in any way: the tensor that was sorted.
   Tensor sorted;
+  /// What names it in the engine's later calls; -1 where nothing does.
+  int64_t handle = -1;
 };
 
 /// Sees an intermediate's value, which need only live for the call. It may put another tensor of the same dtype and
@@ -32,9 +38,9 @@ using Observer = std::function<void(const Intermediate& intermediate, Tensor& va
 
 struct GradientRequest {
   GradientOptions options;
-  /// One for each floating output, in that output's dtype.
+  /// One for each floating output.
   std::vector<Tensor> cotangents;
-  /// An intermediate's position. Its square then stands in for the outputs, which narrows a wrong gradient down.
+  /// An intermediate's handle. Its square then stands in for the outputs, which narrows a wrong gradient down.
   std::optional<int64_t> from;
 };
 
@@ -45,12 +51,15 @@ struct EngineCall {
   /// With an observer the engine goes op by op, with nothing fused, and holds no intermediate past its last use.
   Observer observer;
   std::optional<GradientRequest> gradients;
+  /// The handles of intermediates to give back from a run that is otherwise fused as usual.
+  std::vector<int64_t> exposed;
 };
 
 struct EngineResult {
   NamedTensors outputs;
   /// Named and ordered as by `GradientSession`.
   NamedTensors gradients;
+  std::vector<Tensor> exposed;
 };
 
 /// One copy of a model. Its state carries over from each call to the next.
@@ -61,7 +70,8 @@ class Instance {
   Instance& operator=(const Instance&) = delete;
   virtual ~Instance() = default;
 
-  /// Throws bad input where the model rejects the inputs, and unsupported where the engine cannot run it.
+  /// Either all calls to one instance have an observer, or none has. Throws bad input where the model rejects the
+  /// inputs, and unsupported where the engine cannot run it.
   virtual EngineResult call(const EngineCall& call) = 0;
 
   /// A buffer or attribute as it is now; no tensor where the engine knows none of that name.
@@ -74,6 +84,7 @@ class Engine {
     bool widens = false;
     bool observes = false;
     bool differentiates = false;
+    bool exposes = false;
   };
 
   Engine() = default;
@@ -85,8 +96,8 @@ class Engine {
   virtual std::string name() const = 0;
   virtual Abilities abilities() const = 0;
 
-  /// A fresh copy, in the state that the model was saved in. With `widen_to` (f32 or f64), every narrower floating
-  /// tensor is widened to it, the inputs and outputs too, while draws and pooling windows stay as they were.
+  /// A fresh copy, in the state that the model was saved in. With `widen_to` (f32 or f64), it widens every narrower
+  /// floating tensor to that, starting with the inputs, while draws and pooling windows stay as they were.
   /// Throws unsupported where the engine cannot load the model.
   virtual std::unique_ptr<Instance> start(std::optional<DType> widen_to) = 0;
 };
@@ -95,5 +106,10 @@ class Engine {
 /// tensors in a call, in order. `threads` is 0 for all cores.
 using OpenOnnxRuntime = void(const std::string& path, const std::vector<std::string>& inputs, int threads,
                              std::unique_ptr<Engine>& engine);
+
+/// The `torch` module exports this as `extern "C" lockstep_open_libtorch`. The program and the signature must outlive
+/// the engine.
+using OpenLibTorch = void(const Program& program, const Signature& signature, int threads,
+                          std::unique_ptr<Engine>& engine);
 
 }  // namespace lockstep

@@ -39,7 +39,8 @@ struct SpecialValues {
   int64_t infinite = 0;
 };
 
-/// How two tensors differ, or two series of them. Errors are over the elements that are finite on both sides.
+/// How two tensors differ, or two series of them. A misplaced NaN or infinity makes `max_abs` infinite;
+/// the other errors are over the elements that are finite on both sides.
 struct Statistics {
   int64_t count = 0;
   /// Elements that are not equal, and those of them outside the tolerance.

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "parity/report.h"
+
+// The verdict on one output, from its values in each trial.
+namespace lockstep {
+
+/// How many times the reference's own error the other side may have, and over how many values.
+inline constexpr double kRoundingRatio = 4;
+inline constexpr int64_t kYardstickValues = 32;
+
+struct Compared {
+  Tensor reference;
+  Tensor other;
+};
+
+struct Rule {
+  std::optional<Tolerance> user_tolerance;
+  /// The output of a trial's float64 run, asked for only where needed; no tensor where there is none.
+  std::function<Tensor(size_t trial)> float64_run;
+  /// That run is the other side's own and would share its faults, so it counts only where the reference is near it.
+  bool float64_is_others = false;
+  /// Where rounding is all there is to the reference's values, the comparison shows nothing. Gradients that cancel
+  /// exactly are of this kind and sound: they pass where the other side's error is below this as well.
+  std::optional<double> noise_floor;
+  /// No input can give it an element, so its type is all there is to compare.
+  bool always_empty = false;
+};
+
+struct Judgement {
+  OutputReport report;
+  std::vector<size_t> failing_trials;
+  /// The ratio to the reference's own error rests on too few values.
+  bool needs_more_values = false;
+};
+
+/// That of `torch.testing.assert_close`, with the absolute part scaled down for values that are all below 1.
+Tolerance default_tolerance(DType dtype, double largest_reference);
+
+Judgement judge(std::string name, const std::vector<Compared>& trials, const Rule& rule);
+
+}  // namespace lockstep

@@ -1,0 +1,199 @@
+#include "parity/native_engine.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "core/named_attributes.h"
+#include "core/rewriter.h"
+#include "ops/build.h"
+#include "ops/movement/ops.h"
+#include "runtime/devices.h"
+#include "runtime/transforms.h"
+
+namespace lockstep {
+namespace {
+
+/// An exposed value leaves the model as integers, so that it takes no part in a gradient.
+DType same_width_integer(DType dtype) {
+  if (!is_floating(dtype)) return dtype;
+  return dtype == DType::F64 ? DType::I64 : dtype == DType::F32 ? DType::I32 : DType::I16;
+}
+
+/// The model with the exposed probes as further outputs, and perhaps a probe's square in the place of its own.
+Model with_probes_as_outputs(const Model& model, const std::vector<int64_t>& exposed, std::optional<int64_t> from) {
+  Model variant = model;
+  variant.graph = std::make_shared<Graph>();
+  variant.probes.clear();
+  Rewriter rewriter(*model.graph, *variant.graph);
+  rewriter.run();
+
+  const std::vector<const Node*>& nodes = model.graph->main().nodes;
+  const std::unordered_set<const Node*> outermost(nodes.begin(), nodes.end());
+  const auto value_of = [&](int64_t handle) {
+    const Probe& probe = model.probes.at(handle);
+    if (!outermost.contains(probe.value.producer())) {
+      throw Error::unsupported("a value inside a branch or a loop cannot be an output")
+          .add_place(to_string(*probe.origin));
+    }
+    return rewriter.mapped(probe.value);
+  };
+
+  Values& results = variant.graph->main().results;
+  const Values state(results.begin() + std::ssize(model.outputs), results.end());
+  results.resize(model.outputs.size());
+  if (from) {
+    results = {value_of(*from) * value_of(*from)};
+    variant.outputs = {"square"};
+  }
+  for (const int64_t handle : exposed) {
+    const Value value = value_of(handle);
+    const DType bits = same_width_integer(value.dtype());
+    results.push_back(bits == value.dtype() ? value : ops::bitcast(value, {.dtype = bits}));
+    variant.outputs.push_back(format_text("exposed.{}", variant.outputs.size()));
+  }
+  results.insert(results.end(), state.begin(), state.end());
+  return variant;
+}
+
+std::vector<Tensor> cast_cotangents(const Model& model, std::vector<Tensor> cotangents) {
+  size_t next = 0;
+  for (size_t i = 0; i < model.outputs.size() && next < cotangents.size(); ++i) {
+    const DType dtype = model.graph->main().results[i].dtype();
+    if (!is_floating(dtype)) continue;
+    cotangents[next] = cotangents[next].to(dtype);
+    ++next;
+  }
+  return cotangents;
+}
+
+class NativeInstance : public Instance {
+ public:
+  NativeInstance(const Session& session, SessionOptions options, RandomStream stream)
+      : session_(session), model_(session.model()), options_(std::move(options)), stream_(stream) {
+    for (const StateVariable& variable : model_.state) state_.push_back(variable.initial);
+  }
+
+  EngineResult call(const EngineCall& call) override {
+    const std::optional<int64_t> from = call.gradients ? call.gradients->from : std::nullopt;
+    const bool as_it_is = call.exposed.empty() && !from;
+    const Model variant = as_it_is ? Model() : with_probes_as_outputs(model_, call.exposed, from);
+    const Model& model = as_it_is ? model_ : variant;
+    const std::vector<Tensor> inputs = cast_inputs(model, call.inputs);
+    TapeDraws draws(call.draws, stream_);
+
+    RunResult run;
+    std::vector<std::string> names = model.outputs;
+    if (call.observer) {
+      run = interpret(model, inputs, state_, {options_.device, &draws, watch_probes(model, call.observer)});
+    } else if (call.gradients) {
+      const GradientSession session(model, call.gradients->options, options_);
+      run = session.run(inputs, cast_cotangents(model, call.gradients->cotangents), state_, {.draws = &draws});
+      names = session.output_names();
+    } else if (as_it_is) {
+      run = session_.run(inputs, state_, {.draws = &draws});
+    } else {
+      run = Session(model, options_).run(inputs, state_, {.draws = &draws});
+    }
+    state_ = std::move(run.state);
+
+    EngineResult result;
+    const size_t own_outputs = model.outputs.size() - call.exposed.size();
+    for (size_t i = 0; i < run.outputs.size(); ++i) {
+      const Tensor& tensor = run.outputs[i];
+      if (i < own_outputs) {
+        result.outputs.push_back({names[i], tensor});
+      } else if (i < model.outputs.size()) {
+        const DType dtype = model_.probes[call.exposed[i - own_outputs]].value.dtype();
+        result.exposed.emplace_back(dtype, tensor.dims(), tensor.data(), tensor.owner());
+      } else {
+        result.gradients.push_back({names[i], tensor});
+      }
+    }
+    return result;
+  }
+
+  Tensor state(const std::string& name) const override {
+    const auto found = std::ranges::find(model_.state, name, &StateVariable::name);
+    return found == model_.state.end() ? Tensor() : state_[found - model_.state.begin()];
+  }
+
+ private:
+  const Session& session_;
+  const Model& model_;
+  SessionOptions options_;
+  RandomStream stream_;
+  std::vector<Tensor> state_;
+};
+
+}  // namespace
+
+NativeEngine::NativeEngine(Model model, SessionOptions options, RandomStream stream)
+    : model_(std::move(model)), options_(std::move(options)), stream_(stream) {
+  if (!options_.device) options_.device = open_device("cpu");
+}
+
+std::string NativeEngine::name() const { return "Lockstep on " + options_.device->name(); }
+
+SessionOptions NativeEngine::session_options(std::optional<DType> widen_to) const {
+  SessionOptions options = options_;
+  if (widen_to == DType::F64 && !options.device->is_host()) options.device = open_device("cpu");
+  return options;
+}
+
+const Session& NativeEngine::session(std::optional<DType> widen_to) {
+  std::unique_ptr<Session>& session = sessions_[widen_to];
+  if (!session)
+    session = std::make_unique<Session>(widen_to ? widened(model_, *widen_to) : model_, session_options(widen_to));
+  return *session;
+}
+
+std::unique_ptr<Instance> NativeEngine::start(std::optional<DType> widen_to) {
+  return std::make_unique<NativeInstance>(session(widen_to), session_options(widen_to), stream_);
+}
+
+void TapeDraws::draw(const Node& node, const std::vector<Tensor>& inputs, const Tensor& output) {
+  Draw draw{.site = *node.origin(), .values = output};
+  for (const auto& [name, attribute] : name_attributes(node.op(), node.attributes())) {
+    if (name == "distribution") draw.distribution = attribute.text;
+    if (name != "parameters") continue;
+    for (const Expr& parameter : attribute.items) draw.parameters.push_back(to_real(parameter).real());
+  }
+  for (const Tensor& input : inputs) {
+    if (input) draw.operands.push_back(input.clone());
+  }
+
+  if (!tape_.replays()) {
+    seeded_->draw(node, inputs, output);
+    draw.values = output.clone();
+    tape_.record(std::move(draw));
+  } else if (const Tensor recorded = tape_.replay(draw)) {
+    std::copy_n(recorded.data(), recorded.byte_size(), output.data());
+  } else {
+    seeded_->draw(node, inputs, output);
+  }
+}
+
+NodeCallback watch_probes(const Model& model, const Observer& observer) {
+  std::vector<std::vector<int64_t>> probes_of(model.graph->value_count());
+  for (int64_t i = 0; i < std::ssize(model.probes); ++i) probes_of[model.probes[i].value.id()].push_back(i);
+  return [&model, &observer, probes_of = std::move(probes_of)](const Node& node, const std::vector<Tensor>& /*inputs*/,
+                                                               std::vector<Tensor>& outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      for (const int64_t handle : probes_of[node.output(i).id()]) {
+        const Probe& probe = model.probes[handle];
+        observer({.origin = *probe.origin, .result = probe.result, .handle = handle}, outputs[i]);
+      }
+    }
+  };
+}
+
+std::vector<Tensor> cast_inputs(const Model& model, std::vector<Tensor> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const DType dtype = model.inputs.at(i).type.dtype;
+    if (size_of(dtype) > size_of(inputs[i].dtype())) inputs[i] = inputs[i].to(dtype);
+  }
+  return inputs;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,211 @@
+#include "parity/near_ties.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <set>
+#include <string_view>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+using HandedValues = std::map<size_t, Tensor>;
+
+/// Operators whose floating result jumps, by `plain_op_name`.
+constexpr auto kSteps = std::to_array<std::string_view>({"floor",
+                                                         "ceil",
+                                                         "round",
+                                                         "trunc",
+                                                         "fix",
+                                                         "frac",
+                                                         "sign",
+                                                         "sgn",
+                                                         "heaviside",
+                                                         "floordivide",
+                                                         "remainder",
+                                                         "fmod",
+                                                         "mod",
+                                                         "threshold",
+                                                         "thresholdedrelu",
+                                                         "hardshrink",
+                                                         "shrink",
+                                                         "hardmax",
+                                                         "histc",
+                                                         "fakequantizepertensoraffine",
+                                                         "fakequantizeperchannelaffine"});
+/// Parts of the names of those whose first or second derivative does.
+constexpr auto kKinks =
+    std::to_array<std::string_view>({"relu", "elu", "hard", "clamp", "clip", "abs", "max", "min", "shrink", "l1loss",
+                                     "huber", "median", "kthvalue", "gridsampler"});
+
+bool decides(const ValueStore& values, size_t position) {
+  const StoredValue& stored = values[position];
+  if (is_inexact(stored.dtype))
+    return std::ranges::find(kSteps, plain_op_name(stored.intermediate.origin)) != kSteps.end();
+  return stored.intermediate.sorted || std::ranges::any_of(stored.intermediate.sources, [&](int64_t source) {
+           return is_inexact(values[source].dtype);
+         });
+}
+
+bool has_kink(const std::string& name) {
+  if (name == "gelu" || name.ends_with("softmax")) return false;
+  return std::ranges::any_of(kKinks, [&](std::string_view part) { return name.find(part) != std::string::npos; });
+}
+
+/// The decisions and what they read, as far as the other side computes them.
+std::vector<size_t> places_to_hand_over(const Survey& survey, bool gradients) {
+  std::set<size_t> places;
+  for (size_t position = 0; position < survey.values().size(); ++position) {
+    const Intermediate& intermediate = survey.values()[position].intermediate;
+    const std::string name = plain_op_name(intermediate.origin);
+    if (!decides(survey.values(), position) && !(gradients && has_kink(name))) continue;
+    places.insert(position);
+    // Its gradient goes by its result, and asking for its input too would undo the fusion of the two.
+    if (name != "relu") places.insert(intermediate.sources.begin(), intermediate.sources.end());
+  }
+  std::erase_if(places,
+                [&](size_t place) { return !survey.counterpart(place) || !survey.counterpart(place)->agrees(); });
+  return {places.begin(), places.end()};
+}
+
+struct OtherRun {
+  Outcome outcome;
+  HandedValues values;
+};
+
+OtherRun run_fused(const Comparison& comparison, const Survey& survey, const std::vector<size_t>& places,
+                   Extras extras) {
+  for (const size_t place : places) extras.exposed.push_back(survey.counterpart(place)->intermediate.handle);
+  const Trials& trials = comparison.trials();
+  OtherRun run{Runner(trials, trials.sides().other, comparison.stage().widen_to).run(survey.trial(), extras)};
+  for (size_t i = 0; i < places.size(); ++i) run.values[places[i]] = run.outcome.exposed.at(i);
+  return run;
+}
+
+HandedValues run_op_by_op(const Comparison& comparison, const Survey& survey, const std::vector<size_t>& places) {
+  std::map<int64_t, size_t> wanted;
+  for (const size_t place : places) wanted[survey.counterpart(place)->position] = place;
+  HandedValues values;
+  int64_t next = 0;
+  const Observer keep = [&](const Intermediate& intermediate, const Tensor& value) {
+    const auto found = wanted.find(next++);
+    if (found != wanted.end() && same_place(intermediate, survey.counterpart(found->second)->intermediate)) {
+      values[found->second] = value.clone();
+    }
+  };
+  const Trials& trials = comparison.trials();
+  Runner(trials, trials.sides().other, comparison.stage().widen_to).run(survey.trial(), {.observer = keep});
+  return values;
+}
+
+/// A run of the reference that is handed the other side's values.
+struct HandedRun {
+  Outcome outcome;
+  /// What it had computed itself in each of those places.
+  HandedValues own;
+};
+
+HandedRun run_reference(const Comparison& comparison, const Survey& survey, const HandedValues& handed,
+                        std::optional<DType> widen_to, Extras extras) {
+  HandedRun run;
+  size_t next = 0;
+  extras.observer = [&](const Intermediate& intermediate, Tensor& value) {
+    const auto found = handed.find(next++);
+    if (found == handed.end() || !same_place(intermediate, survey.values()[found->first].intermediate)) return;
+    if (found->second.count() != value.count()) {
+      run.own[found->first] = value.clone();
+      return;
+    }
+    const Tensor theirs = found->second.to(value.dtype()).reshaped(value.dims());
+    run.own[found->first] = same_up_to_ties(intermediate.sorted, value, theirs) ? theirs : value.clone();
+    value = theirs;
+  };
+  run.outcome =
+      Runner(comparison.trials(), comparison.trials().sides().reference, widen_to).run(survey.trial(), extras);
+  return run;
+}
+
+bool agrees_when_handed(const Comparison& comparison, const Survey& survey, const HandedValues& handed,
+                        const Outcome& other, const Extras& extras) {
+  const HandedRun run = run_reference(comparison, survey, handed, comparison.stage().widen_to, extras);
+  std::optional<HandedRun> wide;
+  const auto float64 = [&]() -> const HandedRun* {
+    if (!comparison.trials().sides().reference.engine->abilities().widens) return nullptr;
+    if (!wide) wide = run_reference(comparison, survey, handed, DType::F64, extras);
+    return &*wide;
+  };
+
+  for (const auto& [place, own] : run.own) {
+    const Tensor& theirs = handed.at(place);
+    if (theirs.count() != own.count()) return false;
+    Rule rule;
+    rule.float64_run = [&](size_t /*trial*/) {
+      return float64() != nullptr && float64()->own.contains(place) ? float64()->own.at(place) : Tensor();
+    };
+    if (!passes_alone({own, theirs.reshaped(own.dims())}, rule)) return false;
+  }
+  return comparison.agree(run.outcome, other, [&] { return float64() != nullptr ? &float64()->outcome : nullptr; });
+}
+
+std::vector<size_t> flipped_decisions(const Survey& survey, const HandedValues& handed, bool gradients) {
+  std::vector<size_t> flipped;
+  for (const auto& [place, theirs] : handed) {
+    const bool is_kink = gradients && has_kink(plain_op_name(survey.values()[place].intermediate.origin));
+    if (!is_kink && !decides(survey.values(), place)) continue;
+    const Tensor own = survey.values().load(place);
+    const Distance apart = distance(own, theirs);
+    const bool jumps = apart.max > std::sqrt(epsilon_of(own.dtype())) * apart.reference_max;
+    if (jumps || (is_kink && distance(own.to(DType::Bool), theirs.to(DType::Bool)).max > 0)) flipped.push_back(place);
+  }
+  return flipped;
+}
+
+}  // namespace
+
+std::optional<std::vector<size_t>> explain_by_near_ties(Comparison& comparison, const Survey& survey) {
+  const Sides& sides = comparison.trials().sides();
+  const bool gradients = comparison.stage().gradients;
+  const std::vector<size_t> places = places_to_hand_over(survey, gradients);
+  if (places.empty() || !survey.faults().empty()) return std::nullopt;
+
+  // However the values were got, what must agree in the end is the result of the plan that users run.
+  const auto attempt = [&](const std::function<HandedValues()>& get_values) -> std::optional<std::vector<size_t>> {
+    try {
+      const HandedValues handed = get_values();
+      std::vector<size_t> flipped = flipped_decisions(survey, handed, gradients);
+      if (flipped.empty() && !gradients) return std::nullopt;
+      const Extras extras = comparison.extras_for(sides.reference, survey.trial());
+      if (agrees_when_handed(comparison, survey, handed, comparison.other(survey.trial()), extras)) return flipped;
+    } catch (const Error& error) {
+      if (error.code() == ExitCode::Internal) throw;
+    }
+    return std::nullopt;
+  };
+  std::optional<std::vector<size_t>> flipped;
+  if (sides.other.engine->abilities().exposes) {
+    flipped = attempt([&] {
+      return run_fused(comparison, survey, places, comparison.extras_for(sides.other, survey.trial())).values;
+    });
+  }
+  return flipped ? flipped : attempt([&] { return run_op_by_op(comparison, survey, places); });
+}
+
+bool gradients_agree_from(Comparison& comparison, const Survey& survey, size_t position) {
+  const StoredValue& stored = survey.values()[position];
+  const Trials& trials = comparison.trials();
+  const Tensor weights = InputGenerator({}, trials.options().seed).normal_tensor(stored.dtype, stored.dims);
+  const auto extras_from = [&](const Intermediate& intermediate, const Dims& dims) {
+    return Extras{.gradients = GradientRequest{
+                      trials.options().gradients.value(), {weights.reshaped(dims)}, intermediate.handle}};
+  };
+  const Counterpart& counterpart = survey.counterpart(position).value();
+  std::vector<size_t> places = places_to_hand_over(survey, true);
+  std::erase_if(places, [&](size_t place) { return place > position; });
+  const OtherRun other = run_fused(comparison, survey, places, extras_from(counterpart.intermediate, counterpart.dims));
+  return agrees_when_handed(comparison, survey, other.values, other.outcome,
+                            extras_from(stored.intermediate, stored.dims));
+}
+
+}  // namespace lockstep

@@ -133,14 +133,14 @@ Value ctc_costs(Value log_probabilities, Value states, Value input_lengths, Valu
   const Value start =
       shifted(ops::filled(states.graph(), states.shape(), kImpossible, log_probabilities.dtype()), 1, 0);
   const Value finite = ops::maximum(log_probabilities, kImpossible);
-  const Value paths = ops::iterate(finite.size(0), {start}, [&](Value step, const Values& carried) -> Values {
-                        const Value before = carried.front();
-                        const Value skipping = ops::where(may_skip, shifted(before, 2, kImpossible), kImpossible);
-                        const Value arriving =
-                            ops::log_add_exp(ops::log_add_exp(before, shifted(before, 1, kImpossible)), skipping);
-                        const Value after = arriving + ops::gather(ops::take(finite, step), states, {.axis = 1});
-                        return {ops::where(ops::less(step, ops::unsqueezed(input_lengths, 1)), after, before)};
-                      }).front();
+  const auto advance = [&](Value step, const Values& carried) -> Values {
+    const Value before = carried.front();
+    const Value skipping = ops::where(may_skip, shifted(before, 2, kImpossible), kImpossible);
+    const Value arriving = ops::log_add_exp(ops::log_add_exp(before, shifted(before, 1, kImpossible)), skipping);
+    const Value after = arriving + ops::gather(ops::take(finite, step), states, {.axis = 1});
+    return {ops::where(ops::less(step, ops::unsqueezed(input_lengths, 1)), after, before)};
+  };
+  const Value paths = ops::iterate(ops::max(input_lengths, {.axes = {0}}), {start}, advance).front();
   const Value likelihood = picked(ops::log_add_exp(paths, shifted(paths, 1, kImpossible)), target_lengths * 2);
   return ops::where(ops::less(likelihood, kImpossible / 2), kInfinity, -likelihood);
 }

@@ -10,6 +10,7 @@ namespace {
 
 /// A longer sequence becomes a loop, which keeps the graph small.
 constexpr int64_t kLongestUnrolled = 32;
+constexpr int64_t kChunkLength = 32;
 
 Value affine(Value x, Value weight, Value bias) {
   const Value y = matmul(x, weight, {.transpose_b = true});
@@ -91,28 +92,41 @@ RecurrentResult unrolled(const Advance& advance, int64_t length, bool reverse, R
   return {stacked(outputs, 0), state};
 }
 
+/// A step copies the tensor that it adds its output to. So outputs are collected in short chunks, which an outer
+/// loop collects in turn.
 RecurrentResult looped(const Advance& advance, const Expr& length, bool reverse, const RecurrentState& initial) {
-  const Shape shape = {length, initial.hidden.size(0), initial.hidden.size(1)};
+  Graph& graph = initial.hidden.graph();
+  const Expr chunk_count = ceil_div(length, kChunkLength);
+  const Shape chunk_shape = {kChunkLength, initial.hidden.size(0), initial.hidden.size(1)};
+  const Value empty_chunk = filled(graph, chunk_shape, 0, initial.hidden.dtype());
   const auto carrying = [](Value outputs, const RecurrentState& state) {
     return state.cell ? Values{outputs, state.hidden, state.cell} : Values{outputs, state.hidden};
   };
   const auto state_in = [](const Values& carried) {
     return RecurrentState{carried[1], carried.size() > 2 ? carried[2] : Value()};
   };
-  const Value zeros = filled(initial.hidden.graph(), shape, 0, initial.hidden.dtype());
-  const Values last = iterate(length, carrying(zeros, initial), [&](Value step, const Values& carried) {
-    const Value position = reverse ? (length - 1) - step : step;
-    RecurrentState state = state_in(carried);
-    const Value output = advance(position, state);
-    return carrying(put(carried[0], position, output), state);
-  });
-  return {last[0], state_in(last)};
+  const auto run_chunk = [&](Value first, const RecurrentState& start) {
+    return iterate(minimum(length - first, kChunkLength), carrying(empty_chunk, start),
+                   [&](Value step, const Values& carried) {
+                     RecurrentState state = state_in(carried);
+                     const Value output = advance(reverse ? (length - 1) - (first + step) : first + step, state);
+                     return carrying(put(carried[0], step, output), state);
+                   });
+  };
+  const Value empty = broadcast_to(empty_chunk, {chunk_count, chunk_shape[0], chunk_shape[1], chunk_shape[2]});
+  const Values last = iterate(scalar(graph, chunk_count, DType::I64), carrying(empty, initial),
+                              [&](Value number, const Values& carried) {
+                                const Values chunk = run_chunk(number * kChunkLength, state_in(carried));
+                                return carrying(put(carried[0], number, chunk[0]), state_in(chunk));
+                              });
+  const Value outputs = narrowed(flattened(last[0], 0, 1), 0, 0, length);
+  return {reverse ? flipped(outputs, 0) : outputs, state_in(last)};
 }
 
 }  // namespace
 
-Values iterate(const Expr& count, const Values& initial, const std::function<Values(Value, const Values&)>& body) {
-  Graph& graph = initial.at(0).graph();
+Values iterate(Value count, const Values& initial, const std::function<Values(Value, const Values&)>& body) {
+  Graph& graph = count.graph();
   Block& block = graph.new_block();
   {
     const Graph::BlockScope scope(graph, block);
@@ -127,7 +141,7 @@ Values iterate(const Expr& count, const Values& initial, const std::function<Val
   }
   Values start = {scalar(graph, 0, DType::I64)};
   start.insert(start.end(), initial.begin(), initial.end());
-  const Values last = while_loop(scalar(graph, gt(count, 0), DType::Bool), start, block);
+  const Values last = while_loop(greater(count, 0), start, block);
   return {last.begin() + 1, last.end()};
 }
 

@@ -9,9 +9,9 @@
 // Recurrent layers, composed of plain ops so that they run on every device and have gradients of any order.
 namespace lockstep::ops {
 
-/// A loop of `count` steps. `body` gets the step's number, an i64 of rank 0, and the carried values; it gives the
-/// next ones, with the same sizes.
-Values iterate(const Expr& count, const Values& initial, const std::function<Values(Value, const Values&)>& body);
+/// A loop of `count` steps. `body` gets the step's number and the carried values, and gives the next ones with the
+/// same sizes. The count and the number are i64 of rank 0.
+Values iterate(Value count, const Values& initial, const std::function<Values(Value, const Values&)>& body);
 
 /// One direction of one layer. Gates are stacked along the rows of the weights in PyTorch's order: input, forget,
 /// cell and output for an LSTM; reset, update and new for a GRU.

@@ -1,0 +1,276 @@
+#include "converter/onnx/taps.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <unordered_map>
+
+#include "converter/onnx/lowering.h"
+
+namespace lockstep::onnx {
+namespace {
+
+namespace proto = ::onnx;
+using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
+using Names = std::vector<std::string>;
+using Sources = std::set<int64_t>;
+
+proto::AttributeProto& add_attribute(proto::NodeProto& node, const char* name,
+                                     proto::AttributeProto::AttributeType type) {
+  proto::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name(name);
+  attribute.set_type(type);
+  return attribute;
+}
+
+template <typename Owner>
+void import_taps(Owner& owner) {
+  auto& import = *owner.add_opset_import();
+  import.set_domain(kTapDomain);
+  import.set_version(1);
+}
+
+bool handles_containers(const NodeRecord& node) {
+  return node.op.starts_with("Sequence") || node.op.starts_with("Optional") || node.op == "SplitToSequence";
+}
+
+/// The nodes of one graph as they are written anew.
+class NodeWriter {
+ public:
+  NodeWriter(Nodes& nodes, int64_t& name_count) : nodes_(nodes), name_count_(name_count) {}
+
+  std::string fresh_name() { return format_text("{}:{}", kTapDomain, name_count_++); }
+  proto::NodeProto& copy(const proto::NodeProto& node) { return *nodes_.Add() = node; }
+
+  proto::NodeProto& add(const char* op, const Names& inputs, const std::string& output) {
+    proto::NodeProto& node = *nodes_.Add();
+    node.set_op_type(op);
+    for (const std::string& input : inputs) node.add_input(input);
+    node.add_output(output);
+    return node;
+  }
+
+  std::string compute(const char* op, const Names& inputs) { return add(op, inputs, fresh_name()).output(0); }
+
+  std::string number(float value) {
+    proto::NodeProto& node = add("Constant", {}, fresh_name());
+    proto::TensorProto& tensor = *add_attribute(node, "value", proto::AttributeProto::TENSOR).mutable_t();
+    tensor.set_data_type(proto::TensorProto::FLOAT);
+    tensor.add_float_data(value);
+    return node.output(0);
+  }
+
+  std::string cast(const std::string& value, int64_t element_type) {
+    proto::NodeProto& node = add("Cast", {value}, fresh_name());
+    add_attribute(node, "to", proto::AttributeProto::INT).set_i(element_type);
+    return node.output(0);
+  }
+
+  /// Adds a tap behind an output of `producer`, which takes over that name.
+  proto::NodeProto& tap(proto::NodeProto& producer, int output, int64_t index) {
+    if (turn_.empty()) turn_ = number(0);
+    const std::string name = producer.output(output);
+    producer.set_output(output, fresh_name());
+    proto::NodeProto& node = add(kTapOperator, {producer.output(output), turn_}, name);
+    node.set_domain(kTapDomain);
+    node.add_output(turn_ = fresh_name());
+    add_attribute(node, kTapIndex, proto::AttributeProto::INT).set_i(index);
+    return node;
+  }
+
+ private:
+  Nodes& nodes_;
+  int64_t& name_count_;
+  std::string turn_;
+};
+
+/// The node that now gives one of a file node's outputs.
+struct Producer {
+  proto::NodeProto* node = nullptr;
+  int output = 0;
+};
+
+class Tapper {
+ public:
+  Tapper(const ModelRecord& model, const TapRequest& request)
+      : model_(model), request_(request), standard_(model), builder_(program_) {
+    for (LoweredNode& lowered : lower_model(model, standard_, builder_)) {
+      has_containers_ |= handles_containers(*lowered.node);
+      lowered_.emplace(lowered.node, std::move(lowered));
+    }
+    has_containers_ |= std::ranges::any_of(model.graph.inputs, [](const ValueRecord& input) {
+      return input.optional || input.kind != ValueRecord::Kind::Tensor;
+    });
+  }
+
+  TappedModel run() {
+    if (!request_.intermediates &&
+        std::ranges::none_of(lowered_, [&](const auto& entry) { return draw_of(entry.second).has_value(); })) {
+      return {};
+    }
+    // The records point into the old nodes, so those stay alive until all are written anew.
+    proto::ModelProto& model = *model_.proto;
+    std::vector<Nodes> written(1 + model_.functions.size());
+    write_graph(model_.graph, written.back());
+    for (size_t i = 0; i < model_.functions.size(); ++i) write_graph(model_.functions[i].body, written[i]);
+    model.mutable_graph()->mutable_node()->Swap(&written.back());
+    import_taps(model);
+    for (int i = 0; i < model.functions_size(); ++i) {
+      model.mutable_functions(i)->mutable_node()->Swap(&written[i]);
+      import_taps(*model.mutable_functions(i));
+    }
+    return {model.SerializeAsString(), std::move(taps_)};
+  }
+
+ private:
+  /// An input's one element, where it is a constant.
+  std::optional<double> constant_input(const LoweredNode& lowered, size_t position, double when_left_out) const {
+    const auto variable = position < lowered.inputs.size() ? lowered.inputs[position] : std::nullopt;
+    if (!variable) return when_left_out;
+    const std::optional<SourceValue>& constant = program_.variables[*variable].constant;
+    if (!constant || constant->is_none() || constant->stored().tensor.count() != 1) return std::nullopt;
+    return constant->stored().tensor.reals().front();
+  }
+
+  /// What the node draws, as its mapping has it; nothing where it draws nothing.
+  std::optional<Tap> draw_of(const LoweredNode& lowered) const {
+    const NodeRecord& node = *lowered.node;
+    if (!node.domain.empty()) return std::nullopt;
+    const auto draw = [&](const char* distribution, std::initializer_list<std::pair<const char*, double>> defaults) {
+      Tap tap{.origin = lowered.place, .distribution = distribution};
+      if (const auto* definition = builder_.definition(lowered.outputs.front())) tap.origin = *definition->origin;
+      if (std::ranges::any_of(node.attributes, [](const AttributeRecord& given) { return !given.reference.empty(); }))
+        return tap;
+      for (const auto& [name, otherwise] : defaults) {
+        tap.parameters.push_back(node.attribute(name) ? node.attribute(name)->value.number().real() : otherwise);
+      }
+      return tap;
+    };
+    if (node.op.starts_with("RandomNormal")) return draw("normal", {{"mean", 0}, {"scale", 1}});
+    if (node.op.starts_with("RandomUniform")) return draw("uniform", {{"low", 0}, {"high", 1}});
+    if (node.op == "Bernoulli") return draw("bernoulli", {});
+    if (node.op == "Multinomial") return draw("categorical", {});
+    if (node.op != "Dropout") return std::nullopt;
+
+    const auto ratio = constant_input(lowered, 1, 0.5);
+    const auto training = constant_input(lowered, 2, 0);
+    if (ratio == 0.0 || training == 0.0) return std::nullopt;
+    Tap tap = draw("bernoulli", {});
+    if (ratio && training) tap.parameters = {1 - *ratio};
+    return tap;
+  }
+
+  int64_t add_tap(Tap tap) {
+    taps_.push_back(std::move(tap));
+    return std::ssize(taps_) - 1;
+  }
+
+  void write_graph(const GraphRecord& graph, Nodes& nodes) {
+    NodeWriter writer(nodes, name_count_);
+    for (const NodeRecord& node : graph.nodes) {
+      proto::NodeProto& copy = writer.copy(*node.proto);
+      const auto lowered = lowered_.find(&node);
+      if (lowered == lowered_.end()) continue;
+      const Sources sources = write_subgraphs(node, copy);
+      std::vector<Producer> producers;
+      for (int i = 0; i < copy.output_size(); ++i) producers.push_back({&copy, i});
+      if (auto draw = draw_of(lowered->second)) tap_draw(node, add_tap(std::move(*draw)), writer, producers);
+      if (request_.intermediates && !lowered->second.in_function)
+        tap_outputs(lowered->second, sources, writer, producers);
+    }
+  }
+
+  /// Gives the taps that the node's outputs are computed from.
+  Sources write_subgraphs(const NodeRecord& node, proto::NodeProto& copy) {
+    Sources sources;
+    const auto add_sources = [&](const std::string& name) {
+      sources.insert(sources_[name].begin(), sources_[name].end());
+    };
+    for (const std::string& input : node.inputs) add_sources(input);
+    for (int i = 0; i < copy.attribute_size(); ++i) {
+      const auto& graph = node.attributes[i].graph;
+      if (!graph) continue;
+      for (const ValueRecord& input : graph->inputs) sources_[input.name] = sources;
+      Nodes& nodes = *copy.mutable_attribute(i)->mutable_g()->mutable_node();
+      nodes.Clear();
+      write_graph(*graph, nodes);
+      for (const ValueRecord& output : graph->outputs) add_sources(output.name);
+    }
+    return sources;
+  }
+
+  void tap_draw(const NodeRecord& node, int64_t index, NodeWriter& writer, std::vector<Producer>& producers) {
+    proto::NodeProto& copy = *producers.front().node;
+    // Most random operators hold their seed in a float.
+    constexpr uint64_t kExactInFloat = 1 << 24;
+    constexpr uint64_t kSpacing = 7919;
+    const auto seed = static_cast<int32_t>((request_.seed * kSpacing + index + 1) % kExactInFloat);
+    if (node.op != "Dropout") {
+      if (!node.attribute("seed"))
+        add_attribute(copy, "seed", proto::AttributeProto::FLOAT).set_f(static_cast<float>(seed));
+      producers.front() = {&writer.tap(copy, 0, index)};
+      return;
+    }
+    if (!node.attribute("seed")) add_attribute(copy, "seed", proto::AttributeProto::INT).set_i(seed);
+
+    // The output has to follow a mask that was replaced, so it is computed again from the tapped one.
+    if (copy.output_size() < 2) copy.add_output("");
+    if (copy.output(1).empty()) copy.set_output(1, writer.fresh_name());
+    const std::string output = copy.output(0);
+    copy.set_output(0, writer.fresh_name());
+    proto::NodeProto& mask = writer.tap(copy, 1, index);
+    const auto as_float = [&](const std::string& name) { return writer.cast(name, proto::TensorProto::FLOAT); };
+    const std::string ratio = node.inputs[1].empty() ? writer.number(0.5) : as_float(node.inputs[1]);
+    const std::string keep =
+        writer.compute("Sub", {writer.number(1), writer.compute("Mul", {ratio, as_float(node.inputs[2])})});
+    const int64_t inferred = standard_.element_type(node.inputs[0]);
+    const int64_t type = inferred != 0 ? inferred : int64_t{proto::TensorProto::FLOAT};
+    const std::string factor = writer.compute("Div", {writer.cast(mask.output(0), type), writer.cast(keep, type)});
+    producers.front() = {&writer.add("Mul", {node.inputs[0], factor}, output)};
+    if (producers.size() > 1) producers[1] = {&mask};
+  }
+
+  /// A tap takes tensors alone.
+  bool may_give_containers(const NodeRecord& node) const {
+    const bool passes_anything = !node.domain.empty() || node.op == "Identity" || node.op == "If" || node.op == "Loop";
+    return handles_containers(node) || (has_containers_ && passes_anything);
+  }
+
+  void tap_outputs(const LoweredNode& lowered, const Sources& sources, NodeWriter& writer,
+                   const std::vector<Producer>& producers) {
+    const NodeRecord& node = *lowered.node;
+    for (size_t i = 0; i < lowered.outputs.size(); ++i) {
+      if (node.outputs[i].empty()) continue;
+      const auto* definition = builder_.definition(lowered.outputs[i]);
+      if (definition == nullptr || may_give_containers(node)) {
+        sources_[node.outputs[i]] = sources;
+        continue;
+      }
+      const int64_t index = add_tap({*definition->origin, definition->result, {sources.begin(), sources.end()}});
+      writer.tap(*producers[i].node, producers[i].output, index);
+      sources_[node.outputs[i]] = {index};
+    }
+  }
+
+  const ModelRecord& model_;
+  TapRequest request_;
+  Standard standard_;
+  Program program_;
+  ProgramBuilder builder_;
+  std::unordered_map<const NodeRecord*, LoweredNode> lowered_;
+  bool has_containers_ = false;
+  std::unordered_map<std::string, Sources> sources_;
+  std::vector<Tap> taps_;
+  int64_t name_count_ = 0;
+};
+
+}  // namespace
+
+TappedModel tap_model(const std::string& path, const TapRequest& request) {
+  const ModelRecord model = read_model_record(path);
+  return Tapper(model, request).run();
+}
+
+}  // namespace lockstep::onnx

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/origin.h"
+
+// A copy of a model with a node spliced in behind some of its values, so that whoever runs it can see and replace
+// them as they pass. Unlike extra outputs, taps work inside loops and keep no value alive.
+//
+//   value, turn = lockstep.tap.Tap<index>(value, turn)
+//
+// `turn` is a float that goes from each tap of a graph to the next, which makes them run in the file's order.
+namespace lockstep::onnx {
+
+inline constexpr const char* kTapDomain = "lockstep.tap";
+inline constexpr const char* kTapOperator = "Tap";
+inline constexpr const char* kTapIndex = "index";
+
+struct TapRequest {
+  /// Tap every tensor. Otherwise only what the random nodes draw.
+  bool intermediates = false;
+  /// For the random nodes that have no seed of their own.
+  uint64_t seed = 0;
+};
+
+struct Tap {
+  /// As the reader gives them to the value.
+  Origin origin;
+  int result = 0;
+  /// The taps of the values that this one is computed from.
+  std::vector<int64_t> sources;
+  /// Set where the tap is on a draw, and not on an intermediate: as in the native `random` op.
+  std::string distribution;
+  std::vector<double> parameters;
+};
+
+struct TappedModel {
+  /// Serialized; empty where there are no taps. External data stays where it is.
+  std::string bytes;
+  std::vector<Tap> taps;
+};
+
+TappedModel tap_model(const std::string& path, const TapRequest& request);
+
+/// The `onnx` module exports this as `extern "C" lockstep_tap_onnx`.
+using TapModel = void(const std::string& path, const TapRequest& request, TappedModel& model);
+
+}  // namespace lockstep::onnx

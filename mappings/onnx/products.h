@@ -1,0 +1,12 @@
+#pragma once
+
+#include <functional>
+
+#include "core/graph.h"
+
+namespace lockstep::onnx {
+
+/// NumPy's `matmul`, which takes vectors too, from a `multiply` that takes only matrices and stacks of them.
+Value numpy_product(Value a, Value b, const std::function<Value(Value, Value)>& multiply);
+
+}  // namespace lockstep::onnx

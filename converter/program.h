@@ -98,6 +98,8 @@ struct Instruction {
   /// For ONNX, the version of the operator's domain.
   int64_t opset = 0;
   std::vector<SourceType> types;
+  /// PyTorch tags the operator as pointwise, so its result keeps its operands' order in memory.
+  bool pointwise = false;
 };
 
 /// An argument of the model. `.pt2` and ONNX programs have one for each leaf, named by its path.

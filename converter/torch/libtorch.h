@@ -3,6 +3,7 @@
 #include <ATen/core/ivalue.h>
 #include <torch/csrc/jit/api/module.h>
 
+#include <functional>
 #include <string>
 
 #include "converter/program.h"
@@ -21,6 +22,9 @@ at::Tensor to_aten(const Tensor& tensor);
 
 /// Tensors become `Stored`.
 SourceValue from_ivalue(const c10::IValue& value);
+/// A list, a tuple, a dict or an object, whose parts `convert` is given with their positions, keys or names.
+using PartConverter = std::function<SourceValue(const std::string& step, const c10::IValue& part)>;
+SourceValue from_container(const c10::IValue& value, const PartConverter& convert);
 /// A deep copy of a value that holds no object. `type` decides the element types of containers, and whether an
 /// int is taken as a float. Where it is null, they follow from the value.
 c10::IValue to_ivalue(const SourceValue& value, const c10::TypePtr& type = nullptr);

@@ -1,0 +1,215 @@
+#include <algorithm>
+#include <array>
+
+#include "converter/walk/markers.h"
+#include "converter/walk/walk.h"
+#include "ops/build.h"
+#include "ops/elementwise/ops.h"
+
+// The part of the walk that follows branches and loops.
+namespace lockstep::walk {
+namespace {
+
+/// A counted loop that is longer becomes a `while` if it can, although its length is known.
+constexpr int64_t kLongestUnrolledLoop = 2048;
+constexpr int64_t kMostRounds = 200'000;
+
+struct VariableUse {
+  std::set<VariableId> read;
+  std::set<VariableId> assigned;
+
+  void add(const SourceBlock& block) {
+    assigned.insert(block.parameters.begin(), block.parameters.end());
+    read.insert(block.results.begin(), block.results.end());
+    for (const Instruction& instruction : block.instructions) {
+      for (const SourceArgument& argument : instruction.arguments) read.insert(argument.variable);
+      assigned.insert(instruction.results.begin(), instruction.results.end());
+      for (const SourceBlock& inner : instruction.blocks) add(inner);
+    }
+  }
+};
+
+bool always_raises(const SourceBlock& block) {
+  return std::any_of(block.instructions.begin(), block.instructions.end(),
+                     [](const Instruction& instruction) { return instruction.op == "prim::RaiseException"; });
+}
+
+std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
+
+}  // namespace
+
+Snapshot Walk::snapshot_for(const Instruction& instruction, SourceValues roots) const {
+  VariableUse use;
+  for (const SourceBlock& block : instruction.blocks) use.add(block);
+  for (const VariableId variable : use.read) {
+    if (!use.assigned.contains(variable)) roots.push_back(values_[variable]);
+  }
+  return Snapshot(roots);
+}
+
+Expr Walk::simplified(const Expr& condition) const {
+  if (condition.is_constant()) return condition;
+  for (const Expr& assumption : assumptions_) {
+    if (identical(assumption, condition)) return true;
+    if (identical(assumption, !condition)) return false;
+  }
+  return condition;
+}
+
+/// Both arms of a branch, or the error that one of them ends in.
+struct Walk::Fork {
+  std::array<Arm, 2> arms;
+  std::optional<Error> error;
+  size_t failing_side = 0;
+};
+
+Walk::Fork Walk::fork(const Instruction& instruction, const Expr& condition, const Snapshot& before) {
+  Fork fork;
+  const size_t assumed = assumptions_.size();
+  const bool grad_enabled = grad_enabled_;
+  // An arm that raises goes first, which saves walking the other one twice.
+  const size_t first = always_raises(instruction.blocks.at(1)) ? 1 : 0;
+  for (const size_t side : {first, 1 - first}) {
+    Arm& arm = fork.arms[side];
+    arm.block = &graph_.new_block();
+    assumptions_.push_back(side == 0 ? condition : !condition);
+    raised_ = false;
+    try {
+      const Graph::BlockScope scope(graph_, *arm.block);
+      arm.results = walk_block(instruction.blocks[side], {});
+      arm.contents = before.capture();
+    } catch (const Error& error) {
+      if (error.code() != ExitCode::BadInput) throw;
+      fork.error = error;
+      fork.failing_side = side;
+    }
+    assumptions_.resize(assumed);
+    grad_enabled_ = grad_enabled;
+    before.restore(before.initial());
+    if (fork.error) break;
+  }
+  return fork;
+}
+
+SourceValues Walk::branch(const Instruction& instruction, const Expr& stated) {
+  const Expr condition = simplified(stated);
+  const auto take = [&](bool first) { return walk_block(instruction.blocks.at(first ? 0 : 1), {}); };
+  const auto take_guarded = [&] { return take(ops::decide(graph_, condition, "the model branches on it")); };
+  if (condition.is_constant()) return take(condition.truth());
+  const bool on_sizes = condition.example().has_value();
+  if (on_sizes && (size_control_ == SizeControl::Fix || guarded_.contains(&instruction))) return take_guarded();
+
+  const Snapshot before = snapshot_for(instruction, {condition});
+  const Mark start = mark();
+  const Fork both = fork(instruction, condition, before);
+  if (both.error && (raised_ || !on_sizes)) {
+    rewind(start);
+    const bool other = both.failing_side == 1;
+    const Expr holds = other ? condition : !condition;
+    if (on_sizes && !holds.example()->truth()) throw Error(*both.error);
+    ops::check_that(graph_, holds, first_line(both.error->what()));
+    return take(other);
+  }
+  if (!both.error && failures_.size() == start.failures) {
+    try {
+      const SourceValues results = join_arms(graph_, condition, before, both.arms[0], both.arms[1]);
+      kept_size_control_ |= on_sizes;
+      return results;
+    } catch (const Error& error) {
+      before.restore(before.initial());
+      if (!on_sizes || error.code() == ExitCode::Internal) throw;
+    }
+  }
+  if (!on_sizes) return {};
+  rewind(start);
+  guarded_.insert(&instruction);
+  return take_guarded();
+}
+
+struct Walk::LoopState {
+  int64_t round = 0;
+  Expr limit;
+  Expr condition;
+  SourceValues carried;
+
+  bool is_counted() const { return !limit.is(INT64_MAX); }
+  Expr goes_on() const { return condition && lt(round, limit); }
+};
+
+std::optional<SourceValues> Walk::add_while(const Instruction& instruction, const LoopState& state,
+                                            const Snapshot& before) {
+  const SourceBlock& source = instruction.blocks.at(0);
+  VariableUse use;
+  use.add(source);
+  const Mark start = mark();
+  Value next_round;
+  Value goes_on;
+  Repetition repetition(graph_, before, state.carried);
+  Block* body = repetition.settle([&](SourceValues carried) -> std::optional<SourceValues> {
+    rewind(start);
+    const Value round = graph_.parameter({DType::I64, {}});
+    // Binding the round's number makes a plan for each round, so only a body that needs it does.
+    const bool needs_round = use.read.contains(source.parameters.at(0));
+    carried.insert(carried.begin(), needs_round ? SourceValue(ops::read_size(round, "round")) : unset());
+    SourceValues results = walk_block(source, carried);
+    if (failures_.size() > start.failures || is_unknown(results.at(0))) return std::nullopt;
+    next_round = round + 1;
+    goes_on = ops::logical_and(ops::less(next_round, state.limit),
+                               ops::scalar(graph_, to_bool(results[0].number()), DType::Bool));
+    results.erase(results.begin());
+    return results;
+  });
+  if (body == nullptr) return std::nullopt;
+  body->results.insert(body->results.begin(), goes_on);
+  body->results.push_back(next_round);
+  Values initial = repetition.initial();
+  initial.push_back(ops::scalar(graph_, state.round, DType::I64));
+  return repetition.resume(ops::while_loop(ops::scalar(graph_, state.goes_on(), DType::Bool), initial, *body));
+}
+
+std::optional<SourceValues> Walk::try_while(const Instruction& instruction, const LoopState& state,
+                                            bool is_last_resort) {
+  SourceValues roots = state.carried;
+  roots.insert(roots.end(), {state.limit, state.condition});
+  const Snapshot before = snapshot_for(instruction, roots);
+  const Mark start = mark();
+  try {
+    if (std::optional<SourceValues> results = add_while(instruction, state, before)) {
+      kept_size_control_ |= !is_last_resort;
+      return results;
+    }
+  } catch (const Error& error) {
+    before.restore(before.initial());
+    if (is_last_resort || error.code() == ExitCode::Internal) throw;
+  }
+  before.restore(before.initial());
+  if (!is_last_resort) rewind(start);
+  return std::nullopt;
+}
+
+SourceValues Walk::loop(const Instruction& instruction, const SourceValues& arguments) {
+  LoopState state{
+      0, arguments.at(0).number(), to_bool(arguments.at(1).number()), {arguments.begin() + 2, arguments.end()}};
+  // A first round often differs from the rest, in a dtype or a rank, so a `while` is tried before and after it.
+  int tries = size_control_ == SizeControl::Keep ? 2 : 0;
+  for (;; ++state.round) {
+    const Expr goes_on = simplified(state.goes_on());
+    if (provably(!goes_on)) return state.carried;
+    if (!goes_on.example()) return try_while(instruction, state, true).value_or(SourceValues());
+    const bool is_long = state.is_counted() && provably(gt(state.limit, kLongestUnrolledLoop));
+    if ((!goes_on.is_constant() || is_long) && tries-- > 0) {
+      if (std::optional<SourceValues> results = try_while(instruction, state, false)) return *results;
+    }
+    if (!ops::decide(graph_, goes_on, "a loop of the model is unrolled")) return state.carried;
+    if (state.round == kMostRounds)
+      throw Error::bad_input("a loop has not ended after {} rounds, which is the limit", kMostRounds);
+
+    state.carried.insert(state.carried.begin(), state.round);
+    state.carried = walk_block(instruction.blocks.at(0), state.carried);
+    if (is_unknown(state.carried.at(0))) return {};
+    state.condition = to_bool(state.carried[0].number());
+    state.carried.erase(state.carried.begin());
+  }
+}
+
+}  // namespace lockstep::walk

@@ -1,0 +1,301 @@
+#include "converter/walk/form.h"
+
+#include <algorithm>
+
+#include "converter/walk/markers.h"
+#include "converter/walk/rows.h"
+#include "mappings/python/builtins.h"
+#include "ops/build.h"
+
+namespace lockstep::walk {
+namespace {
+
+using ValueKind = SourceValue::Kind;
+using Samples = std::vector<const Sample*>;
+
+template <typename Test>
+bool holds_for_all(const Samples& samples, const Test& test) {
+  return std::all_of(samples.begin(), samples.end(), [&](const Sample* sample) { return test(*sample); });
+}
+
+Error misfit(const Samples& samples) {
+  std::vector<std::string> texts;
+  for (const Sample* sample : samples) texts.push_back(to_string(sample->copy));
+  texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
+  return Error::unsupported(
+      "the run decides whether a value is {}, but kinds, dtypes and ranks are fixed at conversion",
+      join(texts, " or "));
+}
+
+/// Null where the optional is None.
+const Sample* content_of(const Sample& optional) {
+  if (is_maybe(optional.copy)) return &optional.parts.at(1);
+  return optional.copy.is_none() ? nullptr : &optional;
+}
+
+bool is_one_known_value(const Samples& samples, const Snapshot& outside) {
+  const SourceValue& first = samples.front()->original;
+  if (first.is_number() || first.kind() == ValueKind::Tuple) return false;
+  if (first.kind() < ValueKind::Tensor) {
+    return holds_for_all(samples, [&](const Sample& sample) { return same_value(sample.original, first); });
+  }
+  return outside.existed(first) &&
+         holds_for_all(samples, [&](const Sample& sample) { return sample.original.identity() == first.identity(); });
+}
+
+Value take_front(std::span<const Value>& tensors) {
+  const Value front = tensors.front();
+  tensors = tensors.subspan(1);
+  return front;
+}
+
+}  // namespace
+
+Sample::Sample(const SourceValue& value, const Snapshot& outside) : original(value), copy(value) {
+  if (value.is_tensor()) copy = value.value();
+  const bool is_outer_object = value.kind() == ValueKind::Object && !is_marker(value) && outside.existed(value);
+  if (value.kind() <= ValueKind::Tensor || is_outer_object) return;
+  SourceValues copies;
+  for (const SourceValue& part : parts_of(value)) copies.push_back(parts.emplace_back(part, outside).copy);
+  copy = with_parts(value, copies);
+}
+
+struct Form::Context {
+  Graph& graph;
+  const Snapshot& outside;
+  std::optional<Expr> condition;
+};
+
+Form::Form(Graph& graph, std::vector<const Sample*> samples, const Snapshot& outside,
+           const std::optional<Expr>& condition)
+    : Form(samples, Context{graph, outside, condition}) {}
+
+Form::Form(const Samples& all, const Context& context) : graph_(&context.graph) {
+  Samples samples = all;
+  std::erase_if(samples, [](const Sample* sample) { return sample == nullptr || is_unset(sample->copy); });
+  // The condition picks between two samples, and says nothing once one is left out.
+  const Context inner{context.graph, context.outside, samples.size() == 2 ? context.condition : std::nullopt};
+  if (samples.empty() || is_one_known_value(samples, context.outside)) {
+    value_ = samples.empty() ? unset() : samples.front()->original;
+    return;
+  }
+  const SourceValue& first = samples.front()->copy;
+  if (!holds_for_all(samples, [](const Sample& sample) { return !sample.copy.is_none() && !is_maybe(sample.copy); })) {
+    join_optionals(samples, inner);
+  } else if (!holds_for_all(samples, [&](const Sample& sample) { return sample.copy.kind() == first.kind(); })) {
+    throw misfit(samples);
+  } else if (first.is_number()) {
+    join_numbers(samples, inner);
+  } else if (first.is_tensor()) {
+    join_tensors(samples, inner);
+  } else if (first.kind() == ValueKind::List && !holds_for_all(samples, [&](const Sample& sample) {
+               return !is_rows(sample.copy) && sample.parts.size() == first.items().size();
+             })) {
+    join_rows(samples, inner);
+  } else {
+    join_containers(samples, inner);
+  }
+}
+
+void Form::join_optionals(const Samples& samples, const Context& context) {
+  kind_ = Kind::Optional;
+  std::vector<Sample> flags;
+  Samples contents;
+  for (const Sample* sample : samples) {
+    flags.emplace_back(as_maybe(sample->copy).present, context.outside);
+    contents.push_back(content_of(*sample));
+  }
+  Samples flag_samples;
+  for (const Sample& flag : flags) flag_samples.push_back(&flag);
+  parts_ = {Form(flag_samples, context), Form(contents, context)};
+}
+
+void Form::join_numbers(const Samples& samples, const Context& context) {
+  const Expr& first = samples.front()->copy.number();
+  if (!holds_for_all(samples, [&](const Sample& sample) { return sample.copy.number().type() == first.type(); })) {
+    throw misfit(samples);
+  }
+  if (holds_for_all(samples, [&](const Sample& sample) { return context.outside.existed(sample.copy.number()); })) {
+    if (holds_for_all(samples, [&](const Sample& sample) { return identical(sample.copy.number(), first); })) {
+      value_ = first;
+      return;
+    }
+    if (context.condition) {
+      value_ = choose(*context.condition, first, samples.back()->copy.number());
+      return;
+    }
+  }
+  kind_ = Kind::Number;
+  dtype_ = exact_dtype_of(first);
+}
+
+void Form::join_types(const TensorTypes& types, const Snapshot& outside) {
+  dtype_ = types.front().dtype;
+  for (int64_t axis = 0; axis < types.front().rank(); ++axis) {
+    const Expr& size = types.front().size(axis);
+    const auto has_it = [&](const TensorType& type) { return identical(type.size(axis), size); };
+    const bool is_fixed = outside.existed(size) && std::all_of(types.begin(), types.end(), has_it);
+    sizes_.push_back(is_fixed ? std::optional(size) : std::nullopt);
+  }
+}
+
+void Form::join_tensors(const Samples& samples, const Context& context) {
+  kind_ = Kind::Tensor;
+  TensorTypes types;
+  for (const Sample* sample : samples) {
+    const TensorType& type = types.emplace_back(sample->copy.tensor()->type());
+    if (type.dtype != types.front().dtype || type.rank() != types.front().rank()) throw misfit(samples);
+    const Expr taken = !context.condition ? true : types.size() == 1 ? *context.condition : !*context.condition;
+    aliases_.emplace_back(sample->original.tensor()->storage(), taken);
+  }
+  join_types(types, context.outside);
+  if (!context.condition || !context.condition->example()) return;
+  Shape shape;
+  for (int64_t axis = 0; axis < types[0].rank(); ++axis) {
+    if (!context.outside.existed(types[0].size(axis)) || !context.outside.existed(types[1].size(axis))) return;
+    shape.push_back(choose(*context.condition, types[0].size(axis), types[1].size(axis)));
+  }
+  chosen_shape_ = shape;
+}
+
+void Form::join_containers(const Samples& samples, const Context& context) {
+  kind_ = Kind::Container;
+  value_ = samples.front()->copy;
+  const SourceValue keys = SourceValue::tuple(keys_of(value_));
+  const auto fits = [&](const Sample& sample) {
+    if (!same_value(SourceValue::tuple(keys_of(sample.copy)), keys)) return false;
+    if (value_.kind() != ValueKind::Object) return true;
+    return sample.copy.object().class_name == value_.object().class_name && !context.outside.existed(sample.original);
+  };
+  if (value_.kind() < ValueKind::List || !holds_for_all(samples, fits)) throw misfit(samples);
+  for (size_t i = 0; i < keys.items().size(); ++i) {
+    Samples column;
+    for (const Sample* sample : samples) column.push_back(&sample->parts[i]);
+    parts_.push_back(Form(column, context));
+  }
+}
+
+void Form::join_rows(const Samples& samples, const Context& context) {
+  kind_ = Kind::Rows;
+  TensorTypes types;
+  std::vector<int64_t> ragged;
+  for (const Sample* sample : samples) {
+    if (is_rows(sample->copy)) {
+      const Rows rows = Rows::of(sample->copy);
+      types.push_back(rows.item_type());
+      of_numbers_ = rows.of_numbers;
+      if (rows.ragged_axis) ragged.push_back(*rows.ragged_axis);
+      aliases_.emplace_back(sample->parts.front().parts.front().original.tensor()->storage(), true);
+      continue;
+    }
+    for (const Sample& item : sample->parts) {
+      of_numbers_ = item.copy.is_number();
+      if (!of_numbers_ && !item.copy.is_tensor()) {
+        throw Error::unsupported("a list whose length depends on the run can hold tensors or numbers, not {}",
+                                 item.copy);
+      }
+      types.push_back(of_numbers_ ? TensorType{exact_dtype_of(item.copy.number()), {}} : item.copy.tensor()->type());
+      if (!of_numbers_) aliases_.emplace_back(item.original.tensor()->storage(), true);
+    }
+  }
+  for (const TensorType& type : types) {
+    if (type.dtype != types.front().dtype || type.rank() != types.front().rank()) throw misfit(samples);
+  }
+  join_types(types, context.outside);
+  for (const int64_t axis : ragged) sizes_[axis].reset();
+  if (std::count_if(sizes_.begin(), sizes_.end(), [](const auto& size) { return !size; }) > 1) {
+    throw Error::unsupported("the tensors in a list whose length depends on the run differ along several axes");
+  }
+}
+
+std::optional<int64_t> Form::ragged_axis() const {
+  const auto varying = std::find_if(sizes_.begin(), sizes_.end(), [](const auto& size) { return !size; });
+  return varying == sizes_.end() ? std::nullopt : std::optional(varying - sizes_.begin());
+}
+
+TensorType Form::placeholder_type() const {
+  TensorType type{dtype_, {}};
+  for (const std::optional<Expr>& size : sizes_) type.shape.push_back(size.value_or(0));
+  return type;
+}
+
+bool Form::matches(const Form& other) const {
+  const auto same_size = [](const auto& a, const auto& b) { return a.has_value() == b.has_value(); };
+  const auto same_part = [](const Form& a, const Form& b) { return a.matches(b); };
+  return kind_ == other.kind_ && dtype_ == other.dtype_ && is_unset(value_) == is_unset(other.value_) &&
+         std::equal(sizes_.begin(), sizes_.end(), other.sizes_.begin(), other.sizes_.end(), same_size) &&
+         std::equal(parts_.begin(), parts_.end(), other.parts_.begin(), other.parts_.end(), same_part);
+}
+
+void Form::describe(const std::string& path, TensorTypes& types, std::vector<std::string>& paths) const {
+  const auto under = [&](const std::string& step) { return path.empty() ? step : path + "." + step; };
+  if (kind_ == Kind::Container) {
+    const SourceValues keys = keys_of(value_);
+    for (size_t i = 0; i < parts_.size(); ++i) parts_[i].describe(under(python_text(keys[i])), types, paths);
+  } else if (kind_ == Kind::Optional) {
+    parts_[0].describe(under("is_set"), types, paths);
+    parts_[1].describe(path, types, paths);
+  } else if (kind_ != Kind::Known) {
+    TensorType type{dtype_, {}};
+    if (kind_ == Kind::Rows && !ragged_axis()) type.shape.push_back(graph_->fresh_size("items"));
+    for (const std::optional<Expr>& size : sizes_) type.shape.push_back(size ? *size : graph_->fresh_size("size"));
+    types.push_back(type);
+    paths.push_back(path);
+    if (kind_ != Kind::Rows || !ragged_axis()) return;
+    types.push_back({DType::I64, {graph_->fresh_size("items")}});
+    paths.push_back(under("lengths"));
+  }
+}
+
+void Form::flatten(const Sample* sample, Values& tensors) const {
+  if (sample != nullptr && is_unset(sample->copy)) sample = nullptr;
+  switch (kind_) {
+    case Kind::Known: return;
+    case Kind::Number: tensors.push_back(ops::scalar(*graph_, sample ? sample->copy.number() : 0, dtype_)); return;
+    case Kind::Tensor:
+      tensors.push_back(sample ? sample->copy.value() : ops::filled(*graph_, placeholder_type().shape, 0, dtype_));
+      return;
+    case Kind::Container:
+      for (size_t i = 0; i < parts_.size(); ++i) parts_[i].flatten(sample ? &sample->parts[i] : nullptr, tensors);
+      return;
+    case Kind::Optional:
+      if (parts_[0].kind_ == Kind::Number) {
+        tensors.push_back(number_as_tensor(*graph_, sample ? as_maybe(sample->copy).present : false));
+      }
+      parts_[1].flatten(sample ? content_of(*sample) : nullptr, tensors);
+      return;
+    case Kind::Rows: break;
+  }
+  Rows rows = Rows::empty(*graph_, placeholder_type(), ragged_axis(), of_numbers_);
+  if (sample != nullptr && is_rows(sample->copy)) {
+    rows = ragged_axis() ? Rows::of(sample->copy).ragged_along(*ragged_axis()) : Rows::of(sample->copy);
+  } else if (sample != nullptr) {
+    for (const SourceValue& item : sample->copy.items()) rows = rows.with(item);
+  }
+  tensors.push_back(rows.joined.value());
+  if (rows.ragged_axis) tensors.push_back(rows.lengths.value());
+}
+
+SourceValue Form::aliasing(Value value) const {
+  const SourceValue tensor = value;
+  for (const auto& [storage, condition] : aliases_) tensor.tensor()->storage()->may_alias(*storage, condition);
+  return tensor;
+}
+
+SourceValue Form::rebuild(std::span<const Value>& tensors) const {
+  if (kind_ == Kind::Known) return value_;
+  if (kind_ == Kind::Number) return ops::read_number(take_front(tensors));
+  if (kind_ == Kind::Tensor) {
+    const Value tensor = take_front(tensors);
+    return aliasing(chosen_shape_ ? ops::reshaped(tensor, *chosen_shape_) : tensor);
+  }
+  if (kind_ == Kind::Rows) {
+    const SourceValue joined = aliasing(take_front(tensors));
+    return Rows{joined, ragged_axis(), ragged_axis() ? take_front(tensors) : Value(), of_numbers_}.to_list();
+  }
+  SourceValues parts;
+  for (const Form& part : parts_) parts.push_back(part.rebuild(tensors));
+  return kind_ == Kind::Optional ? to_value({parts[0].number(), parts[1]}) : with_parts(value_, parts);
+}
+
+}  // namespace lockstep::walk

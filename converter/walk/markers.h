@@ -1,0 +1,29 @@
+#pragma once
+
+#include "mappings/source_value.h"
+
+// Values that exist only during the walk. Each is an object of a class that no script can name, and never changes.
+namespace lockstep::walk {
+
+bool is_marker(const SourceValue& value);
+
+/// What an unsupported operator gives, and whatever is computed from that.
+SourceValue unknown();
+bool is_unknown(const SourceValue& value);
+
+/// What `prim::Uninitialized` gives, on a path where the variable is never read.
+SourceValue unset();
+bool is_unset(const SourceValue& value);
+
+/// An optional value, where the run decides whether it is None.
+struct Maybe {
+  Expr present;
+  SourceValue value;
+};
+/// None or the value itself where `present` is a constant.
+SourceValue to_value(const Maybe& maybe);
+bool is_maybe(const SourceValue& value);
+/// Any value as an optional one.
+Maybe as_maybe(const SourceValue& value);
+
+}  // namespace lockstep::walk

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "mappings/call.h"
+
+namespace lockstep::walk {
+
+/// A list of tensors or numbers whose length the run decides, held as one tensor. Such a list keeps its identity
+/// as a source value, and has one marker in the place of its items.
+struct Rows {
+  /// The items stacked along a new first axis, or joined along `ragged_axis`.
+  SourceValue joined;
+  /// The one axis along which the items' sizes differ, and those sizes.
+  std::optional<int64_t> ragged_axis;
+  SourceValue lengths;
+  bool of_numbers = false;
+
+  /// No items. The size along the ragged axis is ignored.
+  static Rows empty(Graph& graph, const TensorType& item, std::optional<int64_t> ragged_axis, bool of_numbers);
+  static Rows of(const SourceValue& list);
+
+  SourceValue to_list() const;
+  Expr count() const;
+  /// With the size of all items together along the ragged axis.
+  TensorType item_type() const;
+
+  SourceValue item(const Expr& index) const;
+  /// Only the first axis to differ can become ragged. Sizes along others must be equal, under a guard.
+  Rows with(const SourceValue& item) const;
+  Rows ragged_along(int64_t axis) const;
+};
+
+bool is_rows(const SourceValue& value);
+
+/// A number as a tensor of rank 0 that loses nothing of it.
+Value number_as_tensor(Graph& graph, const Expr& number);
+DType exact_dtype_of(const Expr& number);
+
+/// `aten::unbind` along an axis whose size is not fixed.
+SourceValue unbind_to_rows(Call& call);
+
+/// Applies an operator that has such a list among its arguments. Throws unsupported for most.
+SourceValue apply_to_rows(Call& call);
+
+}  // namespace lockstep::walk

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "converter/program.h"
+#include "converter/walk/paths.h"
+#include "mappings/call.h"
+
+namespace lockstep::walk {
+
+/// An instruction that could not be converted. An empty reason means that it has no mapping.
+struct Failure {
+  const Instruction* instruction;
+  std::string reason;
+};
+
+/// What becomes of a branch or a loop on the inputs' sizes.
+enum class SizeControl : uint8_t {
+  Keep,  ///< An `if` or a `while`, wherever that converts.
+  Fix,   ///< The example's path, under a guard.
+};
+
+/// Runs a program at conversion. It evaluates what is known, and has the mappings build a graph of the rest.
+class Walk {
+ public:
+  Walk(const Program& program, Graph& graph, SizeControl size_control);
+
+  void set(VariableId variable, SourceValue value) { values_[variable] = std::move(value); }
+  /// Walks a block into the graph's current block. It goes on past what is unsupported.
+  SourceValues walk_block(const SourceBlock& block, const SourceValues& arguments);
+
+  /// How much has been recorded, so that what an abandoned attempt adds can be dropped.
+  struct Mark {
+    size_t probes;
+    size_t failures;
+  };
+  Mark mark() const { return {probes_.size(), failures_.size()}; }
+  void rewind(const Mark& mark);
+
+  const std::vector<Probe>& probes() const { return probes_; }
+  const std::vector<Failure>& failures() const { return failures_; }
+  const std::set<const Instruction*>& tensor_instructions() const { return tensor_instructions_; }
+  /// Whether `SizeControl::Fix` would have given another graph.
+  bool kept_size_control() const { return kept_size_control_; }
+
+  /// The operators that the walk evaluates itself.
+  static std::vector<std::string> own_operators();
+
+ private:
+  using Evaluator = SourceValues (*)(Walk&, const Instruction&, const SourceValues& arguments);
+  static const std::map<std::string_view, Evaluator>& evaluators();
+
+  void step(const Instruction& instruction);
+  SourceValues evaluate(const Instruction& instruction, const SourceValues& arguments);
+  /// Checks an instruction by its name alone, since what it would get is unknown.
+  void skim(const Instruction& instruction);
+
+  // In operators.cpp.
+  SourceValues apply(const Instruction& instruction, const SourceValues& arguments);
+  Call make_call(const Instruction& instruction, const SourceValues& arguments);
+  SourceValues spread(const Instruction& instruction, const SourceValue& result) const;
+  void finish_tensors(const Instruction& instruction, const Call& call, SourceValues& results);
+
+  // In control_flow.cpp.
+  SourceValues branch(const Instruction& instruction, const Expr& condition);
+  struct Fork;
+  Fork fork(const Instruction& instruction, const Expr& condition, const Snapshot& before);
+  SourceValues loop(const Instruction& instruction, const SourceValues& arguments);
+  struct LoopState;
+  std::optional<SourceValues> try_while(const Instruction& instruction, const LoopState& state, bool is_last_resort);
+  std::optional<SourceValues> add_while(const Instruction& instruction, const LoopState& state, const Snapshot& before);
+  Snapshot snapshot_for(const Instruction& instruction, SourceValues roots) const;
+  Expr simplified(const Expr& condition) const;
+
+  const Program& program_;
+  Graph& graph_;
+  SizeControl size_control_;
+  SourceValues values_;
+  bool grad_enabled_ = true;
+
+  /// The conditions of the branches that the walk is in.
+  std::vector<Expr> assumptions_;
+  /// The branches on sizes that did not convert as an `if`, and are not tried again.
+  std::set<const Instruction*> guarded_;
+  /// The error in flight is one that the model raises itself.
+  bool raised_ = false;
+  bool kept_size_control_ = false;
+
+  std::vector<Probe> probes_;
+  std::vector<Failure> failures_;
+  std::set<const Instruction*> tensor_instructions_;
+};
+
+}  // namespace lockstep::walk

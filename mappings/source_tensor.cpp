@@ -1,0 +1,140 @@
+#include "mappings/source_tensor.h"
+
+#include <algorithm>
+#include <span>
+
+#include "ops/build.h"
+#include "ops/indexing/ops.h"
+
+namespace lockstep {
+
+Value Storage::read() {
+  for (const Share& share : shares_) {
+    if (share.writes_seen == share.doubt->writes) continue;
+    if (ops::decide(value_.graph(), share.doubt->condition,
+                    "the model writes to a tensor that would otherwise share memory with another", true)) {
+      throw Error::unsupported(
+          "this reads a tensor after a write to another, and whether the two share memory depends on the run")
+          .add_line("Give one of them memory of its own with clone().");
+    }
+  }
+  return value_;
+}
+
+void Storage::write(Value value) {
+  value_ = value;
+  for (Share& share : shares_) {
+    ++share.doubt->writes;
+    ++share.writes_seen;
+  }
+}
+
+void Storage::may_alias(Storage& other, const Expr& condition) {
+  if (&other == this || provably(!condition)) return;
+  const auto is_own = [&](const Share& share) { return identical(share.doubt->condition, condition); };
+  if (std::none_of(other.shares_.begin(), other.shares_.end(), is_own)) {
+    other.shares_.push_back({std::make_shared<Doubt>(Doubt{condition})});
+  }
+  // What may alias the other may alias this one too.
+  for (const Share& share : other.shares_) {
+    const auto is_same = [&](const Share& own) { return own.doubt == share.doubt; };
+    if (std::none_of(shares_.begin(), shares_.end(), is_same)) shares_.push_back({share.doubt, share.doubt->writes});
+  }
+}
+
+struct SourceTensor::View {
+  std::shared_ptr<View> parent;
+  ViewRule rule;
+  /// Only values of the block that made the view are remembered, as those of inner blocks go out of scope.
+  const Block* home = nullptr;
+  Value last_parent;
+  Value last_result;
+
+  Value apply(Value from) {
+    if (from == last_parent) return last_result;
+    const Value result = rule.read(from);
+    if (&from.graph().current_block() == home) {
+      last_parent = from;
+      last_result = result;
+    }
+    return result;
+  }
+
+  /// From the storage down to `last`.
+  static std::vector<View*> chain(View* last) {
+    std::vector<View*> views;
+    for (View* view = last; view != nullptr; view = view->parent.get()) views.push_back(view);
+    std::reverse(views.begin(), views.end());
+    return views;
+  }
+
+  /// Writes through several views at once, by taking the same views of the elements' positions. One view at a
+  /// time would be wrong where windows overlap, since a stale copy of an element could be written last.
+  static Value write_by_position(Value parent, std::span<View* const> views, Value part) {
+    const Value flat = ops::reshaped(parent, {product(parent.shape())});
+    Value positions = ops::reshaped(ops::indices(parent.graph(), flat.size(0)), parent.shape());
+    for (const View* view : views) {
+      if (view->last_result.dtype() != parent.dtype()) {
+        throw Error::unsupported("this writes through a strided view that is then viewed as another dtype");
+      }
+      positions = view->rule.read(positions);
+    }
+    return ops::reshaped(ops::put(flat, positions, part), parent.shape());
+  }
+};
+
+SourceTensor::SourceTensor(Value value, const AxisOrder& order) : storage_(std::make_shared<Storage>(value)) {
+  if (!std::is_sorted(order.begin(), order.end())) set_layout(dense_layout(value.shape(), order));
+}
+
+const TensorType& SourceTensor::type() const { return (view_ ? view_->last_result : storage_->contents()).type(); }
+
+Value SourceTensor::read() const {
+  Value value = storage_->read();
+  for (View* view : View::chain(view_.get())) value = view->apply(value);
+  return value;
+}
+
+void SourceTensor::write(Value value) const {
+  value = ops::broadcast_to(ops::to_dtype(value, type().dtype), type().shape);
+  const std::vector<View*> views = View::chain(view_.get());
+  Values parents;
+  size_t direct = 0;
+  if (!views.empty()) parents.push_back(storage_->read());
+  for (; direct < views.size() && views[direct]->rule.write; ++direct) {
+    if (direct + 1 < views.size()) parents.push_back(views[direct]->apply(parents.back()));
+  }
+  if (direct < views.size()) value = View::write_by_position(parents[direct], std::span(views).subspan(direct), value);
+  while (direct-- > 0) value = views[direct]->rule.write(parents[direct], value);
+  storage_->write(value);
+}
+
+std::shared_ptr<SourceTensor> SourceTensor::view(ViewRule rule, std::optional<Layout> layout) const {
+  const Value parent = read();
+  const Value result = rule.read(parent);
+  auto tensor = std::make_shared<SourceTensor>(*this);
+  tensor->view_ = std::make_shared<View>(View{view_, std::move(rule), &parent.graph().current_block(), parent, result});
+  tensor->layout_ = std::move(layout);
+  tensor->wrapped = false;
+  return tensor;
+}
+
+std::shared_ptr<SourceTensor> SourceTensor::memory() const {
+  SourceTensor whole = *this;
+  whole.view_ = nullptr;
+  whole.layout_ = storage_layout_;
+  const AxisOrder order = whole.order();
+  if (whole.type().dtype != type().dtype || !provably(is_dense(whole.type().shape, whole.layout(), order))) {
+    throw Error::unsupported("this reads memory around a tensor, which the converted model does not keep");
+  }
+  const auto read = [order](Value x) { return ops::reshaped(ops::permuted(x, order), {product(x.shape())}); };
+  return whole.view({.read = read}, std::nullopt);
+}
+
+Layout SourceTensor::layout() const { return layout_ ? *layout_ : dense_layout(type().shape); }
+
+AxisOrder SourceTensor::order() const { return layout_ ? order_of(*layout_) : axis_range(0, type().rank()); }
+
+void SourceTensor::set_layout(Layout layout) { layout_ = storage_layout_ = std::move(layout); }
+
+}  // namespace lockstep

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/graph.h"
+#include "mappings/layout.h"
+
+namespace lockstep {
+
+/// How a view follows from the tensor that it is taken of.
+struct ViewRule {
+  std::function<Value(Value parent)> read;
+  /// The parent with the view's elements replaced. A view that only selects elements may leave this out, and is
+  /// then written through their positions.
+  std::function<Value(Value parent, Value part)> write;
+};
+
+/// The memory that a tensor and its views share. A write puts a new value in the place of the old.
+class Storage {
+ public:
+  explicit Storage(Value value) : value_(value) {}
+
+  /// Throws unsupported where a write to another storage may have changed this one.
+  Value read();
+  void write(Value value);
+
+  /// For saving and restoring, which are not reads and writes of the model's.
+  Value& contents() { return value_; }
+
+  /// Records that PyTorch would have this be the same memory as `other` where `condition` holds. The two are
+  /// converted as copies, which is right until one is written and the other read after.
+  void may_alias(Storage& other, const Expr& condition);
+
+ private:
+  struct Doubt {
+    Expr condition;
+    int64_t writes = 0;
+  };
+  struct Share {
+    std::shared_ptr<Doubt> doubt;
+    int64_t writes_seen = 0;
+  };
+
+  Value value_;
+  std::vector<Share> shares_;
+};
+
+/// A tensor of the source model: its storage, the views that lead to it, and the strides that PyTorch gives it.
+/// In-place operators become pure ops here.
+class SourceTensor {
+ public:
+  /// With a storage of its own, row-major unless `order` says otherwise.
+  explicit SourceTensor(Value value, const AxisOrder& order = {});
+
+  const TensorType& type() const;
+  Value read() const;
+  /// `value` is cast and broadcast to fit.
+  void write(Value value) const;
+
+  /// Without a `layout` the view is row-major, from the storage's start.
+  std::shared_ptr<SourceTensor> view(ViewRule rule, std::optional<Layout> layout) const;
+  /// The whole storage as a vector in memory order, from which `as_strided` reads.
+  std::shared_ptr<SourceTensor> memory() const;
+
+  Layout layout() const;
+  /// Known to be row-major from the storage's start, which saves computing with its strides.
+  bool is_plain() const { return !layout_.has_value(); }
+  AxisOrder order() const;
+  /// For a tensor that has no views yet.
+  void set_layout(Layout layout);
+
+  bool is_view() const { return view_ != nullptr; }
+  const std::shared_ptr<Storage>& storage() const { return storage_; }
+  /// Whether both show the same elements of one storage, by the same views.
+  bool same_view(const SourceTensor& other) const { return storage_ == other.storage_ && view_ == other.view_; }
+
+  /// See `StoredTensor::wrapped`.
+  bool wrapped = false;
+  bool requires_grad = false;
+
+ private:
+  struct View;
+
+  std::shared_ptr<Storage> storage_;
+  std::shared_ptr<View> view_;
+  std::optional<Layout> layout_;
+  std::optional<Layout> storage_layout_;
+};
+
+}  // namespace lockstep

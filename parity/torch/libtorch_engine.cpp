@@ -1,0 +1,273 @@
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <ATen/ScalarOps.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/jit/runtime/graph_executor.h>
+#include <torch/csrc/jit/runtime/print_handler.h>
+#include <torch/version.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "converter/signature.h"
+#include "converter/torch/libtorch.h"
+#include "parity/torch/program_interpreter.h"
+
+namespace lockstep::libtorch {
+namespace {
+
+bool takes_gradients(const SourceBlock& block) {
+  return std::ranges::any_of(block.instructions, [](const Instruction& instruction) {
+    return instruction.op == "aten::grad" || instruction.op == "aten::backward" ||
+           std::ranges::any_of(instruction.blocks, takes_gradients);
+  });
+}
+
+/// LibTorch's settings for one call.
+class CallSettings {
+ public:
+  CallSettings(bool gradients, bool second_order) : grad_mode_(gradients) {
+    // Fused attention has no second derivative.
+    if (second_order) at::globalContext().setSDPUseFlash(false);
+    // Standard output is for the report.
+    torch::jit::setPrintHandler([](const std::string& text) { std::fputs(text.c_str(), stderr); });
+  }
+  CallSettings(const CallSettings&) = delete;
+  CallSettings& operator=(const CallSettings&) = delete;
+  ~CallSettings() {
+    at::globalContext().setSDPUseFlash(used_flash_);
+    torch::jit::setPrintHandler(print_handler_);
+  }
+
+ private:
+  c10::AutoGradMode grad_mode_;
+  /// The optimising executor fuses ops, and would give other numbers from its third call on.
+  torch::jit::GraphOptimizerEnabledGuard optimizer_{false};
+  bool used_flash_ = at::globalContext().userEnabledFlashSDP();
+  torch::jit::PrintHandler print_handler_ = torch::jit::getPrintHandler();
+};
+
+at::Tensor as_tensor(const c10::IValue& leaf) {
+  return leaf.isTensor() ? leaf.toTensor() : c10::scalar_to_tensor(leaf.toScalar());
+}
+
+Tensor copy_out(const at::Tensor& tensor) { return from_aten(tensor.detach()).clone(); }
+
+/// A scalar that is given at run time is a tensor to Lockstep, and a number to the model.
+SourceValue as_declared(const SourceValue& value, const SourceType& declared) {
+  const SourceType::Kind kind =
+      declared.kind == SourceType::Kind::Optional ? declared.elements.front().kind : declared.kind;
+  if (value.kind() != SourceValue::Kind::Stored) return value;
+  const Tensor& tensor = value.stored().tensor;
+  if (kind == SourceType::Kind::Bool) return tensor.integers().front() != 0;
+  if (kind == SourceType::Kind::Int) return tensor.integers().front();
+  return kind == SourceType::Kind::Float ? SourceValue(tensor.reals().front()) : value;
+}
+
+/// The gradients of a sum by each of `leaves`, zeros where there is none.
+std::vector<at::Tensor> differentiate(const std::vector<at::Tensor>& terms, const std::vector<at::Tensor>& weights,
+                                      const std::vector<at::Tensor>& leaves, bool again) {
+  std::vector<at::Tensor> live_terms;
+  std::vector<at::Tensor> live_weights;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (!terms[i].requires_grad()) continue;
+    live_terms.push_back(terms[i]);
+    live_weights.push_back(weights.at(i));
+  }
+  std::vector<at::Tensor> gradients(leaves.size());
+  if (!live_terms.empty() && !leaves.empty())
+    gradients = torch::autograd::grad(live_terms, leaves, live_weights, again, again, true);
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!gradients[i].defined()) gradients[i] = leaves[i].detach().new_zeros(leaves[i].sizes());
+    if (gradients[i].is_sparse()) gradients[i] = gradients[i].to_dense();
+  }
+  return gradients;
+}
+
+NamedTensors gradients_for(const GradientRequest& request, const std::vector<at::Tensor>& outputs,
+                           const std::vector<Weight>& variables) {
+  std::vector<at::Tensor> terms;
+  std::vector<at::Tensor> weights;
+  for (const at::Tensor& output : outputs) {
+    if (!output.is_floating_point()) continue;
+    weights.push_back(to_aten(request.cotangents.at(terms.size())).to(output.scalar_type()));
+    terms.push_back(output);
+  }
+  std::vector<at::Tensor> leaves;
+  for (const Weight& variable : variables) leaves.push_back(variable.tensor);
+
+  NamedTensors named;
+  for (int order = 1; order <= request.options.order; ++order) {
+    terms = differentiate(terms, weights, leaves, order < request.options.order);
+    weights.clear();
+    for (size_t i = 0; i < terms.size(); ++i) {
+      named.push_back({(order == 1 ? "grad." : "grad2.") + variables[i].name, copy_out(terms[i])});
+      weights.push_back(terms[i].detach().mul(2));
+    }
+  }
+  return named;
+}
+
+class LibTorchInstance : public Instance {
+ public:
+  LibTorchInstance(const Program& program, const Signature& signature, std::optional<DType> widen_to)
+      : program_(program), signature_(signature), widen_to_(widen_to) {}
+
+  EngineResult call(const EngineCall& call) override {
+    try {
+      if (!module_ && !interpreter_) load(static_cast<bool>(call.observer));
+      const bool differentiates_itself = takes_gradients(program_.main);
+      const CallSettings settings(call.gradients || differentiates_itself,
+                                  call.gradients && (call.gradients->options.order > 1 || differentiates_itself));
+      return run(call);
+    } catch (const Error&) {
+      throw;
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (const std::exception& error) {
+      throw Error::bad_input("{}", cause_of(error));
+    }
+  }
+
+  Tensor state(const std::string& name) const override {
+    const c10::IValue value = interpreter_ ? interpreter_->attribute(name) : module_attribute(name);
+    return value.isTensor() || value.isScalar() ? copy_out(as_tensor(value)) : Tensor();
+  }
+
+ private:
+  void load(bool observed) {
+    if (observed || widen_to_ || program_.format != SourceFormat::TorchScript) {
+      weights_ = interpreter_.emplace(program_, widen_to_).weights();
+      return;
+    }
+    module_ = load_module(program_.path);
+    for (const auto& parameter : module_->named_parameters()) {
+      const auto is_tied = [&](const Weight& weight) { return weight.tensor.is_same(parameter.value); };
+      if (parameter.value.defined() && std::ranges::none_of(weights_, is_tied))
+        weights_.push_back({parameter.name, parameter.value, true});
+    }
+  }
+
+  c10::IValue module_attribute(const std::string& path) const {
+    c10::IValue value = module_.value()._ivalue();
+    for (size_t start = 0; start <= path.size();) {
+      const size_t end = std::min(path.find('.', start), path.size());
+      const std::string name = path.substr(start, end - start);
+      if (!value.isObject() || !value.toObjectRef().type()->hasAttribute(name)) return {};
+      value = value.toObjectRef().getAttr(name);
+      start = end + 1;
+    }
+    return value;
+  }
+
+  /// Adds to `variables` the inputs to differentiate by.
+  IValues make_arguments(const EngineCall& call, std::vector<Weight>& variables) {
+    const bool by_inputs = call.gradients && call.gradients->options.wrt != WithRespectTo::Parameters;
+    const SourceValues values = signature_.arguments(
+        [&](size_t input) { return SourceValue(StoredTensor{call.inputs.at(input), signature_.inputs[input].name}); });
+    IValues arguments;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const SourceValue value = as_declared(values[i], program_.variables[program_.main.parameters[i]].type);
+      // The method's first parameter is its module.
+      arguments.push_back(to_ivalue(
+          value, module_ ? module_->get_method(program_.method).function().getSchema().arguments().at(i + 1).type()
+                         : nullptr));
+      prepare_inputs(value, arguments.back(), by_inputs, variables);
+    }
+    return arguments;
+  }
+
+  void prepare_inputs(const SourceValue& value, const c10::IValue& argument, bool differentiable,
+                      std::vector<Weight>& variables) {
+    if (value.kind() == SourceValue::Kind::Dict) {
+      for (const auto& [key, item] : value.entries())
+        prepare_inputs(item, argument.toGenericDict().at(to_ivalue(key)), differentiable, variables);
+    } else if (value.is_sequence()) {
+      const c10::ArrayRef<c10::IValue> items =
+          argument.isList() ? argument.toListRef() : argument.toTupleRef().elements().asArrayRef();
+      for (size_t i = 0; i < items.size(); ++i) prepare_inputs(value.items()[i], items[i], differentiable, variables);
+    } else if (argument.isTensor()) {
+      const at::Tensor& tensor = argument.toTensor();
+      if (interpreter_) interpreter_->operators().widen_in_place(tensor);
+      if (!differentiable || !tensor.is_floating_point() || value.kind() != SourceValue::Kind::Stored) return;
+      // The model gets a copy of the leaf, since it may write to its input.
+      variables.push_back({value.stored().name, tensor.clone().requires_grad_()});
+      tensor.copy_(variables.back().tensor);
+    }
+  }
+
+  EngineResult run(const EngineCall& call) {
+    const std::optional<int64_t> from = call.gradients ? call.gradients->from : std::nullopt;
+    if (interpreter_) interpreter_->operators().begin_call(call.observer ? &call.observer : nullptr, from);
+    std::vector<Weight> variables;
+    IValues arguments = make_arguments(call, variables);
+    for (const Weight& weight : weights_) {
+      if (!call.gradients || call.gradients->options.wrt == WithRespectTo::Inputs || !weight.trained ||
+          !weight.tensor.is_floating_point())
+        continue;
+      variables.push_back({weight.name, weight.tensor.requires_grad_()});
+    }
+
+    DrawScope draws(call.draws);
+    const IValues results = interpreter_ ? interpreter_->run(std::move(arguments), draws)
+                                         : IValues{module_->get_method(program_.method)(std::move(arguments))};
+    SourceValues described;
+    IValues leaves;
+    for (const c10::IValue& value : results) {
+      described.push_back(from_ivalue(value));
+      collect_leaves(value, leaves);
+    }
+    std::erase_if(leaves, [](const c10::IValue& leaf) { return leaf.isTensor() && !leaf.toTensor().defined(); });
+    const std::vector<NamedSourceValue> names = flatten_outputs(program_, described);
+    if (names.size() != leaves.size())
+      throw Error::unsupported("the reference cannot read the outputs of a model that returns an object");
+
+    EngineResult result;
+    std::vector<at::Tensor> outputs;
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      outputs.push_back(as_tensor(leaves[i]));
+      result.outputs.push_back({names[i].name, copy_out(outputs.back())});
+    }
+    if (from && !interpreter_.value().operators().square().defined())
+      throw Error::unsupported("the run took another way this time");
+    if (from) outputs = {interpreter_->operators().square()};
+    if (call.gradients) result.gradients = gradients_for(*call.gradients, outputs, variables);
+    return result;
+  }
+
+  const Program& program_;
+  const Signature& signature_;
+  std::optional<DType> widen_to_;
+  /// One of the two runs the model.
+  std::optional<torch::jit::Module> module_;
+  std::optional<ProgramInterpreter> interpreter_;
+  std::vector<Weight> weights_;
+};
+
+class LibTorchEngine : public Engine {
+ public:
+  LibTorchEngine(const Program& program, const Signature& signature) : program_(program), signature_(signature) {}
+
+  std::string name() const override { return "LibTorch " TORCH_VERSION; }
+  Abilities abilities() const override { return {.widens = true, .observes = true, .differentiates = true}; }
+  std::unique_ptr<Instance> start(std::optional<DType> widen_to) override {
+    return std::make_unique<LibTorchInstance>(program_, signature_, widen_to);
+  }
+
+ private:
+  const Program& program_;
+  const Signature& signature_;
+};
+
+}  // namespace
+
+extern "C" OpenLibTorch lockstep_open_libtorch;
+
+void lockstep_open_libtorch(const Program& program, const Signature& signature, int threads,
+                            std::unique_ptr<Engine>& engine) {
+  if (threads > 0) at::set_num_threads(threads);
+  engine = std::make_unique<LibTorchEngine>(program, signature);
+}
+
+}  // namespace lockstep::libtorch

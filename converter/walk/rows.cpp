@@ -188,6 +188,7 @@ SourceValue apply_to_rows(Call& call) {
   const std::string& op = call.op();
   if (const SourceValue& list = call.argument_at(0); is_rows(list)) {
     const Rows rows = Rows::of(list);
+    if (const std::optional<SourceValue> result = apply_onnx_to_rows(rows, call)) return *result;
     if (op == "aten::len") return rows.count();
     if (op == "aten::__getitem__") return rows.item(call.argument_at(1).number());
     if (op == "aten::append") return replace(list, rows.with(call.argument_at(1)));

@@ -42,5 +42,7 @@ SourceValue unbind_to_rows(Call& call);
 
 /// Applies an operator that has such a list among its arguments. Throws unsupported for most.
 SourceValue apply_to_rows(Call& call);
+/// Its part for ONNX's operators on sequences; nothing for any other operator.
+std::optional<SourceValue> apply_onnx_to_rows(const Rows& rows, Call& call);
 
 }  // namespace lockstep::walk

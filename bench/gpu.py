@@ -151,9 +151,8 @@ def main() -> None:
     for op in OPS:
         if re.search(arguments.only, op.name):
             print(op_row(arguments.lockstep, op, bytes_per_ms), flush=True)
-    print(
-        "\n| Model, ms | batch | Lockstep | eager | graph replay | the faster, without copies |\n|---|---|---|---|---|---|"
-    )
+    print("\n| Model, ms | batch | Lockstep | eager | graph replay | the faster, without copies |")
+    print("|---|---|---|---|---|---|")
     for name in MODELS:
         if re.search(arguments.only, name):
             model, make_input = make_model(name)

@@ -62,23 +62,29 @@ __device__ inline void raise(const Fault& fault, int64_t value = 0) {
   if (atomicExch(fault.claimed, 1) == 0) *fault.record = {fault.site, value};
 }
 
+/// `team_reduce` for a team that is no larger than a warp.
+template <typename T, typename Combine>
+__device__ T lane_reduce(T value, int team, Combine combine) {
+  constexpr unsigned kAllLanes = 0xffffffff;
+#pragma unroll
+  for (int step = kWarp / 2; step > 0; step /= 2) {
+    if (step < team) value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
+  }
+  return value;
+}
+
 /// Combines the values of each team of `team` neighbouring threads, and gives all of them the result. `team` is a
 /// power of two. Every thread of the block must call it, and `combine` must be commutative.
 template <typename T, typename Combine>
 __device__ T team_reduce(T value, int team, Combine combine) {
-  constexpr unsigned kAllLanes = 0xffffffff;
-  for (int step = min(team, kWarp) / 2; step > 0; step /= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
-  }
+  value = lane_reduce(value, team, combine);
   if (team <= kWarp) return value;
   __shared__ T of_warp[kWarp];
   __syncthreads();
   if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = value;
   __syncthreads();
   const int warps = team / kWarp;
-  value = of_warp[(threadIdx.x & ~(team - 1)) / kWarp + (threadIdx.x & (warps - 1))];
-  for (int step = warps / 2; step > 0; step /= 2) value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
-  return value;
+  return lane_reduce(of_warp[(threadIdx.x & ~(team - 1)) / kWarp + (threadIdx.x & (warps - 1))], warps, combine);
 }
 
 template <typename T>

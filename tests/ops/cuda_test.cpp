@@ -1,10 +1,9 @@
-// What the CUDA device does beyond its kernels' values, which the op tables check.
-
 #include <gtest/gtest.h>
 
 #include <cstring>
 #include <thread>
 
+#include "app/selftest.h"
 #include "core/shared_library.h"
 #include "ops/build.h"
 #include "ops/indexing/ops.h"
@@ -90,6 +89,14 @@ Tensor uneven_reals(int64_t count) {
 
 bool same_bytes(const Tensor& a, const Tensor& b) {
   return a.byte_size() == b.byte_size() && std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
+}
+
+TEST_F(OnGpu, EveryOpTableHolds) {
+  const SelftestReport report = selftest({.device = device_});
+  EXPECT_GT(report.checks, 0);
+  for (const auto& [op, name, dtype, message] : report.failures) {
+    ADD_FAILURE() << format_text("{} {} in {}: {}", op, name, dtype, message);
+  }
 }
 
 TEST_F(OnGpu, AReplayedGraphReadsEachRunsInputs) {

@@ -1,0 +1,80 @@
+"""The program with `--device cuda`. All but the first test need a GPU, and are skipped without one."""
+
+import os
+
+import pytest
+import torch
+from torch import nn
+
+
+@pytest.fixture(scope="module")
+def gpu(module_lockstep):
+    done = module_lockstep("selftest", "neg", "--device", "cuda", exit=None)
+    if done.returncode == 2:
+        pytest.skip(done.stderr.strip())
+
+
+def small_network():
+    torch.manual_seed(0)
+    return nn.Sequential(
+        nn.Conv2d(16, 32, 3, padding=1),
+        nn.BatchNorm2d(32),
+        nn.Tanh(),
+        nn.Conv2d(32, 32, 3, groups=32),
+        nn.AvgPool2d(2),
+        nn.FractionalMaxPool2d(2, output_size=4),
+        nn.Flatten(),
+        nn.Linear(512, 64),
+        nn.LayerNorm(64),
+    ).eval()
+
+
+def test_without_a_card_the_program_says_why_and_writes_nothing(lockstep, save_model):
+    model = save_model(nn.Tanh(), torch.randn(3))
+    hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    done = lockstep("convert", model, "-o", "m.lks", "--device", "cuda", exit=2, env=hidden)
+    assert "cuda" in done.stderr.lower()
+    assert not (lockstep.folder / "m.lks").exists()
+
+
+@pytest.mark.usefixtures("gpu")
+class TestOnGpu:
+    def test_a_network_and_its_gradients_agree_with_pytorch(self, lockstep, save_model):
+        model = save_model(small_network(), torch.randn(2, 16, 20, 20))
+        lockstep("verify", model, "--device", "cuda", "--grad", "2", "--wrt", "all")
+
+    def test_tf32_is_off_unless_asked_for(self, lockstep, save_model):
+        layer, x = nn.Linear(256, 256), torch.randn(256, 256)
+        lockstep("convert", save_model(layer, x), "-o", "m.lks", "--no-verify")
+        exact = layer.double()(x.double())
+        assert (lockstep.run("m.lks", [x], "--device", "cuda")["0"] - exact).abs().max() < 1e-5
+        assert "TF32 off" in lockstep.report("bench", "m.lks", "--device", "cuda", "--runs", "1")["device"]
+        assert "TF32 on" in lockstep.report("bench", "m.lks", "--device", "cuda", "--runs", "1", "--tf32")["device"]
+
+    def test_two_processes_give_the_same_bits(self, lockstep, save_model):
+        x = torch.randn(8, 16, 20, 20)
+        lockstep("convert", save_model(small_network(), x), "-o", "m.lks", "--no-verify")
+        first, second = (lockstep.run("m.lks", [x], "--device", "cuda", "--grad", "1", "--wrt", "all") for _ in "12")
+        assert all(torch.equal(first[name], second[name]) for name in first)
+
+    def test_an_op_without_a_kernel_runs_on_the_host_and_is_named(self, lockstep, save_model):
+        class Mixed(nn.Module):
+            def forward(self, x):
+                return torch.special.zeta(x.exp() + 1, 2.0).tanh()
+
+        model = save_model(Mixed(), torch.randn(5))
+        lockstep("convert", model, "-o", "m.lks", "--device", "cuda")
+        assert lockstep.report("bench", "m.lks", "--device", "cuda", "--runs", "1")["host_ops"] == ["zeta"]
+
+    @pytest.mark.skipif(not torch.cuda.is_available(), reason="this PyTorch has no CUDA")
+    def test_philox_follows_pytorchs_cuda_stream(self, lockstep, save_model):
+        class TwoDraws(nn.Module):
+            def forward(self, x):
+                return torch.rand_like(x), torch.rand_like(x)
+
+        x = torch.zeros(10_001)
+        lockstep("convert", save_model(TwoDraws(), x), "-o", "m.lks", "--no-verify")
+        got = lockstep.run("m.lks", [x], "--device", "cuda", "--seed", "10", "--rng", "philox")
+        torch.manual_seed(10)
+        for ours, theirs in zip(got.values(), TwoDraws()(x.cuda()), strict=True):
+            assert torch.equal(ours, theirs.cpu())

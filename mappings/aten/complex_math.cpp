@@ -115,6 +115,29 @@ Complex tanh(const Complex& z) {
   return Complex{real, imaginary} / Complex{ops::scalar_like(real, 1), real * imaginary};
 }
 
+// The inverse functions follow Kahan, "Branch Cuts for Complex Elementary Functions" (1987).
+
+Complex asin(const Complex& z) {
+  const Complex below = sqrt({1 - z.re, -z.im});
+  const Complex above = sqrt({1 + z.re, z.im});
+  return {ops::atan2(z.re, (below * above).re), ops::asinh(below.re * above.im - below.im * above.re)};
+}
+
+Complex acos(const Complex& z) {
+  return {ops::atan2(sqrt({1 - z.re, -z.im}).re, sqrt({1 + z.re, z.im}).re) * 2, -asin(z).im};
+}
+
+Complex atan(const Complex& z) { return over_i(atanh(times_i(z))); }
+
+Complex asinh(const Complex& z) { return times_i(asin(over_i(z))); }
+
+Complex acosh(const Complex& z) {
+  const Complex angle = acos(z);
+  return {ops::abs(angle.im), ops::where(ops::sign_bit(z.im), -angle.re, angle.re)};
+}
+
+Complex atanh(const Complex& z) { return scaled(log1p(z) - log1p({-z.re, -z.im}), 0.5); }
+
 Complex sigmoid(const Complex& z) {
   const Complex decay = exp({-z.re, -z.im});
   return reciprocal({decay.re + 1, decay.im});

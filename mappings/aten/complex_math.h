@@ -43,6 +43,12 @@ Complex tan(const Complex& z);
 Complex sinh(const Complex& z);
 Complex cosh(const Complex& z);
 Complex tanh(const Complex& z);
+Complex asin(const Complex& z);
+Complex acos(const Complex& z);
+Complex atan(const Complex& z);
+Complex asinh(const Complex& z);
+Complex acosh(const Complex& z);
+Complex atanh(const Complex& z);
 Complex sigmoid(const Complex& z);
 }  // namespace complex
 

@@ -161,12 +161,12 @@ void add_elementary_functions(MappingTable& table) {
   table.add("aten::cosh", native(ops::cosh, complex::cosh));
   table.add("aten::tanh", native(ops::tanh, complex::tanh));
   table.add({"aten::sigmoid", "aten::special_expit"}, native(ops::sigmoid, complex::sigmoid));
-  table.add({"aten::asin", "aten::arcsin"}, native(ops::asin));
-  table.add({"aten::acos", "aten::arccos"}, native(ops::acos));
-  table.add({"aten::atan", "aten::arctan"}, native(ops::atan));
-  table.add({"aten::asinh", "aten::arcsinh"}, native(ops::asinh));
-  table.add({"aten::acosh", "aten::arccosh"}, native(ops::acosh));
-  table.add({"aten::atanh", "aten::arctanh"}, native(ops::atanh));
+  table.add({"aten::asin", "aten::arcsin"}, native(ops::asin, complex::asin));
+  table.add({"aten::acos", "aten::arccos"}, native(ops::acos, complex::acos));
+  table.add({"aten::atan", "aten::arctan"}, native(ops::atan, complex::atan));
+  table.add({"aten::asinh", "aten::arcsinh"}, native(ops::asinh, complex::asinh));
+  table.add({"aten::acosh", "aten::arccosh"}, native(ops::acosh, complex::acosh));
+  table.add({"aten::atanh", "aten::arctanh"}, native(ops::atanh, complex::atanh));
   table.add({"aten::atan2", "aten::arctan2"}, composed_of_two(atan2));
   table.add("aten::hypot", composed_of_two(hypot));
   table.add("aten::logaddexp", composed_of_two(logaddexp));

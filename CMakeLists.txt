@@ -15,7 +15,12 @@ foreach(script IN LISTS module_scripts)
   include(${script})
 endforeach()
 
+include(Install)
+
 if(LOCKSTEP_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(LOCKSTEP_BUILD_TESTS OR SKBUILD)
+  add_subdirectory(python)
 endif()

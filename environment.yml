@@ -20,7 +20,7 @@ dependencies:
   - nlohmann_json
   - zlib
   - gtest
-  # The generator, the samples, the benchmark and the tests
+  # The generator, the Python package, the samples, the benchmark and the tests
   - python=3.11
   - pyyaml
   - types-pyyaml
@@ -30,6 +30,10 @@ dependencies:
   - safetensors
   - timm
   - transformers
+  - nanobind
+  - scikit-build-core
+  - distributed
+  - pip
   - pytest
   - ruff
   - mypy

@@ -43,12 +43,14 @@ CLI::Option* add_option(CLI::App& parser, const Option& option) {
   CLI::Option* added = parser.add_option(option.names, take_all, option.help);
   added->type_name(option.is_positional() ? "" : option.value)->required(option.required);
   if (option.is_positional()) return option.repeats ? added->expected(1, -1)->allow_extra_args() : added;
+  added->option_text(option.value + (option.required ? " REQUIRED" : ""));
   return option.repeats ? added->take_all() : added->take_last();
 }
 
 void add_command(CLI::App& program, const Command& command) {
   CLI::App* parser = program.add_subcommand(command.name, command.summary)->group("Commands");
   parser->callback(command.finish);
+  parser->get_help_ptr()->group("Options");
   for (const auto& [title, options] : command.groups) {
     for (const Option& option : options) {
       CLI::Option* added = add_option(*parser, option)->group(title);
@@ -82,7 +84,9 @@ std::vector<std::string> Option::choices() const {
 
 std::string dispatch(const std::vector<Command>& commands, int argc, const char* const* argv) {
   CLI::App program(kDescription, "lockstep");
-  program.set_version_flag("--version", format_text("lockstep {}", version()));
+  program.set_version_flag("--version", format_text("lockstep {}", version()))->group("Options");
+  program.get_help_ptr()->group("Options");
+  program.get_formatter()->label("POSITIONALS", "Arguments");
   program.require_subcommand(1);
   for (const Command& command : commands) add_command(program, command);
   try {

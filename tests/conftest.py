@@ -112,3 +112,19 @@ def save_model(tmp_path: Path) -> Callable[..., Path]:
         return path
 
     return save
+
+
+@pytest.fixture
+def save_onnx(tmp_path: Path) -> Callable[..., Path]:
+    """`save_onnx("y = Relu(x)")` writes a model from ONNX's text form: the quickest kind to make and to convert."""
+
+    def save(nodes: str, name: str = "model.onnx", signature: str = "(float[n,3] x) => (float[n,3] y)") -> Path:
+        import onnx.parser
+
+        header = '<ir_version: 8, opset_import: ["" : 17, "com.example" : 1]>'
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(onnx.parser.parse_model(f"{header} net {signature} {{ {nodes} }}").SerializeToString())
+        return path
+
+    return save

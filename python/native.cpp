@@ -1,0 +1,145 @@
+// The part of the Python package that runs in Python's own process: loading and calling a `.lks` file.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "app/plugins.h"
+#include "core/files/safetensors.h"
+#include "core/version.h"
+#include "runtime/runner.h"
+
+namespace lockstep {
+namespace {
+
+namespace nb = nanobind;
+
+using Array = nb::ndarray<nb::ro, nb::device::cpu>;
+using NamedArrays = std::vector<std::pair<std::string, Array>>;
+using NamedTypes = std::vector<std::pair<std::string, std::string>>;
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const Code code = dtype == DType::Bool   ? Code::Bool
+                    : dtype == DType::BF16 ? Code::Bfloat
+                    : is_complex(dtype)    ? Code::Complex
+                    : is_floating(dtype)   ? Code::Float
+                    : is_unsigned(dtype)   ? Code::UInt
+                                           : Code::Int;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+}
+
+DType dtype_of_array(const std::string& name, const Array& array) {
+  for (const DType dtype : kAllDTypes) {
+    if (dlpack_dtype(dtype) == array.dtype()) return dtype;
+  }
+  throw Error::bad_input("the dtype of {} is not one that Lockstep has", name);
+}
+
+/// The array's own memory where it is dense and row-major, and else a copy.
+Tensor borrow(const std::string& name, const Array& array) {
+  const DType dtype = dtype_of_array(name, array);
+  const Dims dims(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  const Dims strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
+  const Dims dense = dense_strides(dims);
+  for (size_t axis = 0; axis < dims.size() && array.size() > 0; ++axis) {
+    if (dims[axis] > 1 && strides[axis] != dense[axis]) return dense_copy(dtype, dims, strides, array.data());
+  }
+  return SharedBytes{{static_cast<const char*>(array.data()), array.nbytes()}, nullptr}.as_tensor(dtype, dims);
+}
+
+NamedTensors borrow(const NamedArrays& arrays) {
+  NamedTensors tensors;
+  for (const auto& [name, array] : arrays) tensors.push_back({name, borrow(name, array)});
+  return tensors;
+}
+
+template <typename Framework>
+nb::object lend(const Tensor& tensor) {
+  const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  const std::vector<size_t> dims(tensor.dims().begin(), tensor.dims().end());
+  return nb::ndarray<Framework>(tensor.data(), dims.size(), dims.data(), owner, nullptr, dlpack_dtype(tensor.dtype()),
+                                nb::device::cpu::value)
+      .cast(nb::rv_policy::reference);
+}
+
+/// NumPy has no bfloat16, so such a tensor comes as a bare DLPack object.
+nb::dict lend(const NamedTensors& tensors, bool as_torch) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : tensors) {
+    arrays[nb::cast(name)] = as_torch                        ? lend<nb::pytorch>(tensor)
+                             : tensor.dtype() == DType::BF16 ? lend<nb::array_api>(tensor)
+                                                             : lend<nb::numpy>(tensor);
+  }
+  return arrays;
+}
+
+template <typename Work>
+auto without_gil(Work work) {
+  const nb::gil_scoped_release release;
+  return work();
+}
+
+Runner load(const std::string& path, const std::string& device, int threads, uint64_t seed, bool philox, bool tf32) {
+  return Runner(path, {device, threads, tf32, seed, philox ? RandomStream::Philox : RandomStream::Mt19937});
+}
+
+NamedTypes input_types(const Runner& runner) {
+  NamedTypes types;
+  for (const ModelInput& input : runner.model().inputs) types.emplace_back(input.name, to_string(input.type));
+  return types;
+}
+
+NamedTypes output_types(const Runner& runner) {
+  NamedTypes types;
+  for (const std::string& name : runner.model().outputs) {
+    types.emplace_back(name, to_string(runner.model().graph->main().results[types.size()].type()));
+  }
+  return types;
+}
+
+nb::dict run(Runner& runner, const NamedArrays& inputs, bool as_torch) {
+  return lend(without_gil([&] { return runner.run_named(borrow(inputs)); }), as_torch);
+}
+
+nb::dict state(const Runner& runner) {
+  return lend(without_gil([&] { return runner.state(); }), false);
+}
+
+void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object raised = nb::module_::import_("lockstep._errors")
+                                  .attr("error_for")(static_cast<int>(error.code()),
+                                                     nb::bytes(error.what()).attr("decode")("utf-8", "replace"));
+    PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  }
+}
+
+void define(nb::module_& module) {
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  nb::register_exception_translator(raise_in_python);
+  module.def("version", [] { return std::string(version()); });
+  module.def("load", load, Unlocked());
+  module.def("load_plugin", [](const std::string& path) { load_plugin(path); });
+  module.def(
+      "save", [](const std::string& path, const NamedArrays& arrays) { write_safetensors(path, borrow(arrays)); },
+      Unlocked());
+  nb::class_<Runner>(module, "Runner")
+      .def("inputs", input_types)
+      .def("outputs", output_types)
+      .def("run", run)
+      .def("state", state)
+      .def(
+          "set_state", [](Runner& runner, const NamedArrays& arrays) { runner.set_state(borrow(arrays)); }, Unlocked())
+      .def("reset", &Runner::reset, Unlocked())
+      .def("fork", &Runner::fork, Unlocked());
+}
+
+}  // namespace
+}  // namespace lockstep
+
+NB_MODULE(_native, module) { lockstep::define(module); }

@@ -1,0 +1,64 @@
+// Brings every convolution into a form that one of the CPU's kernels takes.
+#include "ops/convolution/cpu.h"
+
+#include "ops/build.h"
+#include "ops/convolution/ops.h"
+#include "ops/fused/from_conv.h"
+
+namespace lockstep::cpu {
+namespace {
+
+Value channels_to_back(Value x) { return x ? ops::move_axis(x, 1, -1) : x; }
+Value channels_to_front(Value x) { return ops::move_axis(x, -1, 1); }
+
+Kernel fused_conv(const Request& request) {
+  if (!request.is_vector_float()) return {};
+  auto attributes = ops::FusedConvAttributes::of(request.node);
+  if (!attributes.channels_last) {
+    attributes.channels_last = true;
+    return compose(request, [&](const Values& inputs) {
+      return Values{channels_to_front(ops::fused_conv(channels_to_back(inputs[ops::kInput]), inputs[ops::kWeight],
+                                                      inputs[ops::kScale], inputs[ops::kBias],
+                                                      channels_to_back(inputs[ops::kResidual]), attributes))};
+    });
+  }
+  const FusedConv conv = {ops::fused_conv_geometry(request.node), ops::Activation::of(attributes)};
+  Kernel kernel = depthwise_conv(request, conv);
+  if (!kernel && attributes.winograd) kernel = winograd_conv(request, conv);
+  return kernel ? kernel : direct_conv(request, conv);
+}
+
+Kernel conv_as_fused(const Request& request) {
+  if (!request.is_vector_float()) return {};
+  return compose(request, [&](const Values& inputs) {
+    return Values{
+        ops::fused_conv(inputs[0], inputs[1], Value(), inputs[2], Value(), ops::fused_attributes_of(request.node))};
+  });
+}
+
+/// For the kernels that take the channels first.
+template <typename Attributes>
+Kernel with_channels_first(const Request& request) {
+  auto attributes = Attributes::of(request.node);
+  if (!attributes.channels_last || !is_floating(request.dtype())) return {};
+  attributes.channels_last = false;
+  const bool gives_weight = &request.node.op() == &ops::conv_weight_gradient_op();
+  return compose(request, [&](Values inputs) {
+    inputs[0] = channels_to_front(inputs[0]);
+    if (gives_weight) inputs[1] = channels_to_front(inputs[1]);
+    const Value y = inputs[0].graph().add(request.node.op(), inputs, attributes.encode()).output();
+    return Values{gives_weight ? y : channels_to_back(y)};
+  });
+}
+
+}  // namespace
+
+void add_convolution_kernels(KernelTable& table) {
+  table.add(ops::fused_conv_op(), {fused_conv, in_float32, unfused});
+  table.add(ops::conv_op(), {in_float32, conv_as_fused, eigen_conv, with_channels_first<ops::ConvAttributes>});
+  table.add(ops::conv_transpose_op(), {in_float32, eigen_conv, with_channels_first<ops::ConvTransposeAttributes>});
+  table.add(ops::conv_weight_gradient_op(),
+            {in_float32, eigen_conv, with_channels_first<ops::ConvWeightGradientAttributes>});
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,266 @@
+// The elementwise formulas and casts that networks spend their time in. The polynomials are minimax fits.
+#include "ops/cpu/simd_targets.h"
+#include "ops/cpu/vector_kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/simd_elements.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+/// 2^x for x from -127 to 127, where the lowest half unit gives 0.
+HWY_INLINE Floats exponential2(Floats x) {
+  const Floats shifted = x + splat(kRounder);
+  const Floats r = x - (shifted - splat(kRounder));
+  return polynomial(r, 0.00132647424F, 0.00967151765F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F) *
+         power_of_two(hn::BitCast(kInts, shifted));
+}
+
+HWY_INLINE Floats logarithm(Floats x) {
+  const auto subnormal = x < splat(std::numeric_limits<float>::min());
+  const Ints bits = hn::BitCast(kInts, hn::IfThenElse(subnormal, x * splat(0x1p24F), x));
+  // x = m * 2^n with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh(s) for s = (m - 1) / (m + 1).
+  const Ints exponent = hn::ShiftRight<23>(bits - hn::BitCast(kInts, splat(0.70710678F)));
+  const Floats n = hn::ConvertTo(kFloats, exponent) - hn::IfThenElseZero(subnormal, splat(24));
+  const Floats f = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(exponent)) - splat(1);
+  const Floats s = f / (f + splat(2));
+  const Floats series = s * s * polynomial(s * s, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3);
+  const Floats small = hn::MulAdd(n, splat(-2.12194440e-4F), hn::MulAdd(s, series - f, f));
+  const Floats y = hn::IfThenElse(x < splat(kInfinity), hn::MulAdd(n, splat(0.693359375F), small), x);
+  const Floats outside = hn::IfThenElse(x == splat(0), splat(-kInfinity), hn::NaN(kFloats));
+  return hn::IfThenElse(x > splat(0), y, outside);
+}
+
+HWY_INLINE Floats hyperbolic_tangent(Floats x) {
+  const Floats a = hn::Abs(x);
+  const Floats square = a * a;
+  const Floats series = polynomial(square, -0.00570492214F, 0.0206390321F, -0.0537397005F, 0.133314416F, -0.333332807F);
+  const Floats large = splat(1) - splat(2) / (exponential(a + a) + splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(a < splat(0.625F), hn::MulAdd(a * square, series, a), large), x);
+}
+
+HWY_INLINE Floats error_function(Floats x) {
+  const Floats a = at_most(hn::Abs(x), splat(4));
+  const Floats small =
+      a * polynomial(a * a, -0.000609032984F, 0.0050119576F, -0.0267789066F, 0.112821408F, -0.376125246F, 1.12837911F);
+  const Floats log2_erfc = polynomial(a, 0.000239523477F, -0.00400243653F, 0.0306502953F, -0.147252455F, -0.922062993F,
+                                      -1.62536907F, -0.000619579805F);
+  return hn::CopySignToAbs(hn::IfThenElse(a < splat(0.9F), small, splat(1) - exponential2(log2_erfc)), x);
+}
+
+HWY_INLINE Floats gelu(Floats x) {
+  // The base-2 logarithm of the normal distribution's tail, which reaches -127 at 13.
+  const Floats tail = exponential2(polynomial(at_most(hn::Abs(x), splat(13)), 2.31970549e-08F, -9.30838951e-07F,
+                                              1.30524677e-05F, -5.5816472e-05F, -0.000448873121F, 0.00744992495F,
+                                              -0.0527382009F, -0.459140301F, -1.15111125F, -1.0F));
+  return x * hn::IfNegativeThenElse(x, tail, splat(1) - tail);
+}
+
+HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
+HWY_INLINE Floats silu(Floats x) { return x / (splat(1) + exponential(hn::Neg(x))); }
+HWY_INLINE Floats gelu_tanh(Floats x) {
+  return x / (splat(1) + exponential(x * polynomial(x * x, -0.0713548163F, -1.59576912F)));
+}
+HWY_INLINE Floats relu(Floats x) { return at_least(x, splat(0)); }
+HWY_INLINE Floats hardsigmoid(Floats x) { return at_most(relu(x + splat(3)), splat(6)) * splat(1.0F / 6); }
+HWY_INLINE Floats hardswish(Floats x) { return x * hardsigmoid(x); }
+HWY_INLINE Floats opposite(Floats x) { return hn::Neg(x); }
+HWY_INLINE Floats magnitude(Floats x) { return hn::Abs(x); }
+HWY_INLINE Floats reciprocal(Floats x) { return splat(1) / x; }
+HWY_INLINE Floats root(Floats x) { return hn::Sqrt(x); }
+HWY_INLINE Floats inverse_root(Floats x) { return splat(1) / hn::Sqrt(x); }
+HWY_INLINE Floats sum(Floats a, Floats b) { return a + b; }
+HWY_INLINE Floats difference(Floats a, Floats b) { return a - b; }
+HWY_INLINE Floats product(Floats a, Floats b) { return a * b; }
+HWY_INLINE Floats quotient(Floats a, Floats b) { return a / b; }
+HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) { return minimum(maximum(x, low), high); }
+
+/// The `ElementLoop` of a function of as many vectors as there are `Operands`.
+template <auto Function, int... Operands>
+void map(const void* const* operands, void* result, int64_t count) {
+  const float* const x[] = {static_cast<const float*>(operands[Operands])...};
+  auto* const y = static_cast<float*>(result);
+  for (int64_t i = 0; i < count; i += kLanes) store(Function(load(x[Operands] + i, count - i)...), y + i, count - i);
+}
+
+constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kBytes;
+
+HWY_INLINE Ints load_flags(const void* x, int64_t i, int64_t count) {
+  return hn::PromoteTo(kInts, load(kBytes, static_cast<const uint8_t*>(x) + i, count - i));
+}
+
+template <ops::Formula Question>
+void compare(const void* const* operands, void* result, int64_t count) {
+  using enum ops::Formula;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats a = load(static_cast<const float*>(operands[0]) + i, count - i);
+    const Floats b = load(static_cast<const float*>(operands[1]) + i, count - i);
+    const auto answer = Question == Less           ? a < b
+                        : Question == LessEqual    ? a <= b
+                        : Question == Greater      ? a > b
+                        : Question == GreaterEqual ? a >= b
+                                                   : a == b;
+    const Ints flags = hn::IfThenElseZero(hn::RebindMask(kInts, answer), hn::Set(kInts, 1));
+    store(hn::DemoteTo(kBytes, flags), kBytes, static_cast<uint8_t*>(result) + i, count - i);
+  }
+}
+
+void select(const void* const* operands, void* result, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto condition = hn::RebindMask(kFloats, load_flags(operands[0], i, count) > hn::Zero(kInts));
+    const Floats a = load(static_cast<const float*>(operands[1]) + i, count - i);
+    const Floats b = load(static_cast<const float*>(operands[2]) + i, count - i);
+    store(hn::IfThenElse(condition, a, b), static_cast<float*>(result) + i, count - i);
+  }
+}
+
+ops::ElementLoop element_loop(ops::Formula formula) {
+  using enum ops::Formula;
+  switch (formula) {
+    case Add: return map<sum, 0, 1>;
+    case Sub: return map<difference, 0, 1>;
+    case Mul: return map<product, 0, 1>;
+    case Div: return map<quotient, 0, 1>;
+    case Maximum: return map<maximum, 0, 1>;
+    case Minimum: return map<minimum, 0, 1>;
+    case Clamp:
+    case Hardtanh: return map<clamp, 0, 1, 2>;
+    case Neg: return map<opposite, 0>;
+    case Abs: return map<magnitude, 0>;
+    case Reciprocal: return map<reciprocal, 0>;
+    case Sqrt: return map<root, 0>;
+    case Rsqrt: return map<inverse_root, 0>;
+    case Exp: return map<exponential, 0>;
+    case Log: return map<logarithm, 0>;
+    case Tanh: return map<hyperbolic_tangent, 0>;
+    case Erf: return map<error_function, 0>;
+    case Sigmoid: return map<sigmoid, 0>;
+    case Relu: return map<relu, 0>;
+    case Gelu: return map<gelu, 0>;
+    case GeluTanh: return map<gelu_tanh, 0>;
+    case Silu: return map<silu, 0>;
+    case Hardsigmoid: return map<hardsigmoid, 0>;
+    case Hardswish: return map<hardswish, 0>;
+    case Equal: return compare<Equal>;
+    case Less: return compare<Less>;
+    case LessEqual: return compare<LessEqual>;
+    case Greater: return compare<Greater>;
+    case GreaterEqual: return compare<GreaterEqual>;
+    case Where: return select;
+    default: return nullptr;
+  }
+}
+
+constexpr hn::Rebind<uint16_t, hn::ScalableTag<float>> kHalves;
+
+void widen_flags(const void* const* operands, void* result, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store(hn::ConvertTo(kFloats, load_flags(operands[0], i, count)), static_cast<float*>(result) + i, count - i);
+  }
+}
+
+void widen_bfloat16(const void* const* operands, void* result, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Ints bits = hn::PromoteTo(kInts, load(kHalves, static_cast<const uint16_t*>(operands[0]) + i, count - i));
+    store(hn::BitCast(kFloats, hn::ShiftLeft<16>(bits)), static_cast<float*>(result) + i, count - i);
+  }
+}
+
+void narrow_bfloat16(const void* const* operands, void* result, int64_t count) {
+  const hn::ScalableTag<uint32_t> words;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats x = load(static_cast<const float*>(operands[0]) + i, count - i);
+    const auto bits =
+        hn::BitCast(words, hn::IfThenElse(hn::IsNaN(x), splat(std::numeric_limits<float>::quiet_NaN()), x));
+    // The lowest bit that stays sends a tie to the even side.
+    const auto rounded = bits + hn::Set(words, 0x7FFF) + hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+    store(hn::TruncateTo(kHalves, hn::ShiftRight<16>(rounded)), kHalves, static_cast<uint16_t*>(result) + i, count - i);
+  }
+}
+
+constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> kFloat16s;
+
+void widen_float16(const void* const* operands, void* result, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto bits = load(kHalves, static_cast<const uint16_t*>(operands[0]) + i, count - i);
+    store(hn::PromoteTo(kFloats, hn::BitCast(kFloat16s, bits)), static_cast<float*>(result) + i, count - i);
+  }
+}
+
+void narrow_float16(const void* const* operands, void* result, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto narrow = hn::DemoteTo(kFloat16s, load(static_cast<const float*>(operands[0]) + i, count - i));
+    store(hn::BitCast(kHalves, narrow), kHalves, static_cast<uint16_t*>(result) + i, count - i);
+  }
+}
+
+ops::ElementLoop cast_loop(DType from, DType to) {
+  // Highway's emulation of float16 promises nothing at the infinities.
+  constexpr bool kHasFloat16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+  const auto is = [&](DType source, DType target) { return from == source && to == target; };
+  if (is(DType::Bool, DType::F32) || is(DType::U8, DType::F32)) return widen_flags;
+  if (is(DType::BF16, DType::F32)) return widen_bfloat16;
+  if (is(DType::F32, DType::BF16)) return narrow_bfloat16;
+  if (is(DType::F16, DType::F32) && kHasFloat16) return widen_float16;
+  if (is(DType::F32, DType::F16) && kHasFloat16) return narrow_float16;
+  return nullptr;
+}
+
+template <typename Function>
+HWY_INLINE void map_rows(float* x, int64_t count, int64_t rows, int64_t stride, Function function) {
+  for (int64_t row = 0; row < rows; ++row, x += stride) {
+    for (int64_t i = 0; i < count; i += kLanes) store(function(load(x + i, count - i)), x + i, count - i);
+  }
+}
+
+template <auto Function>
+void map_rows(float* x, int64_t count, int64_t rows, int64_t stride) {
+  map_rows(x, count, rows, stride, [](Floats value) HWY_ATTR { return Function(value); });
+}
+
+void fill_table(VectorKernels& kernels) {
+  kernels.element_loop = element_loop;
+  kernels.cast_loop = cast_loop;
+}
+
+}  // namespace
+
+void activate(const ops::Activation& activation, float* x, int64_t count, int64_t rows, int64_t stride) {
+  if (stride == count) {
+    count *= rows;
+    rows = 1;
+  }
+  using enum ops::Activation::Kind;
+  switch (activation.kind) {
+    case None:
+    case Relu:
+    case Clamp: return;
+    case LeakyRelu:
+      return map_rows(x, count, rows, stride, [slope = static_cast<float>(activation.alpha)](Floats value) HWY_ATTR {
+        return hn::IfThenElse(value > splat(0), value, value * splat(slope));
+      });
+    case Sigmoid: return map_rows<sigmoid>(x, count, rows, stride);
+    case Tanh: return map_rows<hyperbolic_tangent>(x, count, rows, stride);
+    case Silu: return map_rows<silu>(x, count, rows, stride);
+    case Hardsigmoid: return map_rows<hardsigmoid>(x, count, rows, stride);
+    case Hardswish: return map_rows<hardswish>(x, count, rows, stride);
+    case Gelu: return map_rows<gelu>(x, count, rows, stride);
+    case GeluTanh: return map_rows<gelu_tanh>(x, count, rows, stride);
+  }
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+
+HWY_EXPORT(fill_table);
+void add_vector_elements(VectorKernels& kernels) { HWY_DYNAMIC_DISPATCH(fill_table)(kernels); }
+
+}  // namespace lockstep::cpu
+#endif

@@ -1,0 +1,238 @@
+// Reductions, norms, softmax and scans. Sums run in float32 over short blocks, and in float64 across them.
+#include <cmath>
+#include <numbers>
+
+#include "ops/cpu/simd_targets.h"
+#include "ops/cpu/vector_kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/simd_rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The terms that one lane adds up in float32.
+constexpr int64_t kSumBlock = 16;
+
+HWY_INLINE Floats load_or(Floats filler, const float* x, int64_t left) {
+  return HWY_LIKELY(left >= kLanes) ? load(x) : hn::LoadNOr(filler, kFloats, x, left);
+}
+
+/// The sum of `term(i, left)` over the vectors of an array. Lanes beyond its end do not count.
+template <typename Term>
+HWY_INLINE double sum_of(int64_t count, Term term) {
+  double total = 0;
+  for (int64_t block = 0; block < count; block += 2 * kSumBlock * kLanes) {
+    const int64_t end = std::min(count, block + 2 * kSumBlock * kLanes);
+    Floats even = splat(0);
+    Floats odd = splat(0);
+    int64_t i = block;
+    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
+      even += term(i, kLanes);
+      odd += term(i + kLanes, kLanes);
+    }
+    for (; i < end; i += kLanes) even += hn::IfThenElseZero(hn::FirstN(kFloats, end - i), term(i, end - i));
+    total += hn::ReduceSum(kFloats, even + odd);
+  }
+  return total;
+}
+
+double sum_row(const float* x, int64_t count) {
+  return sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR { return load(x + i, left); });
+}
+
+/// The largest of `sign * x`, times `sign`. NaN wins.
+float extreme_of_row(const float* x, int64_t count, float sign) {
+  Floats best = splat(-kInfinity);
+  auto unordered = hn::MaskFalse(kFloats);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats value = load_or(splat(-sign * kInfinity), x + i, count - i) * splat(sign);
+    best = hn::Max(best, value);
+    unordered = hn::Or(unordered, hn::IsNaN(value));
+  }
+  return hn::AllFalse(kFloats, unordered) ? sign * hn::ReduceMax(kFloats, best)
+                                          : std::numeric_limits<float>::quiet_NaN();
+}
+
+double reduce_row(Reduction reduction, const float* x, int64_t count) {
+  if (reduction == Reduction::Sum) return sum_row(x, count);
+  return extreme_of_row(x, count, reduction == Reduction::Max ? 1 : -1);
+}
+
+constexpr hn::ScalableTag<double> kDoubles;
+constexpr int64_t kDoubleLanes = hn::MaxLanes(kDoubles);
+using Doubles = hn::Vec<hn::ScalableTag<double>>;
+
+void sum_columns(const float* x, int64_t rows, int64_t stride, int64_t count, double divisor, float* y) {
+  constexpr int64_t kWidth = 256;
+  for (int64_t first = 0; first < count; first += kWidth) {
+    const int64_t width = std::min(kWidth, count - first);
+    HWY_ALIGN double totals[kWidth] = {};
+    for (int64_t block = 0; block < rows; block += kSumBlock) {
+      const int64_t height = std::min(kSumBlock, rows - block);
+      for (int64_t i = 0; i < width; i += kLanes) {
+        const float* const column = x + block * stride + first + i;
+        Floats sum = splat(0);
+        for (int64_t row = 0; row < height; ++row) sum += load(column + row * stride, width - i);
+        double* const upper = totals + i + kDoubleLanes;
+        hn::Store(hn::Load(kDoubles, totals + i) + hn::PromoteLowerTo(kDoubles, sum), kDoubles, totals + i);
+        hn::Store(hn::Load(kDoubles, upper) + hn::PromoteUpperTo(kDoubles, sum), kDoubles, upper);
+      }
+    }
+    for (int64_t i = 0; i < width; ++i) y[first + i] = static_cast<float>(totals[i] / divisor);
+  }
+}
+
+void reduce_columns(Reduction reduction, const float* x, int64_t rows, int64_t stride, int64_t count, double divisor,
+                    float* y) {
+  if (reduction == Reduction::Sum) return sum_columns(x, rows, stride, count, divisor, y);
+  std::copy_n(x, count, y);
+  for (int64_t row = 1; row < rows; ++row) {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Floats best = load(y + i, count - i);
+      const Floats value = load(x + row * stride + i, count - i);
+      store(reduction == Reduction::Max ? maximum(best, value) : minimum(best, value), y + i, count - i);
+    }
+  }
+}
+
+/// Serves rows whose sums leave the range of float32.
+HWY_NOINLINE double wide_sum(const float* x, int64_t count, double center, bool squares) {
+  double total = 0;
+  for (int64_t i = 0; i < count; ++i) total += (x[i] - center) * (squares ? x[i] - center : 1);
+  return total;
+}
+
+Moments moments(const float* x, int64_t count, bool centered, double epsilon) {
+  const auto size = static_cast<double>(count);
+  double total = centered ? sum_row(x, count) : 0;
+  if (!std::isfinite(total)) total = wide_sum(x, count, 0, false);
+  auto mean = static_cast<float>(total / size);
+  if (centered && std::isfinite(mean)) {
+    // The sum of what is left corrects the first sum's rounding, which matters where the mean dwarfs the spread.
+    const double rest =
+        sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR { return load(x + i, left) - splat(mean); });
+    if (std::isfinite(rest)) mean = static_cast<float>(mean + rest / size);
+  }
+  double squares = sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR {
+    const Floats deviation = load(x + i, left) - splat(mean);
+    return deviation * deviation;
+  });
+  if (!std::isnormal(static_cast<float>(squares / size + epsilon))) squares = wide_sum(x, count, mean, true);
+  return {mean, static_cast<float>(1 / std::sqrt(squares / size + epsilon))};
+}
+
+void normalize(const float* x, int64_t count, Moments moments, float shift, const float* weight, const float* bias,
+               float* y) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t left = count - i;
+    Floats value = hn::MulAdd(load(x + i, left) - splat(moments.mean), splat(moments.scale), splat(shift));
+    if (weight != nullptr) value *= load(weight + i, left);
+    if (bias != nullptr) value += load(bias + i, left);
+    store(value, y + i, left);
+  }
+}
+
+double softmax(const float* x, int64_t count, bool logarithm, float* y) {
+  const float peak = extreme_of_row(x, count, 1);
+  const double total = sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR {
+    const Floats term = exponential(load_or(splat(peak), x + i, left) - splat(peak));
+    if (!logarithm) store(term, y + i, left);
+    return term;
+  });
+  if (logarithm) {
+    normalize(x, count, {peak, 1}, static_cast<float>(-std::log(total)), nullptr, nullptr, y);
+  } else {
+    const Floats factor = splat(static_cast<float>(1 / total));
+    for (int64_t i = 0; i < count; i += kLanes) store(load(y + i, count - i) * factor, y + i, count - i);
+  }
+  return peak == -kInfinity ? 0 : total;
+}
+
+void scale_and_mask(float* x, int64_t count, float scale, const float* mask) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats scaled = load(x + i, count - i) * splat(scale);
+    store(mask != nullptr ? scaled + load(mask + i, count - i) : scaled, x + i, count - i);
+  }
+}
+
+HWY_INLINE Doubles wide(double value) { return hn::Set(kDoubles, value); }
+
+/// exp(-gap) to about 13 digits, for a gap that is not negative. It is 0 from 700 on.
+HWY_INLINE Doubles decay(Doubles gap) {
+  const Doubles rounder = wide(0x1.8p52 + 1023);
+  const Doubles shifted = hn::MulAdd(gap, wide(-std::numbers::log2e), rounder);
+  const Doubles r = hn::MulSub(shifted - rounder, wide(-std::numbers::ln2), gap);
+  Doubles series = wide(1.0 / 3628800);
+  HWY_UNROLL(10)
+  for (const double factorial : {362880.0, 40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0})
+    series = hn::MulAdd(series, r, wide(1 / factorial));
+  const Doubles power = hn::BitCast(kDoubles, hn::ShiftLeft<52>(hn::BitCast(hn::ScalableTag<int64_t>(), shifted)));
+  return hn::IfThenZeroElse(gap > wide(700), series * power);
+}
+
+/// log(1 + x) to about 11 digits, for a finite x that is not negative.
+HWY_INLINE Doubles log_one_plus(Doubles x) {
+  const hn::ScalableTag<uint64_t> words;
+  // 1 + x = m * 2^n with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh((m - 1) / (m + 1)).
+  const auto biased = hn::ShiftRight<52>(hn::BitCast(words, (x + wide(1)) * wide(std::numbers::sqrt2)));
+  const Doubles power = hn::BitCast(kDoubles, hn::ShiftLeft<52>(biased));
+  const Doubles n = hn::BitCast(kDoubles, hn::Or(biased, hn::BitCast(words, wide(0x1p52)))) - wide(0x1p52 + 1023);
+  const Doubles s = (x + (wide(1) - power)) / (x + (wide(1) + power));
+  Doubles series = wide(2.0 / 13);
+  HWY_UNROLL(6)
+  for (const double odd : {11.0, 9.0, 7.0, 5.0, 3.0, 1.0}) series = hn::MulAdd(series, s * s, wide(2 / odd));
+  return hn::MulAdd(n, wide(std::numbers::ln2), s * series);
+}
+
+/// Two loops, since the processor overlaps more rounds of a short one.
+void log_scan(double* x, int64_t steps, double* peaks, double* rests) {
+  HWY_ALIGN double rest_after[kScanSteps * kScanLines];
+  for (int64_t step = 0; step < steps; ++step) {
+    for (int64_t line = 0; line < kScanLines; line += kDoubleLanes) {
+      const int64_t at = step * kScanLines + line;
+      const Doubles value = hn::LoadU(kDoubles, x + at);
+      const Doubles peak = hn::LoadU(kDoubles, peaks + line);
+      const Doubles rest = hn::LoadU(kDoubles, rests + line);
+      // The difference of two equal infinities would be NaN.
+      const Doubles term = decay(hn::IfThenZeroElse(value == peak, hn::Abs(value - peak)));
+      const auto rises = hn::Or(value > peak, hn::IsNaN(value));
+      const Doubles next_peak = hn::IfThenElse(rises, value, peak);
+      const Doubles next_rest = hn::IfThenElse(rises, hn::MulAdd(rest, term, term), rest + term);
+      hn::StoreU(next_peak, kDoubles, peaks + line);
+      hn::StoreU(next_rest, kDoubles, rests + line);
+      hn::StoreU(next_peak, kDoubles, x + at);
+      hn::Store(next_rest, kDoubles, rest_after + at);
+    }
+  }
+  for (int64_t at = 0; at < steps * kScanLines; at += kDoubleLanes) {
+    hn::StoreU(hn::LoadU(kDoubles, x + at) + log_one_plus(hn::Load(kDoubles, rest_after + at)), kDoubles, x + at);
+  }
+}
+
+void fill_table(VectorKernels& kernels) {
+  kernels.reduce_row = reduce_row;
+  kernels.reduce_columns = reduce_columns;
+  kernels.moments = moments;
+  kernels.normalize = normalize;
+  kernels.softmax = softmax;
+  kernels.scale_and_mask = scale_and_mask;
+  kernels.log_scan = log_scan;
+}
+
+}  // namespace
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+
+HWY_EXPORT(fill_table);
+void add_vector_rows(VectorKernels& kernels) { HWY_DYNAMIC_DISPATCH(fill_table)(kernels); }
+
+}  // namespace lockstep::cpu
+#endif

@@ -1,0 +1,261 @@
+// Sliding windows: depthwise convolution, Winograd's transforms, and pooling.
+#include "ops/cpu/simd_targets.h"
+#include "ops/cpu/vector_kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/simd_windows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Where the vector of channels after the one at `channel` starts. The last overlaps the one before it.
+HWY_INLINE int64_t next_vector(int64_t channel, int64_t channels) {
+  return channel + kLanes == channels ? channels : std::min(channel + kLanes, channels - kLanes);
+}
+
+/// Seven sums and the seven weights of the widest kernel fit in the registers of AVX2.
+constexpr int kPixels = 7;
+
+/// Adds one kernel row to the sums of adjacent pixels, reading each input once. `x` is column 0 of the row, `first`
+/// the first pixel's first column, and with `Clipped` some columns lie in the padding.
+template <int Kernel, int Stride, bool Clipped>
+HWY_INLINE void add_kernel_row(Floats (&sums)[kPixels], const float* x, const float* weights, int64_t first,
+                               int64_t width, int64_t channels) {
+  Floats taps[Kernel];
+  HWY_UNROLL(8)
+  for (int tap = 0; tap < Kernel; ++tap) taps[tap] = load(weights + tap * channels);
+  HWY_UNROLL(32)
+  for (int column = 0; column < (kPixels - 1) * Stride + Kernel; ++column) {
+    if (Clipped && static_cast<uint64_t>(first + column) >= static_cast<uint64_t>(width)) continue;
+    const Floats input = load(x + (first + column) * channels);
+    HWY_UNROLL(8)
+    for (int tap = 0; tap < Kernel; ++tap) {
+      const int pixel = (column - tap) / Stride;
+      if (column >= tap && (column - tap) % Stride == 0 && pixel < kPixels)
+        sums[pixel] = hn::MulAdd(input, taps[tap], sums[pixel]);
+    }
+  }
+}
+
+HWY_INLINE void add_any_kernel_row(Floats (&sums)[kPixels], const DepthwiseRow& row, const float* x,
+                                   const float* weights, int64_t first) {
+  for (int64_t tap = 0; tap < row.kernel; ++tap) {
+    const Floats weight = load(weights + tap * row.channels);
+    HWY_UNROLL(8)
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      const int64_t column = first + pixel * row.stride + tap * row.dilation;
+      if (column >= 0 && column < row.input_width)
+        sums[pixel] = hn::MulAdd(load(x + column * row.channels), weight, sums[pixel]);
+    }
+  }
+}
+
+/// Up to `kPixels` outputs from `pixel` on, in all channels. A `Kernel` of 0 stands for any shape of window.
+template <int Kernel, int Stride, bool Clipped>
+HWY_NOINLINE void depthwise_pixels(const DepthwiseRow& row, int64_t pixel, const Finisher& finisher) {
+  const int64_t channels = row.channels;
+  const int64_t first = pixel * row.stride - row.before;
+  const int64_t last = Clipped ? std::min<int64_t>(kPixels, row.output_width - pixel) - 1 : kPixels - 1;
+  float* const y = row.y;
+  for (int64_t channel = 0; channel < channels; channel = next_vector(channel, channels)) {
+    Floats sums[kPixels];
+    HWY_UNROLL(8)
+    for (Floats& sum : sums) sum = splat(0);
+    for (const DepthwiseRow::Source& source : row.sources) {
+      if constexpr (Kernel == 0) {
+        add_any_kernel_row(sums, row, source.x + channel, source.weights + channel, first);
+      } else {
+        add_kernel_row<Kernel, Stride, Clipped>(sums, source.x + channel, source.weights + channel, first,
+                                                row.input_width, channels);
+      }
+    }
+    // Pixels beyond the row land on its last one, whose own sum is stored after theirs.
+    const auto offset = [&](int64_t i) { return (pixel + std::min(i, last)) * channels + channel; };
+    finisher.apply(sums, row.epilogue, channel, offset);
+    HWY_UNROLL(8)
+    for (int i = kPixels - 1; i >= 0; --i) store(sums[i], y + offset(i));
+  }
+}
+
+template <int Kernel, int Stride>
+void depthwise_row(const DepthwiseRow& row) {
+  const Finisher finisher(row.epilogue.activation);
+  for (int64_t pixel = 0; pixel < row.output_width; pixel += kPixels) {
+    const int64_t first = pixel * Stride - row.before;
+    const int64_t pixels = std::min<int64_t>(kPixels, row.output_width - pixel);
+    if (Kernel > 0 && pixels == kPixels && first >= 0 && first + (kPixels - 1) * Stride + Kernel <= row.input_width) {
+      depthwise_pixels<Kernel, Stride, Kernel == 0>(row, pixel, finisher);
+    } else {
+      depthwise_pixels<Kernel, Stride, true>(row, pixel, finisher);
+    }
+    if (finisher.needs_pass())
+      activate(row.epilogue.activation, row.y + pixel * row.channels, pixels * row.channels, 1, 0);
+  }
+}
+
+void depthwise(const DepthwiseRow& row) {
+  const auto is = [&](int64_t kernel, int64_t stride) {
+    return row.kernel == kernel && row.stride == stride && row.dilation == 1;
+  };
+  if (is(3, 1)) return depthwise_row<3, 1>(row);
+  if (is(3, 2)) return depthwise_row<3, 2>(row);
+  if (is(5, 1)) return depthwise_row<5, 1>(row);
+  if (is(5, 2)) return depthwise_row<5, 2>(row);
+  if (is(7, 1)) return depthwise_row<7, 1>(row);
+  depthwise_row<0, 1>(row);
+}
+
+void winograd_input(const float* const* pixels, int64_t channels, float* y, int64_t stride) {
+  for (int64_t channel = 0; channel < channels; channel = next_vector(channel, channels)) {
+    Floats across[4][4];
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i) {
+      const auto at = [&](int j) HWY_ATTR { return load(pixels[4 * i + j] + channel); };
+      across[i][0] = at(0) - at(2);
+      across[i][1] = at(1) + at(2);
+      across[i][2] = at(2) - at(1);
+      across[i][3] = at(1) - at(3);
+    }
+    HWY_UNROLL(4)
+    for (int j = 0; j < 4; ++j) {
+      float* const column = y + j * stride + channel;
+      store(across[0][j] - across[2][j], column);
+      store(across[1][j] + across[2][j], column + 4 * stride);
+      store(across[2][j] - across[1][j], column + 8 * stride);
+      store(across[1][j] - across[3][j], column + 12 * stride);
+    }
+  }
+}
+
+bool winograd_output(const float* x, int64_t stride, int64_t channels, float* y, const int64_t* offsets,
+                     const Epilogue& epilogue) {
+  const Finisher finisher(epilogue.activation);
+  Floats witness = splat(0);
+  for (int64_t channel = 0; channel < channels; channel = next_vector(channel, channels)) {
+    Floats across[2][4];
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i) {
+      const auto at = [&](int j) HWY_ATTR { return load(x + (4 * i + j) * stride + channel); };
+      across[0][i] = at(0) + (at(1) + at(2));
+      across[1][i] = (at(1) - at(2)) - at(3);
+    }
+    Floats sums[4];
+    HWY_UNROLL(2)
+    for (int j = 0; j < 2; ++j) {
+      sums[j] = across[j][0] + (across[j][1] + across[j][2]);
+      sums[2 + j] = (across[j][1] - across[j][2]) - across[j][3];
+    }
+    // Zero times anything but a finite number is NaN.
+    witness = hn::MulAdd((sums[0] + sums[1]) + (sums[2] + sums[3]), splat(0), witness);
+    // Pixels outside the image land on the first, which is always inside and is stored last.
+    const auto offset = [&](int i) { return offsets[offsets[i] < 0 ? 0 : i] + channel; };
+    finisher.apply(sums, epilogue, channel, offset);
+    HWY_UNROLL(4)
+    for (int i = 3; i >= 0; --i) store(sums[i], y + offset(i));
+  }
+  for (int i = 0; i < 4 && finisher.needs_pass(); ++i) {
+    if (offsets[i] >= 0) activate(epilogue.activation, y + offsets[i], channels, 1, 0);
+  }
+  return hn::AllFalse(kFloats, hn::IsNaN(witness));
+}
+
+void max_of_rows(const PoolRows& rows) {
+  for (int64_t i = 0; i < rows.count; i += kLanes) {
+    const int64_t left = rows.count - i;
+    Floats best = load(rows.x + rows.places[0] * rows.place_stride + i, left);
+    Ints winner = hn::Set(kInts, rows.places[0]);
+    for (const int32_t place : rows.places.subspan(1)) {
+      const Floats value = load(rows.x + place * rows.place_stride + i, left);
+      const auto wins = hn::Or(value > best, hn::IsNaN(value));
+      best = hn::IfThenElse(wins, value, best);
+      winner = hn::IfThenElse(hn::RebindMask(kInts, wins), hn::Set(kInts, place), winner);
+    }
+    store(best, rows.y + i, left);
+    if (rows.winners != nullptr) store(winner, kInts, rows.winners + i, left);
+  }
+}
+
+void mean_of_rows(const PoolRows& rows, float divisor) {
+  for (int64_t i = 0; i < rows.count; i += kLanes) {
+    Floats sum = splat(0);
+    for (const int32_t place : rows.places) sum += load(rows.x + place * rows.place_stride + i, rows.count - i);
+    store(sum / splat(divisor), rows.y + i, rows.count - i);
+  }
+}
+
+/// Among equals the earliest place wins, and among NaNs the latest.
+HWY_INLINE auto beats(Floats value, Ints place, Floats best, Ints best_place) {
+  const auto earlier = hn::RebindMask(kFloats, place < best_place);
+  const auto as_number = hn::Or(value > best, hn::And(value == best, earlier));
+  return hn::Or(as_number, hn::AndNot(hn::And(hn::IsNaN(best), earlier), hn::IsNaN(value)));
+}
+
+/// A window narrower than the widest reads its last element again, which changes no maximum.
+void max_of_columns(const PoolColumns& columns) {
+  for (int64_t i = 0; i < columns.count; i += kLanes) {
+    const int64_t left = columns.count - i;
+    const Ints last = load(kInts, columns.lasts + i, left);
+    Ints column = load(kInts, columns.firsts + i, left);
+    const auto place_of = [&]() HWY_ATTR { return hn::GatherIndex(kInts, columns.winners, column) + column; };
+    Floats best = hn::GatherIndex(kFloats, columns.x, column);
+    Ints best_place = columns.indices != nullptr ? place_of() : column;
+    for (int32_t tap = 1; tap < columns.widest; ++tap) {
+      column = hn::Min(column + hn::Set(kInts, columns.dilation), last);
+      const Floats value = hn::GatherIndex(kFloats, columns.x, column);
+      if (columns.indices == nullptr) {
+        best = maximum(best, value);
+        continue;
+      }
+      const Ints place = place_of();
+      const auto wins = beats(value, place, best, best_place);
+      best = hn::IfThenElse(wins, value, best);
+      best_place = hn::IfThenElse(hn::RebindMask(kInts, wins), place, best_place);
+    }
+    store(best, columns.y + i, left);
+    if (columns.indices == nullptr) continue;
+    HWY_ALIGN int32_t places[kLanes];
+    hn::Store(best_place, kInts, places);
+    std::copy_n(places, std::min(left, kLanes), columns.indices + i);
+  }
+}
+
+void mean_of_columns(const PoolColumns& columns, float divisor, const float* divisors) {
+  for (int64_t i = 0; i < columns.count; i += kLanes) {
+    const int64_t left = columns.count - i;
+    const Ints last = load(kInts, columns.lasts + i, left);
+    Ints column = load(kInts, columns.firsts + i, left);
+    Floats sum = splat(0);
+    for (int32_t tap = 0; tap < columns.widest; ++tap, column += hn::Set(kInts, columns.dilation)) {
+      sum += hn::IfThenZeroElse(hn::RebindMask(kFloats, column > last),
+                                hn::GatherIndex(kFloats, columns.x, hn::Min(column, last)));
+    }
+    store(sum / (splat(divisor) * load(divisors + i, left)), columns.y + i, left);
+  }
+}
+
+void fill_table(VectorKernels& kernels) {
+  kernels.depthwise = depthwise;
+  kernels.winograd_input = winograd_input;
+  kernels.winograd_output = winograd_output;
+  kernels.max_of_rows = max_of_rows;
+  kernels.mean_of_rows = mean_of_rows;
+  kernels.max_of_columns = max_of_columns;
+  kernels.mean_of_columns = mean_of_columns;
+}
+
+}  // namespace
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+
+HWY_EXPORT(fill_table);
+void add_vector_windows(VectorKernels& kernels) { HWY_DYNAMIC_DISPATCH(fill_table)(kernels); }
+
+}  // namespace lockstep::cpu
+#endif

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "ops/cpu/threads.h"
+#include "ops/elementwise/loops.h"
+#include "ops/fused/activation.h"
+
+// The inner loops of the float32 kernels. Each runs on one thread, and exists once for every instruction set;
+// the simd_*.cpp files define them.
+namespace lockstep::cpu {
+
+/// `activation(sum * scale + bias + residual)`. Any pointer may be null. The residual is laid out like the result.
+struct Epilogue {
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  ops::Activation activation;
+
+  /// The same for the part of the result that starts at `channel`, and `offset` elements in.
+  Epilogue from(int64_t channel, int64_t offset) const {
+    const auto advance = [](const float* data, int64_t distance) { return data != nullptr ? data + distance : data; };
+    return {advance(scale, channel), advance(bias, channel), advance(residual, offset), activation};
+  }
+};
+
+/// A matrix whose rows are made of equal runs of adjacent elements, such as the patches of an image.
+struct Rows {
+  const float* data = nullptr;
+  /// Row i starts at `starts[i]`, or without that table at `i * stride`.
+  int64_t stride = 0;
+  const int64_t* starts = nullptr;
+  int64_t run_length = 0;
+  /// Where each run lies from the start of its row. None means one run, at the start.
+  std::span<const int64_t> runs;
+
+  int64_t depth() const { return run_length * std::max<int64_t>(std::ssize(runs), 1); }
+};
+
+/// `c = epilogue(a @ b)`. `b` is packed: panels of `panel_width` columns, each row-major and padded with zeros.
+struct Product {
+  Rows a;
+  const float* b = nullptr;
+  int64_t panel_stride = 0;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  Epilogue epilogue;
+};
+
+/// One output row of a depthwise convolution whose channels come last.
+struct DepthwiseRow {
+  struct Source {
+    const float* x;
+    /// [kernel, channels]
+    const float* weights;
+  };
+
+  /// The input rows that the window meets, each with its row of the kernel.
+  std::span<const Source> sources;
+  int64_t channels = 0;
+  int64_t input_width = 0;
+  int64_t output_width = 0;
+  int64_t kernel = 0;
+  int64_t stride = 0;
+  int64_t dilation = 0;
+  int64_t before = 0;
+  float* y = nullptr;
+  Epilogue epilogue;
+};
+
+/// Pooling across several rows, element by element.
+struct PoolRows {
+  const float* x = nullptr;
+  /// Row i starts at `places[i] * place_stride`.
+  std::span<const int32_t> places;
+  int64_t place_stride = 1;
+  int64_t count = 0;
+  float* y = nullptr;
+  /// Where it is not null: the place of each maximum's row.
+  int32_t* winners = nullptr;
+};
+
+/// Pooling along one row: output i takes the elements `firsts[i] + j * dilation` up to `lasts[i]`.
+struct PoolColumns {
+  const float* x = nullptr;
+  /// What `PoolRows::winners` left, where `indices` are wanted.
+  const int32_t* winners = nullptr;
+  const int32_t* firsts = nullptr;
+  const int32_t* lasts = nullptr;
+  int32_t dilation = 1;
+  int32_t widest = 1;
+  int64_t count = 0;
+  float* y = nullptr;
+  int64_t* indices = nullptr;
+};
+
+struct Moments {
+  float mean = 0;
+  /// 1 / sqrt(variance + epsilon)
+  float scale = 1;
+};
+
+enum class Reduction : uint8_t { Sum, Max, Min };
+
+/// How many lines `log_scan` advances at once, and by how many steps at most.
+inline constexpr int64_t kScanLines = 16;
+inline constexpr int64_t kScanSteps = 64;
+
+struct VectorKernels {
+  /// "AVX2"
+  std::string instruction_set;
+  int64_t lanes = 0;
+
+  // Products.
+  int64_t panel_width = 0;
+  int64_t tile_rows = 0;
+  /// Computes a block of the result, whose columns start a panel. Meanwhile it brings `upcoming` into the cache.
+  void (*multiply)(const Product& product, Range rows, Range columns, std::span<const float> upcoming) = nullptr;
+  /// y[column, row] = x[row, column], for any elements of four bytes.
+  void (*transpose)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
+                    int64_t columns) = nullptr;
+
+  // Convolutions. They need as many channels as there are lanes.
+  void (*depthwise)(const DepthwiseRow& row) = nullptr;
+  /// Winograd's F(2x2, 3x3) on a tile of 4x4 pixels, into 16 rows that lie `stride` apart.
+  void (*winograd_input)(const float* const* pixels, int64_t channels, float* y, int64_t stride) = nullptr;
+  /// The way back to 2x2 pixels at `y + offsets[i]`, but for negative offsets. False where a sum is not finite.
+  bool (*winograd_output)(const float* x, int64_t stride, int64_t channels, float* y, const int64_t* offsets,
+                          const Epilogue& epilogue) = nullptr;
+
+  // Elements.
+  /// Null where the formula has no vector form.
+  ops::ElementLoop (*element_loop)(ops::Formula formula) = nullptr;
+  /// The same for a cast.
+  ops::ElementLoop (*cast_loop)(DType from, DType to) = nullptr;
+
+  // Rows.
+  double (*reduce_row)(Reduction reduction, const float* x, int64_t count) = nullptr;
+  /// Reduces each of `count` columns, and divides the result.
+  void (*reduce_columns)(Reduction reduction, const float* x, int64_t rows, int64_t stride, int64_t count,
+                         double divisor, float* y) = nullptr;
+  /// Unless `centered`, the mean is taken to be 0.
+  Moments (*moments)(const float* x, int64_t count, bool centered, double epsilon) = nullptr;
+  /// `y = ((x - mean) * scale + shift) * weight + bias`, where the last two may be null.
+  void (*normalize)(const float* x, int64_t count, Moments moments, float shift, const float* weight, const float* bias,
+                    float* y) = nullptr;
+  /// `y` may be `x`. Gives the sum of `exp(x - max(x))`, which is 0 where every element is -inf.
+  double (*softmax)(const float* x, int64_t count, bool logarithm, float* y) = nullptr;
+  /// `x = x * scale + mask`, where the mask may be null.
+  void (*scale_and_mask)(float* x, int64_t count, float scale, const float* mask) = nullptr;
+  /// Replaces x[steps, kScanLines] by its running log-sum-exp. A line's sum so far is `exp(peak) * (1 + rest)`.
+  void (*log_scan)(double* x, int64_t steps, double* peaks, double* rests) = nullptr;
+
+  // Pooling. Sums are divided by `divisor`, and by their column's entry in `divisors`.
+  void (*max_of_rows)(const PoolRows& rows) = nullptr;
+  void (*mean_of_rows)(const PoolRows& rows, float divisor) = nullptr;
+  void (*max_of_columns)(const PoolColumns& columns) = nullptr;
+  void (*mean_of_columns)(const PoolColumns& columns, float divisor, const float* divisors) = nullptr;
+};
+
+/// Those for the best instruction set of this machine that LOCKSTEP_CPU_VECTORS allows. Null where there are none.
+const VectorKernels* vector_kernels();
+
+void add_vector_products(VectorKernels& kernels);
+void add_vector_windows(VectorKernels& kernels);
+void add_vector_elements(VectorKernels& kernels);
+void add_vector_rows(VectorKernels& kernels);
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,53 @@
+#include "runtime/passes/matching.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep::passes {
+
+const Node* made_by(Value value, std::string_view op) {
+  return value && value.producer() != nullptr && value.producer()->is(op) ? value.producer() : nullptr;
+}
+
+std::optional<double> number_in(Value value) {
+  if (!value || !value.constant() || value.constant().count() != 1 || !is_floating(value.dtype())) return std::nullopt;
+  return value.constant().reals()[0];
+}
+
+bool is_number(Value value, double number) {
+  const std::optional<double> held = number_in(value);
+  return held && is_near(*held, number);
+}
+
+bool is_near(double held, double number) { return std::abs(held - number) <= 0x1p-23 * std::abs(number); }
+
+Value other_operand(const Node& node, Value operand) {
+  if (node.input(0) == operand) return node.input(1);
+  return node.input(1) == operand ? node.input(0) : Value();
+}
+
+std::optional<WithNumber> with_number(Value value, std::string_view op) {
+  const Node* node = made_by(value, op);
+  for (size_t i = 0; node != nullptr && i < 2; ++i) {
+    const std::optional<double> number = number_in(node->input(1 - i));
+    if (number && node->input(i).rank() == value.rank()) return WithNumber{node->input(i), *number};
+  }
+  return std::nullopt;
+}
+
+WithNumber as_multiple(Value value) {
+  if (const std::optional<WithNumber> product = with_number(value, "mul")) return *product;
+  const Node* division = made_by(value, "div");
+  const std::optional<double> divisor = division != nullptr ? number_in(division->input(1)) : std::nullopt;
+  if (divisor && division->input().rank() == value.rank()) return {division->input(), 1 / *divisor};
+  return {value, 1};
+}
+
+int64_t count_of(Value value) { return element_count(value.dims()); }
+
+bool has_empty_tensor(const Node& node) {
+  const auto is_empty = [](Value value) { return value && count_of(value) == 0; };
+  return std::ranges::any_of(node.inputs(), is_empty) || std::ranges::any_of(node.outputs(), is_empty);
+}
+
+}  // namespace lockstep::passes

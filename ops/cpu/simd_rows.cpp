@@ -107,30 +107,27 @@ HWY_NOINLINE double wide_sum(const float* x, int64_t count, double center, bool 
   return total;
 }
 
-Moments moments(const float* x, int64_t count, bool centered, double epsilon) {
+Standardization standardization(const float* x, int64_t count, bool centered, double epsilon) {
   const auto size = static_cast<double>(count);
   double total = centered ? sum_row(x, count) : 0;
   if (!std::isfinite(total)) total = wide_sum(x, count, 0, false);
-  auto mean = static_cast<float>(total / size);
-  if (centered && std::isfinite(mean)) {
-    // The sum of what is left corrects the first sum's rounding, which matters where the mean dwarfs the spread.
-    const double rest =
-        sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR { return load(x + i, left) - splat(mean); });
-    if (std::isfinite(rest)) mean = static_cast<float>(mean + rest / size);
-  }
-  double squares = sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR {
-    const Floats deviation = load(x + i, left) - splat(mean);
-    return deviation * deviation;
-  });
-  if (!std::isnormal(static_cast<float>(squares / size + epsilon))) squares = wide_sum(x, count, mean, true);
-  return {mean, static_cast<float>(1 / std::sqrt(squares / size + epsilon))};
+  const auto center = static_cast<float>(total / size);
+  const auto deviation = [&](int64_t i, int64_t left) HWY_ATTR { return load(x + i, left) - splat(center); };
+  double squares =
+      sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR { return deviation(i, left) * deviation(i, left); });
+  if (!std::isnormal(static_cast<float>(squares / size + epsilon))) squares = wide_sum(x, count, center, true);
+  // Where the mean dwarfs the spread, what float32 has lost of it matters.
+  const double rest = std::abs(center * total) > squares ? sum_of(count, deviation) : 0;
+  const double lost = std::isfinite(rest) ? rest / size : 0;
+  const double scale = 1 / std::sqrt(std::max(squares / size - lost * lost, 0.0) + epsilon);
+  return {center, static_cast<float>(scale), lost == 0 ? 0 : static_cast<float>(-lost * scale)};
 }
 
-void normalize(const float* x, int64_t count, Moments moments, float shift, const float* weight, const float* bias,
+void normalize(const float* x, int64_t count, Standardization standard, const float* weight, const float* bias,
                float* y) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const int64_t left = count - i;
-    Floats value = hn::MulAdd(load(x + i, left) - splat(moments.mean), splat(moments.scale), splat(shift));
+    Floats value = hn::MulAdd(load(x + i, left) - splat(standard.center), splat(standard.scale), splat(standard.shift));
     if (weight != nullptr) value *= load(weight + i, left);
     if (bias != nullptr) value += load(bias + i, left);
     store(value, y + i, left);
@@ -145,7 +142,7 @@ double softmax(const float* x, int64_t count, bool logarithm, float* y) {
     return term;
   });
   if (logarithm) {
-    normalize(x, count, {peak, 1}, static_cast<float>(-std::log(total)), nullptr, nullptr, y);
+    normalize(x, count, {peak, 1, static_cast<float>(-std::log(total))}, nullptr, nullptr, y);
   } else {
     const Floats factor = splat(static_cast<float>(1 / total));
     for (int64_t i = 0; i < count; i += kLanes) store(load(y + i, count - i) * factor, y + i, count - i);
@@ -217,7 +214,7 @@ void log_scan(double* x, int64_t steps, double* peaks, double* rests) {
 void fill_table(VectorKernels& kernels) {
   kernels.reduce_row = reduce_row;
   kernels.reduce_columns = reduce_columns;
-  kernels.moments = moments;
+  kernels.standardization = standardization;
   kernels.normalize = normalize;
   kernels.softmax = softmax;
   kernels.scale_and_mask = scale_and_mask;

@@ -96,10 +96,11 @@ struct PoolColumns {
   int64_t* indices = nullptr;
 };
 
-struct Moments {
-  float mean = 0;
-  /// 1 / sqrt(variance + epsilon)
+/// `(x - center) * scale + shift`
+struct Standardization {
+  float center = 0;
   float scale = 1;
+  float shift = 0;
 };
 
 enum class Reduction : uint8_t { Sum, Max, Min };
@@ -141,10 +142,10 @@ struct VectorKernels {
   /// Reduces each of `count` columns, and divides the result.
   void (*reduce_columns)(Reduction reduction, const float* x, int64_t rows, int64_t stride, int64_t count,
                          double divisor, float* y) = nullptr;
-  /// Unless `centered`, the mean is taken to be 0.
-  Moments (*moments)(const float* x, int64_t count, bool centered, double epsilon) = nullptr;
-  /// `y = ((x - mean) * scale + shift) * weight + bias`, where the last two may be null.
-  void (*normalize)(const float* x, int64_t count, Moments moments, float shift, const float* weight, const float* bias,
+  /// What gives a row the mean 0 and the variance 1. Unless `centered`, its mean is taken to be 0.
+  Standardization (*standardization)(const float* x, int64_t count, bool centered, double epsilon) = nullptr;
+  /// Standardizes, then multiplies by `weight` and adds `bias`, either of which may be null.
+  void (*normalize)(const float* x, int64_t count, Standardization standard, const float* weight, const float* bias,
                     float* y) = nullptr;
   /// `y` may be `x`. Gives the sum of `exp(x - max(x))`, which is 0 where every element is -inf.
   double (*softmax)(const float* x, int64_t count, bool logarithm, float* y) = nullptr;

@@ -54,8 +54,8 @@ Kernel trailing_norm(const Request& request, int64_t axis, double epsilon, bool 
       request, length,
       [=](const VectorKernels& vectors, const KernelCall& call, int64_t /*row*/, const float* x, float* y) {
         const float* bias = centered ? floats_of(call.input(2)) : nullptr;
-        vectors.normalize(x, length, vectors.moments(x, length, centered, epsilon), 0, floats_of(call.input(1)), bias,
-                          y);
+        vectors.normalize(x, length, vectors.standardization(x, length, centered, epsilon), floats_of(call.input(1)),
+                          bias, y);
       });
 }
 
@@ -84,18 +84,18 @@ Kernel group_norm(const Request& request) {
   const int64_t channels = split.length / groups;
   const int64_t places = split.inner;
   const double epsilon = attributes.epsilon;
-  return for_each_row(request, channels * places,
-                      [=](const VectorKernels& vectors, const KernelCall& call, int64_t row, const float* x, float* y) {
-                        const Moments moments = vectors.moments(x, channels * places, true, epsilon);
-                        const float* weight = floats_of(call.input(1));
-                        const float* bias = floats_of(call.input(2));
-                        for (int64_t i = 0, channel = row % groups * channels; i < channels; ++i, ++channel) {
-                          const Moments scaled = {moments.mean,
-                                                  weight != nullptr ? moments.scale * weight[channel] : moments.scale};
-                          vectors.normalize(x + i * places, places, scaled, bias != nullptr ? bias[channel] : 0,
-                                            nullptr, nullptr, y + i * places);
-                        }
-                      });
+  return for_each_row(
+      request, channels * places,
+      [=](const VectorKernels& vectors, const KernelCall& call, int64_t row, const float* x, float* y) {
+        const auto [center, scale, shift] = vectors.standardization(x, channels * places, true, epsilon);
+        const float* weight = floats_of(call.input(1));
+        const float* bias = floats_of(call.input(2));
+        for (int64_t i = 0, channel = row % groups * channels; i < channels; ++i, ++channel) {
+          const float factor = weight != nullptr ? weight[channel] : 1;
+          const Standardization own = {center, scale * factor, shift * factor + (bias != nullptr ? bias[channel] : 0)};
+          vectors.normalize(x + i * places, places, own, nullptr, nullptr, y + i * places);
+        }
+      });
 }
 
 Kernel batch_norm(const Request& request) {

@@ -147,8 +147,6 @@ def spell_infinities(value: Any) -> Any:
 
 
 def cases(families: Sequence[Family]) -> str:
-    merged = {name: rows for family in families for name, rows in family.cases.items()}
-    return source(
-        ["ops/registry.h"],
-        [f"std::string_view cases_json() {{ return {quoted(json.dumps(spell_infinities(merged)))}; }}"],
-    )
+    merged = spell_infinities({name: rows for family in families for name, rows in family.cases.items()})
+    function = f"std::string_view cases_json() {{ return {quoted(json.dumps(merged))}; }}"
+    return source(["ops/registry.h"], [function])

@@ -47,6 +47,14 @@ Value on_diagonal(Value x, const Expr& diagonal) {
   return reshaped(flat, shape);
 }
 
+Value solve_from_right(Value a, Value b, const TriangularSolveAttributes& triangle) {
+  return transposed(triangular_solve(transposed(a), transposed(b), {!triangle.upper, triangle.unit_diagonal}));
+}
+
+Value pivoted_rows(Value pivots, Value x) {
+  return broadcast_to(unsqueezed(pivot_order(pivots, {.rows = x.size(-2)}), -1), x.shape());
+}
+
 Shape batch_shape(Value x, const Shape& tail) {
   if (x.rank() < 2) throw Error::bad_input("expected a matrix, but got {}", x);
   Shape shape(x.shape().begin(), x.shape().end() - 2);

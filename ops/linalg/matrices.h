@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph.h"
+#include "ops/linalg/ops.h"
 
 // Shorthands for tensors whose last two axes are matrices.
 namespace lockstep::ops {
@@ -17,6 +17,12 @@ Value upper_triangle(Value x, const Expr& diagonal = 0);
 Value main_diagonal(Value x);
 /// Square matrices with the last axis of `x` on one diagonal.
 Value on_diagonal(Value x, const Expr& diagonal = 0);
+
+/// The `x` of `x a = b`, where `a` is triangular.
+Value solve_from_right(Value a, Value b, const TriangularSolveAttributes& triangle);
+
+/// Row numbers for `gather` and `scatter` that reorder the rows of `x` as `lu` did with these pivots.
+Value pivoted_rows(Value pivots, Value x);
 
 /// The axes in front of the matrices, followed by `tail`.
 Shape batch_shape(Value x, const Shape& tail = {});

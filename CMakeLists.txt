@@ -16,6 +16,9 @@ foreach(script IN LISTS module_scripts)
 endforeach()
 
 include(Install)
+get_property(cpu_modules GLOBAL PROPERTY LOCKSTEP_MODULES)
+list(REMOVE_ITEM cpu_modules lockstep_cuda)
+add_custom_target(without_cuda DEPENDS lockstep_cli ${cpu_modules})
 
 if(LOCKSTEP_BUILD_TESTS)
   enable_testing()

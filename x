@@ -68,7 +68,8 @@ case $command in
   build) build_targets "$@" ;;
   exec) exec "$@" ;;
   run)
-    build_targets
+    # The CUDA module is slow to compile, and of no use without a card.
+    if [[ -e /dev/nvidiactl || -e /dev/dxg ]]; then build_targets; else build_targets without_cuda; fi
     if (($#)); then exec "$build/bin/lockstep" "$@"; fi
     exec python "$root/samples/run_all.py" "$build/bin/lockstep" "$build/samples"
     ;;
@@ -79,10 +80,11 @@ case $command in
     ;;
   lint)
     build_targets generate
-    exec python "$root/tools/lint.py" "$@"
+    cd "$root" && exec python -m tools.lint "$@"
     ;;
   docs)
-    build_targets
+    build_targets lockstep_cli
     cp "$build/generated/ops.md" "$root/docs/ops.md"
+    "$build/bin/lockstep" ops --markdown >"$root/docs/operators.md"
     ;;
 esac

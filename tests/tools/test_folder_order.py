@@ -1,0 +1,19 @@
+import runpy
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("name", "include", "complaint"),
+    [
+        ("runtime/plan.cpp", '"ops/device.h"', None),
+        ("ops/plain.cpp", '"runtime/plan.h"', "may not include"),
+        ("parity/torch/engine.cpp", "<ATen/ATen.h>", None),
+        ("mappings/aten/views.cpp", "<ATen/ATen.h>", "belongs in converter/torch/"),
+        ("runtime/plan.cpp", "<onnxruntime_cxx_api.h>", "belongs in parity/onnxruntime/"),
+    ],
+)
+def test_includes(root, name, include, complaint):
+    violations = runpy.run_path(root / "tools/folder_order.py")["violations"]
+    found = list(violations(name, f"#include {include}\n"))
+    assert [complaint in problem for problem in found] == ([True] if complaint else [])

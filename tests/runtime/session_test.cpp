@@ -178,6 +178,8 @@ TEST(GradientSession, DifferentiatesByParameters) {
 TEST(GradientSession, RefusesAnOpWithoutARule) {
   static OpDef opaque = ops::neg_op();
   opaque.name = "opaque";
+  opaque.elementwise = false;
+  opaque.shape_rule = [](const Node& node) { return TensorTypes{node.input().type()}; };
   opaque.gradient_kind = GradientKind::Missing;
   opaque.gradient = nullptr;
   const Model model =

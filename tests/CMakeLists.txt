@@ -7,6 +7,12 @@ add_library(test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
 target_compile_options(test_support PUBLIC -O0)
 target_link_libraries(test_support PUBLIC
   lockstep_conventions lockstep_tools GTest::gtest_main nlohmann_json::nlohmann_json)
+if(TARGET lockstep_libtorch)
+  target_sources(test_support PRIVATE support/torch/script_file.cpp)
+  target_link_libraries(test_support PRIVATE lockstep_libtorch)
+else()
+  target_sources(test_support PRIVATE support/torch/no_script_file.cpp)
+endif()
 
 get_property(modules GLOBAL PROPERTY LOCKSTEP_MODULES)
 add_custom_target(tests DEPENDS lockstep_cli ${modules})

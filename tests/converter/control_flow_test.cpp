@@ -1,0 +1,140 @@
+#include <algorithm>
+
+#include "runtime/session.h"
+#include "tests/support/native_models.h"
+#include "tests/support/snippets.h"
+
+namespace lockstep {
+namespace {
+
+const std::vector<std::string> kRows = {"f32[n=5,3]"};
+
+/// The same code on data that takes each side of `if a.sum() > 0`.
+void expect_both_sides(const std::string& code) {
+  expect_matches_torch({{code, {"f32[n=5,3]:0.1..2"}}, {code, {"f32[n=5,3]:-2..-0.1"}}});
+}
+
+int64_t count_nodes(const Snippet& snippet, std::string_view op) {
+  const Model model = convert_snippet(snippet).require_model();
+  const std::vector<const Node*>& nodes = model.graph->main().nodes;
+  return std::count_if(nodes.begin(), nodes.end(), [&](const Node* node) { return node->is(op); });
+}
+
+TEST(Branches, OnData) {
+  expect_both_sides("if a.sum() > 0:\n  return a[a > 1].sum(0, True)\nreturn a.flatten()[:2] * 2");
+  expect_both_sides(
+      "x = a.clone()\nv = x[0]\nk = 1\nif a.sum() > 0:\n  x.mul_(3)\n  k = int(a.max() * 9)\nreturn v * k, k");
+  expect_both_sides("parts = [a]\nif a.sum() > 0:\n  parts.append(a[:1] * 2)\nreturn torch.cat(parts), len(parts)");
+  expect_both_sides("d = {'x': a}\nif a.sum() > 0:\n  d['x'] = a.t()\nreturn d");
+  expect_both_sides(R"(
+x: Optional[Tensor] = None
+if a.sum() > 0:
+  x = a * 2
+y = a + 1
+if x is not None:
+  y = y + x
+return y)");
+}
+
+TEST(Branches, OnSizes) {
+  expect_matches_torch({
+      {"if a.size(0) % 2 == 1:\n  a = torch.cat([a, a[:1]])\nreturn a.view(2, -1)", kRows},
+      {"k = 2 if a.size(0) > 3 else 1\nreturn a[:k]", kRows},
+      // The two sides differ in rank, so the example's is taken.
+      {"if a.size(0) > 1:\n  return a\nreturn a[0]", kRows, true},
+      {"if a.size(0) > 9:\n  return torch._dirichlet_grad(a, a, a)\nreturn a", kRows, true},
+  });
+}
+
+TEST(Loops, OnSizes) {
+  expect_matches_torch({
+      {"h = a[0] * 0\nfor i in range(a.size(0)):\n  h = (h + a[i] * i).tanh()\nreturn h", kRows},
+      {"x = a.clone()\nfor i in range(1, a.size(0)):\n  x[i] += x[i - 1]\nreturn x", kRows},
+      {"out = []\nfor i in range(0, a.size(0), 2):\n  out.append(a[i:i + 2] * i)\nreturn torch.cat(out), out[-1]",
+       kRows},
+      {"x = a[:1]\nfor _ in range(a.size(0)):\n  x = torch.cat([x, x[-1:] * 2])\nreturn x", kRows},
+      {R"(
+rows = a.unbind(0)[::-1]
+out = []
+h: Optional[Tensor] = None
+for row in rows:
+  h = row if h is None else row + h
+  out += [h]
+return torch.stack(out, 1))",
+       kRows},
+      {"found = annotate(List[int], [])\nfor i in range(a.size(0)):\n  if a[i, 0] > 0:\n    continue\n  "
+       "found.append(i)\n"
+       "return torch.tensor(found + [9])",
+       kRows},
+      // The list is returned, so its length is fixed.
+      {"[row * 2 for row in a]", kRows, true},
+  });
+}
+
+TEST(Loops, OnData) {
+  expect_matches_torch({
+      {"k = 0\nwhile a.abs().max() > 0.01:\n  a = a / 2\n  k += 1\nreturn a, k", kRows},
+      {"for i in range(50):\n  a = a * 1.5\n  if a.abs().max() > 20:\n    return a, i\nreturn a * 0, -1", kRows},
+      {"total = a[0] * 0\nfor i in range(a.size(0)):\n  for j in range(int(a[i, 0].abs() * 3)):\n    total = total + "
+       "a[i] * j\n"
+       "return total + 1",
+       kRows},
+      {"x, y = a, a * 2\nwhile x.abs().sum() < 99:\n  x, y = y, x + y\nreturn x, y", kRows},
+  });
+}
+
+using ControlFlow = SnippetTest;
+
+TEST_F(ControlFlow, AddsSubgraphsOnlyWhereTheRunMustDecide) {
+  EXPECT_EQ(count_nodes({"for i in range(3):\n  a = a.tanh()\nreturn a", kRows}, "tanh"), 3);
+  EXPECT_EQ(count_nodes({"for i in range(100000):\n  a = a.tanh()\nreturn a", kRows}, "while"), 1);
+  EXPECT_EQ(count_nodes({"return a * (2 if a.size(0) > 3 else 1)", kRows}, "if"), 0);
+}
+
+TEST_F(ControlFlow, ARaisedExceptionStopsOnlyTheRunsThatReachIt) {
+  const Snippet snippet{
+      "if a.sum() < 0:\n  raise Exception('negative mass')\nassert a.size(0) < 3, 'too long'\nreturn a + 1",
+      {"f32[n=2]"}};
+  const Session session(convert_snippet(snippet).require_model());
+  EXPECT_EQ(session.run({floats({1, 2})}).outputs.at(0).reals(), (std::vector<double>{2, 3}));
+  EXPECT_TRUE(throws_error(ExitCode::BadInput, "negative mass", [&] { session.run({floats({-1})}); }));
+  EXPECT_TRUE(throws_error(ExitCode::BadInput, "too long", [&] { session.run({floats({1, 2, 3})}); }));
+  expect_refused({snippet.code, {"f32[n=3]"}}, ExitCode::BadInput, "too long");
+}
+
+TEST_F(ControlFlow, RefusesWhatItCannotRepresent) {
+  expect_refused({"if a.sum() > 0:\n  return a\nreturn a[0]", kRows}, ExitCode::Unsupported, "ranks are fixed");
+  expect_refused({"x = a * 1\ny = x if a.sum() > 0 else x * 2\ny.add_(1)\nreturn x + y", kRows}, ExitCode::Unsupported,
+                 "share memory");
+  expect_refused(
+      {"out = []\nh = a * 1\nwhile h.sum() < 99:\n  h += 1\n  out.append(h)\nreturn torch.stack(out)", kRows},
+      ExitCode::Unsupported, "share memory");
+  expect_refused({"k = a.dim()\nwhile k > 0:\n  k += 1\nreturn k", kRows}, ExitCode::BadInput, "has not ended");
+}
+
+TEST_F(ControlFlow, ListsEveryUnsupportedOperatorThatCanRun) {
+  const Conversion conversion = convert_snippet({R"(
+x = torch._dirichlet_grad(a, a, a).relu()
+if a.dim() == 9:
+  x = torch._standard_gamma_grad(x, x)
+if x.sum() > 0:
+  x = torch._dirichlet_grad(x, x, x)
+return x.to_sparse())",
+                                                 kRows});
+  EXPECT_FALSE(conversion.model.has_value());
+  std::vector<std::string> listed;
+  for (const UnsupportedOperator& entry : conversion.unsupported)
+    listed.push_back(format_text("{} {}", entry.op, entry.count));
+  EXPECT_EQ(to_string(listed), "[aten::_dirichlet_grad 2,aten::to_sparse 1]");
+}
+
+TEST(Gradients, InsideTheModel) {
+  expect_matches_torch({
+      {"x = a.detach().requires_grad_(True)\ng = torch.grad([(x.sin() * a).sum()], [x])[0]\nassert g is not "
+       "None\nreturn g",
+       kRows},
+  });
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -108,8 +108,8 @@ using OpenOnnxRuntime = void(const std::string& path, const std::vector<std::str
                              std::unique_ptr<Engine>& engine);
 
 /// The `torch` module exports this as `extern "C" lockstep_open_libtorch`. The program and the signature must outlive
-/// the engine.
-using OpenLibTorch = void(const Program& program, const Signature& signature, int threads,
+/// the engine. Throws bad input where LibTorch has no such device.
+using OpenLibTorch = void(const Program& program, const Signature& signature, const std::string& device, int threads,
                           std::unique_ptr<Engine>& engine);
 
 }  // namespace lockstep

@@ -133,7 +133,9 @@ NativeEngine::NativeEngine(Model model, SessionOptions options, RandomStream str
   if (!options_.device) options_.device = open_device("cpu");
 }
 
-std::string NativeEngine::name() const { return "Lockstep on " + options_.device->name(); }
+std::string NativeEngine::name() const {
+  return format_text("Lockstep on {}: {}", options_.device->name(), options_.device->description());
+}
 
 SessionOptions NativeEngine::session_options(std::optional<DType> widen_to) const {
   SessionOptions options = options_;

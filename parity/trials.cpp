@@ -73,7 +73,9 @@ Trials::Trials(const Sides& sides, const VerifyOptions& options, Report& report)
     }
   }
   for (int nth = given; nth < wanted && !failure_; ++nth) add_generated(nth);
-  if (options.edge_values && !sides.recorded) add_edge_values();
+  if (!sides.recorded && options.edge_values) add_edge_values();
+  if (sides.recorded && (options.edge_values || options.trials.value_or(0) > wanted))
+    warn("There is one trial for each recording, so --trials and --edge-values add none.");
 }
 
 void Trials::announce(const std::string& step) const {

@@ -12,16 +12,18 @@
 namespace lockstep {
 namespace {
 
-std::unique_ptr<Engine> open_engine(const SourceSide& source, int threads) {
+std::unique_ptr<Engine> open_engine(const SourceSide& source, int threads, const std::string& device = "cpu") {
   std::unique_ptr<Engine> engine;
   if (source.program.format == SourceFormat::Onnx) {
+    if (device != "cpu")
+      throw Error::bad_input("ONNX Runtime runs the reference on the CPU only, and not on {}", device);
     std::vector<std::string> names;
     for (const ModelInput& input : source.signature.inputs) names.push_back(input.name);
     SharedLibrary::module("onnxruntime")
         .function<OpenOnnxRuntime>("lockstep_open_onnxruntime")(source.program.path, names, threads, engine);
   } else {
     SharedLibrary::module("torch").function<OpenLibTorch>("lockstep_open_libtorch")(source.program, source.signature,
-                                                                                    threads, engine);
+                                                                                    device, threads, engine);
   }
   return engine;
 }
@@ -56,7 +58,7 @@ Report verify_recorded(const std::vector<GivenTensors>& recorded, Side other, Na
 }  // namespace
 
 Report verify(const SourceSide& reference, const NativeSide& other, const VerifyOptions& options) {
-  const std::unique_ptr<Engine> engine = open_engine(reference, options.threads);
+  const std::unique_ptr<Engine> engine = open_engine(reference, options.threads, options.reference_device);
   NativeEngine native(other.model, options.session, options.stream);
   return verify_sides({.reference = source_side(reference, *engine),
                        .other = native_side(native, other.path),
@@ -67,7 +69,7 @@ Report verify(const SourceSide& reference, const NativeSide& other, const Verify
 }
 
 Report verify(const SourceSide& reference, const SourceSide& other, const VerifyOptions& options) {
-  const std::unique_ptr<Engine> reference_engine = open_engine(reference, options.threads);
+  const std::unique_ptr<Engine> reference_engine = open_engine(reference, options.threads, options.reference_device);
   const std::unique_ptr<Engine> other_engine = open_engine(other, options.threads);
   return verify_sides({.reference = source_side(reference, *reference_engine),
                        .other = source_side(other, *other_engine),

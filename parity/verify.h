@@ -46,6 +46,8 @@ struct VerifyOptions {
 
   /// For native models.
   SessionOptions session;
+  /// Where LibTorch runs: "cpu", "cuda" or "cuda:N".
+  std::string reference_device = "cpu";
   /// For LibTorch and ONNX Runtime; 0 for all cores.
   int threads = 0;
   /// Called as each step starts. `total` grows when a result calls for more work.

@@ -104,15 +104,15 @@ void warn_of_untaken_branches(const Trials& trials) {
   if (branches.empty()) return;
 
   std::set<std::pair<const Node*, bool>> conditions;
-  const NodeCallback note = [&](const Node& node, const std::vector<Tensor>& inputs, std::vector<Tensor>& /*outputs*/) {
-    if (!node.bodies().empty()) conditions.emplace(&node, inputs.front().integers().front() != 0);
-  };
+  const auto note = [&](const Node& node, bool condition) { conditions.emplace(&node, condition); };
   std::vector<Tensor> state;
   for (size_t trial = 0; trial < trials.size(); ++trial) {
     DrawTape tape(trials[trial].seed, trials[trial].draws);
     TapeDraws draws(tape, engine.stream());
     const std::vector<Tensor> inputs = trials.sides().other.pick(trials[trial].inputs);
-    state = interpret(model, inputs, state, {engine.session_options().device, &draws, note}).state;
+    state =
+        interpret(model, inputs, state, {.device = engine.session_options().device, .draws = &draws, .on_branch = note})
+            .state;
   }
 
   std::set<int64_t> warned;

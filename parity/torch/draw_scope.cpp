@@ -1,12 +1,13 @@
 #include "parity/torch/draw_scope.h"
 
-#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/view_as_real.h>
 #include <torch/library.h>
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <numbers>
 #include <string_view>
 
@@ -27,6 +28,7 @@ enum class Form : uint8_t {
   Integers,  ///< The same, but its upper bound is excluded.
   Shifted,   ///< The result is a normal draw, scaled and shifted by tensors.
   Leak,      ///< The argument `noise` is the draw, and the result is `self` times that.
+  Mask,      ///< A GPU's fused dropout, whose second result is the draw.
 };
 
 struct RandomOperator {
@@ -57,6 +59,7 @@ constexpr auto kRandomOperators = std::to_array<RandomOperator>({
     {"bernoulli_.float", "bernoulli", {"p"}},
     {"bernoulli_.Tensor", "bernoulli", {"p"}},
     {"bernoulli.out", "bernoulli", {"self"}},
+    {"native_dropout", "bernoulli", {"p"}, Form::Mask},
     {"poisson", "poisson", {"self"}},
     {"_standard_gamma", "gamma", {"self"}},
     {"_sample_dirichlet", "dirichlet", {"self"}},
@@ -78,7 +81,9 @@ class RandomCall {
                              (schema.overload_name().empty() ? "" : "." + schema.overload_name());
     op_ = std::ranges::find_if(kRandomOperators, [&](const RandomOperator& op) { return op.name == name; });
     const auto first = stack.end() - std::ssize(schema.arguments());
-    first[schema.argumentIndexWithName("generator").value()] = scope.generator();
+    generator_ =
+        scope.generator(std::find_if(first, stack.end(), std::mem_fn(&c10::IValue::isTensor))->toTensor().device());
+    if (const std::optional<int> index = schema.argumentIndexWithName("generator")) first[*index] = generator_;
     arguments_.assign(first, stack.end());
   }
 
@@ -88,6 +93,8 @@ class RandomCall {
       run_shifted();
     } else if (op_->form == Form::Leak) {
       run_leak(std::move(draw));
+    } else if (op_->form == Form::Mask) {
+      run_masked(std::move(draw));
     } else {
       const int64_t before = scope_.count();
       const at::Tensor result = run_kernel();
@@ -134,13 +141,13 @@ class RandomCall {
 
   /// The kernel hides its draw, so the same one is made again from the same state.
   void run_shifted() {
-    const at::Tensor state = scope_.generator().get_state();
+    const at::Tensor state = generator_.get_state();
     const c10::IValue& mean = argument("mean");
     const c10::IValue& deviation = argument("std");
     const at::Tensor result = run_kernel();
-    scope_.generator().set_state(state);
+    generator_.set_state(state);
     at::Tensor drawn = result.detach().new_empty(result.sizes());
-    drawn.normal_(0, deviation.isTensor() ? 1 : deviation.toDouble(), scope_.generator());
+    drawn.normal_(0, deviation.isTensor() ? 1 : deviation.toDouble(), generator_);
     if (!scope_.tape().replays()) return;
     if (deviation.isTensor()) drawn = drawn.mul(deviation.toTensor().detach());
     overwrite(result, mean.isTensor() ? drawn.add(mean.toTensor().detach()) : drawn.add(mean.toDouble()));
@@ -155,11 +162,22 @@ class RandomCall {
     if (scope_.tape().replays()) overwrite(result, input.mul(noise.detach()));
   }
 
+  void run_masked(Draw draw) {
+    const int64_t before = scope_.count();
+    const at::Tensor mask = run_kernel();
+    if (scope_.count() != before || !argument("train").toOptional<bool>().value_or(true)) return;
+    const double kept = draw.parameters.front() = 1 - draw.parameters.front();
+    settle(std::move(draw), mask);
+    if (!scope_.tape().replays() || kept == 0) return;
+    overwrite(stack_[stack_.size() - 2].toTensor(), argument("input").toTensor().detach().mul(mask).mul(1 / kept));
+  }
+
   DrawScope& scope_;
   const c10::OperatorHandle& handle_;
   c10::DispatchKeySet keys_;
   torch::jit::Stack& stack_;
   const RandomOperator* op_ = nullptr;
+  at::Generator generator_;
   std::vector<c10::IValue> arguments_;
 };
 
@@ -170,6 +188,12 @@ void intercept(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torc
     // A forked task inherits the key, but not the scope.
     handle.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kInterceptKey), stack);
   }
+}
+
+at::Generator seeded_generator(c10::Device device, uint64_t seed) {
+  at::Generator generator = at::globalContext().defaultGenerator(device).clone();
+  generator.set_current_seed(seed);
+  return generator;
 }
 
 /// The registrations last as long as this does.
@@ -186,9 +210,10 @@ struct Interception {
 
 }  // namespace
 
-DrawScope::DrawScope(DrawTape& tape)
+DrawScope::DrawScope(DrawTape& tape, c10::Device device)
     : tape_(tape),
-      generator_(at::detail::createCPUGenerator(tape.seed())),
+      host_generator_(seeded_generator(c10::kCPU, tape.seed())),
+      device_generator_(seeded_generator(device, tape.seed())),
       outer_(current_scope),
       intercept_(kInterceptKey) {
   static const Interception kInterception;

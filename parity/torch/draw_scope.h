@@ -11,7 +11,7 @@ namespace lockstep::libtorch {
 /// inside another operator they are called. They use a generator of the scope's own, and leave the process's alone.
 class DrawScope {
  public:
-  explicit DrawScope(DrawTape& tape);
+  DrawScope(DrawTape& tape, c10::Device device);
   DrawScope(const DrawScope&) = delete;
   DrawScope& operator=(const DrawScope&) = delete;
   ~DrawScope();
@@ -21,7 +21,7 @@ class DrawScope {
 
   Origin site() const { return site_ != nullptr ? *site_ : Origin(); }
   DrawTape& tape() const { return tape_; }
-  at::Generator& generator() { return generator_; }
+  at::Generator& generator(c10::Device device) { return device.is_cpu() ? host_generator_ : device_generator_; }
 
   /// Lets an operator tell whether those that it called have drawn in its place.
   int64_t count() const { return count_; }
@@ -29,7 +29,8 @@ class DrawScope {
 
  private:
   DrawTape& tape_;
-  at::Generator generator_;
+  at::Generator host_generator_;
+  at::Generator device_generator_;
   OriginPtr site_;
   int64_t count_ = 0;
   DrawScope* outer_;

@@ -27,24 +27,40 @@ bool takes_gradients(const SourceBlock& block) {
 /// LibTorch's settings for one call.
 class CallSettings {
  public:
-  CallSettings(bool gradients, bool second_order) : grad_mode_(gradients) {
-    // Fused attention has no second derivative.
-    if (second_order) at::globalContext().setSDPUseFlash(false);
+  CallSettings(bool gradients, bool plain_attention) : grad_mode_(gradients) {
+    if (plain_attention) use_fused_attention({});
+    at::globalContext().setAllowTF32CuDNN(false);
     // Standard output is for the report.
     torch::jit::setPrintHandler([](const std::string& text) { std::fputs(text.c_str(), stderr); });
   }
   CallSettings(const CallSettings&) = delete;
   CallSettings& operator=(const CallSettings&) = delete;
   ~CallSettings() {
-    at::globalContext().setSDPUseFlash(used_flash_);
+    use_fused_attention(fused_attention_);
+    at::globalContext().setAllowTF32CuDNN(allowed_tf32_);
     torch::jit::setPrintHandler(print_handler_);
   }
 
  private:
+  struct FusedAttention {
+    bool flash = false;
+    bool memory_efficient = false;
+    bool cudnn = false;
+  };
+
+  static void use_fused_attention(const FusedAttention& kernels) {
+    at::globalContext().setSDPUseFlash(kernels.flash);
+    at::globalContext().setSDPUseMemEfficient(kernels.memory_efficient);
+    at::globalContext().setSDPUseCuDNN(kernels.cudnn);
+  }
+
   c10::AutoGradMode grad_mode_;
   /// The optimising executor fuses ops, and would give other numbers from its third call on.
   torch::jit::GraphOptimizerEnabledGuard optimizer_{false};
-  bool used_flash_ = at::globalContext().userEnabledFlashSDP();
+  FusedAttention fused_attention_{at::globalContext().userEnabledFlashSDP(),
+                                  at::globalContext().userEnabledMemEfficientSDP(),
+                                  at::globalContext().userEnabledCuDNNSDP()};
+  bool allowed_tf32_ = at::globalContext().allowTF32CuDNN();
   torch::jit::PrintHandler print_handler_ = torch::jit::getPrintHandler();
 };
 
@@ -91,7 +107,7 @@ NamedTensors gradients_for(const GradientRequest& request, const std::vector<at:
   std::vector<at::Tensor> weights;
   for (const at::Tensor& output : outputs) {
     if (!output.is_floating_point()) continue;
-    weights.push_back(to_aten(request.cotangents.at(terms.size())).to(output.scalar_type()));
+    weights.push_back(to_aten(request.cotangents.at(terms.size())).to(output.device(), output.scalar_type()));
     terms.push_back(output);
   }
   std::vector<at::Tensor> leaves;
@@ -111,15 +127,17 @@ NamedTensors gradients_for(const GradientRequest& request, const std::vector<at:
 
 class LibTorchInstance : public Instance {
  public:
-  LibTorchInstance(const Program& program, const Signature& signature, std::optional<DType> widen_to)
-      : program_(program), signature_(signature), widen_to_(widen_to) {}
+  LibTorchInstance(const Program& program, const Signature& signature, std::optional<DType> widen_to,
+                   c10::Device device)
+      : program_(program), signature_(signature), widen_to_(widen_to), device_(device) {}
 
   EngineResult call(const EngineCall& call) override {
     try {
       if (!module_ && !interpreter_) load(static_cast<bool>(call.observer));
       const bool differentiates_itself = takes_gradients(program_.main);
-      const CallSettings settings(call.gradients || differentiates_itself,
-                                  call.gradients && (call.gradients->options.order > 1 || differentiates_itself));
+      const bool second_order = call.gradients && (call.gradients->options.order > 1 || differentiates_itself);
+      // Fused attention has no second derivative, and on a GPU it hides its draws.
+      const CallSettings settings(call.gradients || differentiates_itself, second_order || !device_.is_cpu());
       return run(call);
     } catch (const Error&) {
       throw;
@@ -137,8 +155,9 @@ class LibTorchInstance : public Instance {
 
  private:
   void load(bool observed) {
-    if (observed || widen_to_ || program_.format != SourceFormat::TorchScript) {
-      weights_ = interpreter_.emplace(program_, widen_to_).weights();
+    // A graph's own tensors and devices would stay behind if its module were moved.
+    if (observed || widen_to_ || !device_.is_cpu() || program_.format != SourceFormat::TorchScript) {
+      weights_ = interpreter_.emplace(program_, widen_to_, device_).weights();
       return;
     }
     module_ = load_module(program_.path);
@@ -189,7 +208,7 @@ class LibTorchInstance : public Instance {
       for (size_t i = 0; i < items.size(); ++i) prepare_inputs(value.items()[i], items[i], differentiable, variables);
     } else if (argument.isTensor()) {
       const at::Tensor& tensor = argument.toTensor();
-      if (interpreter_) interpreter_->operators().widen_in_place(tensor);
+      if (interpreter_) interpreter_->operators().adopt(tensor);
       if (!differentiable || !tensor.is_floating_point() || value.kind() != SourceValue::Kind::Stored) return;
       // The model gets a copy of the leaf, since it may write to its input.
       variables.push_back({value.stored().name, tensor.clone().requires_grad_()});
@@ -209,7 +228,7 @@ class LibTorchInstance : public Instance {
       variables.push_back({weight.name, weight.tensor.requires_grad_()});
     }
 
-    DrawScope draws(call.draws);
+    DrawScope draws(call.draws, device_);
     const IValues results = interpreter_ ? interpreter_->run(std::move(arguments), draws)
                                          : IValues{module_->get_method(program_.method)(std::move(arguments))};
     SourceValues described;
@@ -239,6 +258,7 @@ class LibTorchInstance : public Instance {
   const Program& program_;
   const Signature& signature_;
   std::optional<DType> widen_to_;
+  c10::Device device_;
   /// One of the two runs the model.
   std::optional<torch::jit::Module> module_;
   std::optional<ProgramInterpreter> interpreter_;
@@ -247,27 +267,40 @@ class LibTorchInstance : public Instance {
 
 class LibTorchEngine : public Engine {
  public:
-  LibTorchEngine(const Program& program, const Signature& signature) : program_(program), signature_(signature) {}
+  LibTorchEngine(const Program& program, const Signature& signature, c10::Device device)
+      : program_(program), signature_(signature), device_(device) {}
 
-  std::string name() const override { return "LibTorch " TORCH_VERSION; }
+  std::string name() const override { return "LibTorch " TORCH_VERSION " on " + device_.str(); }
   Abilities abilities() const override { return {.widens = true, .observes = true, .differentiates = true}; }
   std::unique_ptr<Instance> start(std::optional<DType> widen_to) override {
-    return std::make_unique<LibTorchInstance>(program_, signature_, widen_to);
+    return std::make_unique<LibTorchInstance>(program_, signature_, widen_to, device_);
   }
 
  private:
   const Program& program_;
   const Signature& signature_;
+  c10::Device device_;
 };
+
+c10::Device find_device(const std::string& name) {
+  if (name == "cpu") return c10::kCPU;
+  const int gpus = at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
+  for (int index = 0; index < gpus; ++index) {
+    if (name == "cuda" || name == format_text("cuda:{}", index))
+      return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
+  }
+  throw Error::bad_input("LibTorch has no device {} to run the reference on: it has the CPU and {}", name,
+                         count_of(gpus, "CUDA device"));
+}
 
 }  // namespace
 
 extern "C" OpenLibTorch lockstep_open_libtorch;
 
-void lockstep_open_libtorch(const Program& program, const Signature& signature, int threads,
+void lockstep_open_libtorch(const Program& program, const Signature& signature, const std::string& device, int threads,
                             std::unique_ptr<Engine>& engine) {
   if (threads > 0) at::set_num_threads(threads);
-  engine = std::make_unique<LibTorchEngine>(program, signature);
+  engine = std::make_unique<LibTorchEngine>(program, signature, find_device(device));
 }
 
 }  // namespace lockstep::libtorch

@@ -100,7 +100,7 @@ void collect_leaves(const c10::IValue& value, IValues& leaves) {
   }
 }
 
-OperatorCalls::OperatorCalls(std::optional<DType> widen_to) {
+OperatorCalls::OperatorCalls(std::optional<DType> widen_to, c10::Device device) : device_(device) {
   if (widen_to) widen_to_ = static_cast<c10::ScalarType>(torch_code_of(*widen_to));
 }
 
@@ -125,9 +125,9 @@ c10::ScalarType OperatorCalls::widened(c10::ScalarType dtype) const {
   return widen_to_ && is_inexact(dtype) ? c10::promoteTypes(dtype, *widen_to_) : dtype;
 }
 
-void OperatorCalls::widen_in_place(const at::Tensor& tensor) {
+void OperatorCalls::adopt(const at::Tensor& tensor) {
   const c10::ScalarType wide = widened(notes_on(tensor).own_dtype);
-  if (wide != tensor.scalar_type()) tensor.set_data(tensor.to(wide));
+  if (wide != tensor.scalar_type() || !device_.is_cpu()) tensor.set_data(tensor.to(device_, wide));
 }
 
 c10::IValue OperatorCalls::widen_result(const c10::IValue& result, std::optional<c10::ScalarType> own_dtype) {
@@ -198,6 +198,8 @@ IValues OperatorCalls::call(const Instruction& instruction, IValues arguments) {
   const IValues given = arguments;
   for (size_t i = 0; i < schema.arguments().size(); ++i)
     arguments[i] = coerced(arguments[i], schema.arguments()[i].type());
+  if (const std::optional<int> place = schema.argumentIndexWithName("device"); place && !device_.is_cpu())
+    arguments[*place] = device_;
   const std::optional<c10::ScalarType> own_dtype = widen_to_ ? widen_arguments(instruction, arguments) : std::nullopt;
 
   IValues results = arguments;

@@ -23,10 +23,12 @@ void collect_leaves(const c10::IValue& value, IValues& leaves);
 /// Calls a program's operators through PyTorch's boxed dispatcher, widened on request, and shows their results.
 class OperatorCalls {
  public:
-  explicit OperatorCalls(std::optional<DType> widen_to);
+  OperatorCalls(std::optional<DType> widen_to, c10::Device device);
 
-  /// For a weight or an input that nothing has read yet.
-  void widen_in_place(const at::Tensor& tensor);
+  c10::Device device() const { return device_; }
+
+  /// Widens a weight or an input that nothing has read yet, and moves it to the device.
+  void adopt(const at::Tensor& tensor);
 
   /// Starts counting intermediates again. `observer` must live until the next call of this.
   void begin_call(const Observer* observer, std::optional<int64_t> squared);
@@ -57,6 +59,7 @@ class OperatorCalls {
   void show(const Instruction& instruction, const IValues& arguments, const IValues& results, bool writes);
 
   std::optional<c10::ScalarType> widen_to_;
+  c10::Device device_;
   std::unordered_map<const Instruction*, const torch::jit::Operator*> operators_;
   std::unordered_map<const c10::TensorImpl*, Notes> notes_;
   std::unordered_map<const c10::StorageImpl*, Write> writes_;

@@ -98,8 +98,8 @@ bool is_true(const c10::IValue& condition) {
 
 }  // namespace
 
-ProgramInterpreter::ProgramInterpreter(const Program& program, std::optional<DType> widen_to)
-    : program_(program), operators_(widen_to), variables_(program.variables.size()) {
+ProgramInterpreter::ProgramInterpreter(const Program& program, std::optional<DType> widen_to, c10::Device device)
+    : program_(program), operators_(widen_to, device), variables_(program.variables.size()) {
   for (size_t id = 0; id < variables_.size(); ++id) {
     if (program.variables[id].constant) variables_[id] = load(*program.variables[id].constant);
   }
@@ -109,7 +109,7 @@ ProgramInterpreter::ProgramInterpreter(const Program& program, std::optional<DTy
 }
 
 c10::IValue ProgramInterpreter::load(const SourceValue& value) {
-  if (value.kind() == Kind::Device) return c10::Device(c10::kCPU);
+  if (value.kind() == Kind::Device) return operators_.device();
   if (is_plain_data(value)) return to_ivalue(value);
   if (const auto found = loaded_.find(value.identity()); found != loaded_.end()) return found->second;
 
@@ -118,7 +118,7 @@ c10::IValue ProgramInterpreter::load(const SourceValue& value) {
   if (value.kind() == Kind::Stored) {
     const StoredTensor& stored = value.stored();
     result = to_ivalue(value);
-    if (!stored.wrapped) operators_.widen_in_place(result.toTensor());
+    if (!stored.wrapped) operators_.adopt(result.toTensor());
     if (!stored.name.empty()) weights_.push_back({stored.name, result.toTensor(), stored.trained});
   } else if (value.kind() == Kind::Object) {
     result = loaded_[value.identity()] = make_object(value.object().class_name);

@@ -21,7 +21,7 @@ struct Weight {
 /// `Module::forward` cannot: a reference for `.pt2` files, widened runs, and intermediate values.
 class ProgramInterpreter {
  public:
-  ProgramInterpreter(const Program& program, std::optional<DType> widen_to);
+  ProgramInterpreter(const Program& program, std::optional<DType> widen_to, c10::Device device);
 
   OperatorCalls& operators() { return operators_; }
   /// Each once, under its first name.

@@ -9,7 +9,7 @@
 #include "parity/native_engine.h"
 #include "parity/statistics.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 /// The ratio of two errors over a handful of values may be this large by chance.
@@ -264,4 +264,4 @@ bool passes_alone(const Compared& compared, const Rule& rule) {
   return apart.max <= std::min(kUnmeasuredEpsilons * epsilon, std::sqrt(epsilon)) * apart.reference_max;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -9,7 +9,7 @@
 #include "parity/judge.h"
 #include "parity/trials.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// What is compared: the outputs and the state, or the gradients; as the model is, or widened.
 struct Stage {
@@ -69,4 +69,4 @@ class Comparison {
 /// Whether a single pair of tensors passes, where there are no other trials to take more values from.
 bool passes_alone(const Compared& compared, const Rule& rule);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -8,7 +8,7 @@
 
 #include "parity/statistics.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 /// A single element may be this many times the reference's largest error among values of its size.
@@ -251,4 +251,4 @@ Judgement judge(std::string name, const std::vector<Compared>& trials, const Rul
   return Judge(trials, rule).judge(std::move(name));
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

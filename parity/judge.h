@@ -8,7 +8,7 @@
 #include "parity/report.h"
 
 // The verdict on one output, from its values in each trial.
-namespace lockstep {
+namespace lockstep::parity {
 
 /// How many times the reference's own error the other side may have, and over how many values.
 inline constexpr double kRoundingRatio = 4;
@@ -44,4 +44,4 @@ Tolerance default_tolerance(DType dtype, double largest_reference);
 
 Judgement judge(std::string name, const std::vector<Compared>& trials, const Rule& rule);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

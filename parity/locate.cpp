@@ -10,7 +10,7 @@
 #include "parity/near_ties.h"
 #include "runtime/passes.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 /// No sound op has an own error of this many times what is allowed, so the first such is the first at fault.
@@ -282,4 +282,4 @@ std::vector<Layer> list_layers(const Survey& survey, std::optional<size_t> blame
   return layers;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

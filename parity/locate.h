@@ -7,7 +7,7 @@
 #include "parity/piece.h"
 #include "parity/survey.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 struct Location {
   Divergence divergence;
@@ -24,4 +24,4 @@ std::optional<Location> locate(Comparison& comparison, const Survey& survey);
 std::vector<Layer> list_layers(const Survey& survey, std::optional<size_t> blamed,
                                const std::vector<size_t>& near_ties);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -11,7 +11,7 @@
 #include "runtime/devices.h"
 #include "runtime/transforms.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 /// An exposed value leaves the model as integers, so that it takes no part in a gradient.
@@ -198,4 +198,4 @@ std::vector<Tensor> cast_inputs(const Model& model, std::vector<Tensor> inputs) 
   return inputs;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

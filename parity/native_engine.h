@@ -10,7 +10,7 @@
 #include "runtime/interpreter.h"
 #include "runtime/session.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// Lockstep's own runtime. Its intermediates are the model's probes, and a handle is an index into them.
 class NativeEngine : public Engine {
@@ -55,4 +55,4 @@ NodeCallback watch_probes(const Model& model, const Observer& observer);
 /// `inputs` in the dtypes of a model that may have been widened.
 std::vector<Tensor> cast_inputs(const Model& model, std::vector<Tensor> inputs);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

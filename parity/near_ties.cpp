@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 using HandedValues = std::map<size_t, Tensor>;
@@ -208,4 +208,4 @@ bool gradients_agree_from(Comparison& comparison, const Survey& survey, size_t p
                             extras_from(stored.intermediate, stored.dims));
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -9,7 +9,7 @@
 // An op that decides, such as `argmax`, turns a difference of one rounding into a large one, and so does the gradient
 // at a kink. To tell that from a fault, the reference runs again and is handed the other side's values wherever it
 // decides. It is a near tie if those values were right to rounding, and the results then agree.
-namespace lockstep {
+namespace lockstep::parity {
 
 /// The positions of the decisions that fell the other way, where they explain a trial's mismatch. For gradients the
 /// list may be empty, since a kink leaves no trace in the values.
@@ -18,4 +18,4 @@ std::optional<std::vector<size_t>> explain_by_near_ties(Comparison& comparison, 
 /// Whether the gradients of one intermediate's square agree, near ties apart.
 bool gradients_agree_from(Comparison& comparison, const Survey& survey, size_t position);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -8,7 +8,7 @@
 #include "ops/structure/ops.h"
 #include "parity/native_engine.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 /// The nodes between a value and the nearest ones before it that are known to be right.
@@ -131,4 +131,4 @@ std::optional<Piece> cut_piece(const Trials& trials, std::optional<DType> widen_
   return piece;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -6,7 +6,7 @@
 #include "core/model.h"
 #include "parity/survey.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// The native ops behind one intermediate, as a model of their own with fixed sizes and no draws.
 struct Piece {
@@ -21,4 +21,4 @@ struct Piece {
 std::optional<Piece> cut_piece(const Trials& trials, std::optional<DType> widen_to, const Survey& survey,
                                size_t position);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -5,7 +5,7 @@
 
 #include "core/files/tensor_file.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 class RecordedInstance : public Instance {
@@ -68,4 +68,4 @@ std::unique_ptr<Engine> make_recorded_engine(const std::vector<GivenTensors>& fi
   return std::make_unique<RecordedEngine>(std::move(results));
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -12,7 +12,7 @@
 #include "parity/native_engine.h"
 #include "runtime/lks_file.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 namespace fs = std::filesystem;
@@ -163,4 +163,4 @@ std::string write_repro(const std::string& folder, Comparison& comparison, size_
   return repro.finish();
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -5,7 +5,7 @@
 
 #include "parity/locate.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// Throws bad input where `write_repro` could not make or use the folder, so that a long job fails before it starts.
 void require_repro_folder(const std::string& folder);
@@ -15,4 +15,4 @@ void require_repro_folder(const std::string& folder);
 std::string write_repro(const std::string& folder, Comparison& comparison, size_t trial, const Survey* survey,
                         const std::optional<Location>& location);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -5,7 +5,7 @@
 
 #include "parity/inputs.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 std::vector<size_t> in_order(size_t count) {
@@ -77,4 +77,4 @@ std::optional<std::vector<size_t>> pair_outputs(const NamedTensors& reference, c
   return by_name(reference, other).value_or(in_order(reference.size()));
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -10,7 +10,7 @@
 #include "core/model.h"
 #include "parity/engine.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 class NativeEngine;
 
@@ -55,4 +55,4 @@ void pair_inputs(Sides& sides);
 /// else in order. Nothing where their numbers differ.
 std::optional<std::vector<size_t>> pair_outputs(const NamedTensors& reference, const NamedTensors& other);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -7,7 +7,7 @@
 
 #include "parity/statistics.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 struct Worst {
@@ -107,4 +107,4 @@ std::string as_sentence(std::string_view phrase) {
   return sentence;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -5,7 +5,7 @@
 
 #include "parity/report.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// Fills in the sentence and the tolerance of a report that has its verdict. `cause` is a phrase for why the
 /// comparison failed or could not be made, where that does not lie in an output.
@@ -16,4 +16,4 @@ std::string one_line(std::string_view message);
 /// A phrase with a capital and a full stop.
 std::string as_sentence(std::string_view phrase);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -8,7 +8,7 @@
 
 #include "parity/judge.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 /// An op may have this many times the reference's own error in it, or this many roundings.
@@ -264,4 +264,4 @@ Observer Survey::feeding_observer() const {
   };
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -10,7 +10,7 @@
 #include "parity/trials.h"
 #include "parity/value_store.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// An own error up to this many times what is allowed still counts as agreeing.
 inline constexpr double kAgreeingSeverity = 4;
@@ -103,4 +103,4 @@ class Survey {
 /// An operator's name without its namespace, letter case and underscores, so that frameworks agree on it: "leakyrelu".
 std::string plain_op_name(const Origin& origin);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -7,7 +7,7 @@
 #include "parity/native_engine.h"
 #include "parity/statistics.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 constexpr int kDefaultTrials = 3;
@@ -265,4 +265,4 @@ Outcome Runner::run(size_t trial, const Extras& extras) {
   }
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

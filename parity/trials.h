@@ -10,7 +10,7 @@
 #include "parity/sides.h"
 #include "parity/verify.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// All that one call gives.
 struct Outcome : EngineResult {
@@ -107,4 +107,4 @@ class Runner {
   size_t next_ = 0;
 };
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

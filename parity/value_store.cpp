@@ -10,7 +10,7 @@
 #include <string>
 #include <system_error>
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 constexpr int64_t kSampleSize = 64;
@@ -92,4 +92,4 @@ bool same_place(const Intermediate& a, const Intermediate& b) {
          a.origin.module == b.origin.module;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -7,7 +7,7 @@
 
 #include "parity/engine.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// A few elements of a tensor, from places that depend on its count alone, to find its like by.
 class Fingerprint {
@@ -57,4 +57,4 @@ class ValueStore {
 /// Whether two intermediates are one result of one instruction.
 bool same_place(const Intermediate& a, const Intermediate& b);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

@@ -13,7 +13,7 @@
 #include "parity/summary.h"
 #include "parity/warnings.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 constexpr int kMostTrials = 10'000;
@@ -294,4 +294,4 @@ Report verify_sides(Sides sides, const VerifyOptions& options) {
   return report;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

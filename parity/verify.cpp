@@ -12,6 +12,10 @@
 namespace lockstep {
 namespace {
 
+using parity::native_side;
+using parity::NativeEngine;
+using parity::Side;
+
 std::unique_ptr<Engine> open_engine(const SourceSide& source, int threads, const std::string& device = "cpu") {
   std::unique_ptr<Engine> engine;
   if (source.program.format == SourceFormat::Onnx) {
@@ -49,9 +53,9 @@ Report verify_recorded(const std::vector<GivenTensors>& recorded, Side other, Na
         "each --expect needs the --inputs that it was recorded with, but there are {} of the one and {} of the other",
         recorded.size(), options.inputs.size());
   }
-  const std::unique_ptr<Engine> engine = make_recorded_engine(recorded, sample_result(other, options));
+  const std::unique_ptr<Engine> engine = parity::make_recorded_engine(recorded, sample_result(other, options));
   Side reference{engine.get(), recorded.front().path, other.inputs};
-  return verify_sides(
+  return parity::verify_sides(
       {.reference = std::move(reference), .other = std::move(other), .native = native, .recorded = true}, options);
 }
 
@@ -60,21 +64,21 @@ Report verify_recorded(const std::vector<GivenTensors>& recorded, Side other, Na
 Report verify(const SourceSide& reference, const NativeSide& other, const VerifyOptions& options) {
   const std::unique_ptr<Engine> engine = open_engine(reference, options.threads, options.reference_device);
   NativeEngine native(other.model, options.session, options.stream);
-  return verify_sides({.reference = source_side(reference, *engine),
-                       .other = native_side(native, other.path),
-                       .native = &native,
-                       .own_conversion = other.path.empty(),
-                       .traced = reference.program.traced},
-                      options);
+  return parity::verify_sides({.reference = source_side(reference, *engine),
+                               .other = native_side(native, other.path),
+                               .native = &native,
+                               .own_conversion = other.path.empty(),
+                               .traced = reference.program.traced},
+                              options);
 }
 
 Report verify(const SourceSide& reference, const SourceSide& other, const VerifyOptions& options) {
   const std::unique_ptr<Engine> reference_engine = open_engine(reference, options.threads, options.reference_device);
   const std::unique_ptr<Engine> other_engine = open_engine(other, options.threads);
-  return verify_sides({.reference = source_side(reference, *reference_engine),
-                       .other = source_side(other, *other_engine),
-                       .traced = reference.program.traced},
-                      options);
+  return parity::verify_sides({.reference = source_side(reference, *reference_engine),
+                               .other = source_side(other, *other_engine),
+                               .traced = reference.program.traced},
+                              options);
 }
 
 Report verify(const std::vector<GivenTensors>& recorded, const NativeSide& other, const VerifyOptions& options) {

@@ -9,7 +9,7 @@
 #include "parity/native_engine.h"
 #include "parity/statistics.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 namespace {
 
 constexpr size_t kMostBranchWarnings = 5;
@@ -156,4 +156,4 @@ bool has_half_precision(const Model& model) {
   return found;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

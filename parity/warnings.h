@@ -2,7 +2,7 @@
 
 #include "parity/trials.h"
 
-namespace lockstep {
+namespace lockstep::parity {
 
 /// Warns of what the trials could not show: inputs that no output depends on, outputs that never change, branches
 /// that were never taken, and a tolerance that anything would meet.
@@ -11,4 +11,4 @@ void warn_of_blind_spots(const Trials& trials);
 /// Whether any value of the model is float16 or bfloat16.
 bool has_half_precision(const Model& model);
 
-}  // namespace lockstep
+}  // namespace lockstep::parity

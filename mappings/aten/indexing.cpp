@@ -160,6 +160,16 @@ Value masked_scatter(Call& call) {
                        both[0].shape());
 }
 
+/// The positions as one vector for each axis.
+Values nonzero_numpy(Call& call) {
+  const Value x = call.tensor("self");
+  const Value positions = ops::nonzero_positions(x.rank() == 0 ? ops::flattened(x) : x);
+  Values columns;
+  for (int64_t axis = 0; axis < positions.size(1).integer(); ++axis)
+    columns.push_back(ops::selected(positions, 1, axis));
+  return columns;
+}
+
 Value nonzero_static(Call& call) {
   const Value positions =
       ops::nonzero(ops::to_dtype(call.tensor("self"), DType::Bool), {.count = call.sizes("size").front()});
@@ -178,6 +188,7 @@ void add_indexing(MappingTable& table) {
   table.add("aten::masked_scatter", masked_scatter);
   table.add({"aten::nonzero", "aten::argwhere"},
             [](Call& call) { return ops::nonzero_positions(call.tensor("self")); });
+  table.add("aten::nonzero_numpy", nonzero_numpy);
   table.add("aten::nonzero_static", nonzero_static);
 }
 

@@ -38,11 +38,28 @@ class ConstantLoader {
   SourceValue load_tensor(const StoredTensor& stored) {
     const auto tensor = std::make_shared<SourceTensor>(graph_.constant(stored.tensor, stored.name));
     if (!stored.strides.empty()) tensor->set_layout({to_shape(stored.strides), 0});
+    link_overlapping(stored.tensor, tensor->storage());
     tensor->wrapped = stored.wrapped;
     tensor->requires_grad = stored.trained;
     if (stored.trained) trained_.push_back(stored.name);
     paths_[tensor->storage().get()] = stored.name.empty() ? "constant" : stored.name;
     return tensor;
+  }
+
+  /// Two attributes can be views of one buffer. They convert as copies, so a write to one must not go unnoticed.
+  void link_overlapping(const Tensor& tensor, const std::shared_ptr<Storage>& storage) {
+    if (tensor.count() == 0) return;
+    const std::byte* first = tensor.data();
+    const std::byte* end = first + tensor.byte_size();
+    // The extents that it overlaps are merged with it, so that they stay disjoint.
+    auto other = extents_.upper_bound(first);
+    while (other != extents_.end() && std::less<>()(other->second.first, end)) {
+      storage->may_alias(*other->second.storage, true);
+      first = std::min(first, other->second.first, std::less<>());
+      end = std::max(end, other->first, std::less<>());
+      other = extents_.erase(other);
+    }
+    extents_[end] = {first, storage};
   }
 
   SourceValue load_parts(const SourceValue& stored, const std::string& path) {
@@ -58,7 +75,14 @@ class ConstantLoader {
     return copy;
   }
 
+  struct Extent {
+    const std::byte* first;
+    std::shared_ptr<Storage> storage;
+  };
+
   Graph& graph_;
+  /// The memory of the tensors loaded, by where it ends.
+  std::map<const std::byte*, Extent> extents_;
   std::unordered_map<const void*, SourceValue> loaded_;
   std::unordered_map<const void*, std::string> paths_;
   std::vector<std::string> trained_;

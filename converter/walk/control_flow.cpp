@@ -107,6 +107,7 @@ SourceValues Walk::branch(const Instruction& instruction, const Expr& stated) {
     const bool other = both.failing_side == 1;
     const Expr holds = other ? condition : !condition;
     if (on_sizes && !holds.example()->truth()) throw Error(*both.error);
+    raised_ = false;
     ops::check_that(graph_, holds, first_line(both.error->what()));
     return take(other);
   }

@@ -99,6 +99,20 @@ SourceValue constrain_range(Call& call) {
   return {};
 }
 
+Shape broadcast_shapes(Call& call) {
+  Shape shape = call.numbers("a");
+  Shape other = call.numbers("b");
+  if (other.size() > shape.size()) std::swap(shape, other);
+  auto size = shape.end() - std::ssize(other);
+  for (const Expr& second : other) {
+    ops::check_that(call.graph(), eq(*size, second) || eq(*size, 1) || eq(second, 1),
+                    format_text("the sizes {} and {} do not broadcast", *size, second));
+    *size = broadcast_size(*size, second);
+    ++size;
+  }
+  return shape;
+}
+
 /// Answers the same whatever its arguments are.
 Mapping always(SourceValue answer) {
   return [answer = std::move(answer)](Call& call) {
@@ -148,7 +162,10 @@ void add_environment(MappingTable& table) {
              "aten::is_autocast_enabled", "aten::is_autocast_cpu_enabled", "aten::has_torch_function",
              "aten::_get_tracing_state"},
             always(false));
-  table.add({"prim::index", "aten::warn", "prim::Print", "aten::_print", "aten::retain_grad"}, always({}));
+  table.add(
+      {"prim::index", "aten::warn", "prim::Print", "aten::_print", "aten::retain_grad",
+       "profiler::_record_function_enter", "profiler::_record_function_enter_new", "profiler::_record_function_exit"},
+      always({}));
 }
 
 void add_queries(MappingTable& table) {
@@ -159,6 +176,7 @@ void add_queries(MappingTable& table) {
   table.add({"aten::Float", "aten::FloatImplicit"}, [](Call& call) { return to_real(item(call)); });
   table.add({"aten::Bool", "aten::is_nonzero"},
             [](Call& call) { return element_of(ops::to_dtype(subject(call).read(), DType::Bool)); });
+  table.add("aten::_infer_size", broadcast_shapes);
   table.add("prim::tolist", to_list);
   table.add("prim::NumToTensor", [](Call& call) { return call.tensor("a"); });
   table.add({"aten::tensor", "aten::as_tensor"}, tensor_from_data);

@@ -1,0 +1,141 @@
+"""TorchScript files: their signatures, their state and where their operators came from."""
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+import pytest
+import torch
+from torch import Tensor, nn
+
+
+class Pair(NamedTuple):
+    low: Tensor
+    high: Tensor
+
+
+class Scaler:
+    def __init__(self, factor: float) -> None:
+        self.factor = factor
+
+    def apply(self, x: Tensor) -> Tensor:
+        self.factor += 1
+        return x * self.factor
+
+
+class Arguments(nn.Module):
+    def forward(
+        self, batch: dict[str, list[Tensor]], steps: int, scale: float = 2.0, bias: Tensor | None = None
+    ) -> Pair:
+        x, scaler = torch.cat(batch["parts"]), Scaler(scale)
+        for _ in range(steps):
+            x = scaler.apply(x)
+        return Pair(x if bias is None else x + bias, x.max())
+
+    @torch.jit.export
+    def negate(self, x: Tensor) -> Tensor:
+        return -x
+
+
+def test_nested_plain_and_run_time_arguments(lockstep, save_model):
+    model = save_model(Arguments(), form="script")
+    specs = ["batch.parts.1=f32[m=3]", "batch.parts.0=f32[n=2]", "steps=i64[]:0..4", "scale=1"]
+    lockstep("convert", model, "-o", "m.lks", *(word for spec in specs for word in ("--input", spec)))
+    inputs = {"batch.parts.0": torch.tensor([1.0]), "batch.parts.1": torch.tensor([2.0]), "steps": torch.tensor(3)}
+    outputs = lockstep.run("m.lks", inputs)
+    assert {name: value.tolist() for name, value in outputs.items()} == {"low": [24.0, 48.0], "high": 48.0}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--input", "f32[2]", "--input", "1"], "by its path"),
+        (["--input", "batch.parts.0=f32[2]"], "steps is missing"),
+        (["--input", "batch.parts.1=f32[2]", "--input", "1"], "item 0"),
+        (["--input", "batch.parts.0=f32[2]", "--input", "steps=0.5"], "has the type int"),
+        (["--method", "absent"], "negate"),
+    ],
+)
+def test_arguments_that_do_not_fit_are_refused(lockstep, save_model, arguments, words):
+    assert words in lockstep("verify", save_model(Arguments(), form="script"), *arguments, exit=2).stderr
+
+
+def test_another_method(lockstep, save_model):
+    lockstep(
+        "convert", save_model(Arguments(), form="script"), "-o", "m.lks", "--method", "negate", "--input", "f32[2]"
+    )
+    assert lockstep.run("m.lks", [torch.tensor([1.0, -2.0])])["0"].tolist() == [-1.0, 2.0]
+
+
+class Remembers(nn.Module):
+    first: Tensor | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("total", torch.zeros(2))
+        self.register_buffer("untouched", torch.ones(2))
+        self.history, self.first, self.calls = torch.zeros(0, 2), None, 0
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, int]:
+        first = self.first
+        if first is None:
+            first = x[0].clone()
+            self.first = first
+        self.total[1:] += x.sum()
+        self.history = torch.cat([self.history, x])
+        self.calls += 1
+        return self.history - first, self.total + self.untouched, self.calls
+
+
+def test_what_forward_changes_becomes_state(lockstep, save_model):
+    from safetensors.torch import load_file
+
+    module = Remembers()
+    lockstep("convert", save_model(module, form="script"), "-o", "m.lks", "--input", "f32[n=2,2]")
+    for call, x in enumerate([torch.randn(1, 2), torch.randn(3, 2)]):
+        state = ["--state", "state0.st"] if call else []
+        got = lockstep.run("m.lks", [x], *state, "--state-out", f"state{call}.st")
+        torch.testing.assert_close(list(got.values()), [torch.as_tensor(value) for value in module(x)])
+    assert set(load_file(lockstep.folder / "state1.st")) == {"total", "history", "calls", "first", "first.is_set"}
+
+
+class Odd(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch._dirichlet_grad(x, x, x)
+
+
+@pytest.mark.parametrize("form", ["trace", "script", "pt2"])
+def test_an_unsupported_operator_is_placed_in_the_users_model(lockstep, save_model, form):
+    net = nn.Sequential(OrderedDict(body=nn.Sequential(nn.Sigmoid(), Odd())))
+    message = lockstep("verify", save_model(net, torch.ones(2), form=form), "--input", "f32[2]", exit=3).stderr
+    assert f"body.1 (aten::_dirichlet_grad), test_torchscript.py:{Odd.forward.__code__.co_firstlineno + 1}" in message
+
+
+class Sums(nn.Module):
+    def forward(self, named: dict[str, Tensor], pair: tuple[Tensor, Tensor]) -> Tensor:
+        return named["x"] + pair[0] * pair[1]
+
+
+def test_a_trace_states_its_nested_inputs_and_torch_save_gives_them(lockstep, save_model):
+    named, pair = {"x": torch.randn(2, 3)}, (torch.randn(3), torch.arange(6).reshape(3, 2).t())
+    model = save_model(Sums(), named, pair)
+    assert lockstep.report("verify", model)["verdict"] in ("exact", "close")
+    torch.save(OrderedDict(named=named, pair=pair), lockstep.folder / "inputs.pt")
+    torch.save([Sums()(named, pair)], lockstep.folder / "outputs.pt")
+    assert lockstep.report("verify", model, "--inputs", "inputs.pt", "--expect", "outputs.pt")["verdict"] in (
+        "exact",
+        "close",
+    )
+
+
+def test_a_pickle_of_inputs_cannot_name_a_class(lockstep, save_model):
+    torch.save([Odd()], lockstep.folder / "inputs.pt")
+    assert (
+        "pickled Python class"
+        in lockstep("verify", save_model(nn.ReLU(), torch.ones(2)), "--inputs", "inputs.pt", exit=2).stderr
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_quantized_model_is_unsupported(lockstep, save_model):
+    net = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 4)), {nn.Linear})
+    assert "quantized" in lockstep("verify", save_model(net, torch.ones(1, 4)), exit=3).stderr

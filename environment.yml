@@ -37,3 +37,7 @@ dependencies:
   - pytest
   - ruff
   - mypy
+  # The OpenCL device sample
+  - pocl-cpu
+  - ocl-icd
+  - opencl-headers

@@ -68,7 +68,10 @@ std::vector<Tensor> make_inputs(const Subject& subject, const GivenInputs& given
   return *std::move(generated);
 }
 
-std::vector<StepTime> profile_once(const Session& session, const std::vector<Tensor>& inputs, const BenchJob& job) {
+/// One call of the model on the benchmark's inputs.
+using ModelCall = std::function<void(const RunOptions& options)>;
+
+std::vector<StepTime> profile_once(const ModelCall& call, const BenchJob& job) {
   std::vector<StepTime> steps;
   const std::unique_ptr<Draws> draws = seeded_draws(job.runtime.seed, job.runtime.stream);
   const auto record = [&](const StepRecord& step) {
@@ -76,14 +79,14 @@ std::vector<StepTime> profile_once(const Session& session, const std::vector<Ten
     steps.push_back(
         {node.op().name, step.kernel, step.device, join(node.outputs(), " "), *node.origin(), step.seconds});
   };
-  session.run(inputs, {}, {.draws = draws.get(), .on_step = record});
+  call({.draws = draws.get(), .on_step = record});
   return steps;
 }
 
-std::vector<StepTime> profile(const Session& session, const std::vector<Tensor>& inputs, const BenchJob& job) {
+std::vector<StepTime> profile(const ModelCall& call, const BenchJob& job) {
   std::vector<std::vector<StepTime>> runs;
   for (int run = 0; run < std::min(kProfiledRuns, job.runs.value_or(kProfiledRuns)); ++run) {
-    runs.push_back(profile_once(session, inputs, job));
+    runs.push_back(profile_once(call, job));
   }
   std::vector<StepTime> steps = runs.back();
   for (size_t index = 0; index < steps.size(); ++index) {
@@ -119,9 +122,11 @@ Benchmark run_job(const BenchJob& job, const Progress& progress) {
 
   Subject subject;
   std::optional<Session> session;
+  std::optional<GradientSession> gradient_session;
   benchmark.load_seconds = seconds_of([&] {
     subject = load(job.model, given);
-    session.emplace(subject.model, options);
+    if (job.gradients) gradient_session.emplace(subject.model, *job.gradients, options);
+    if (!job.gradients) session.emplace(subject.model, options);
   });
   const std::vector<Tensor> inputs = make_inputs(subject, given, job.runtime.seed);
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -129,7 +134,10 @@ Benchmark run_job(const BenchJob& job, const Progress& progress) {
   }
 
   const std::unique_ptr<Draws> draws = seeded_draws(job.runtime.seed, job.runtime.stream);
-  const auto time_one_run = [&] { return seconds_of([&] { session->run(inputs, {}, {.draws = draws.get()}); }); };
+  const ModelCall call = [&](const RunOptions& how) {
+    session ? session->run(inputs, {}, how) : gradient_session->run(inputs, {}, {}, how);
+  };
+  const auto time_one_run = [&] { return seconds_of([&] { call({.draws = draws.get()}); }); };
   if (progress) progress(0, 1, "warming up");
   double latest = benchmark.first_run_seconds = time_one_run();
   for (int run = 0; run < job.warmup; ++run) latest = time_one_run();
@@ -140,12 +148,12 @@ Benchmark run_job(const BenchJob& job, const Progress& progress) {
     benchmark.seconds.push_back(time_one_run());
   }
   std::sort(benchmark.seconds.begin(), benchmark.seconds.end());
-  benchmark.arena_bytes = session->arena_bytes();
+  if (session) benchmark.arena_bytes = session->arena_bytes();
   benchmark.peak_memory_bytes = peak_memory_bytes();
 
   if (progress) progress(runs, runs, "timing each op");
-  benchmark.steps = profile(*session, inputs, job);
-  benchmark.host_ops = session->host_ops();
+  benchmark.steps = profile(call, job);
+  if (session) benchmark.host_ops = session->host_ops();
   return benchmark;
 }
 

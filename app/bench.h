@@ -8,6 +8,7 @@
 #include "app/inspect.h"
 #include "app/options.h"
 #include "core/origin.h"
+#include "runtime/differentiate.h"
 
 namespace lockstep {
 
@@ -15,6 +16,8 @@ struct BenchJob {
   /// A `.lks` file, or a source model to convert in memory.
   ModelOptions model;
   RuntimeOptions runtime;
+  /// Time the gradients with the outputs.
+  std::optional<GradientOptions> gradients;
   int warmup = 3;
   /// Where absent, as many as fill about a second, and at least five.
   std::optional<int> runs;
@@ -41,6 +44,7 @@ struct Benchmark {
   double first_run_seconds = 0;
   /// Of each timed run, the fastest first.
   std::vector<double> seconds;
+  /// 0 where it is not known.
   int64_t arena_bytes = 0;
   int64_t peak_memory_bytes = 0;
 

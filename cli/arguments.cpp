@@ -162,7 +162,7 @@ class Arguments {
     return {
         "bench",
         "Measure latency, memory and the time of each op",
-        {{"Options", own},
+        {{"Options", own + gradient_options(bench_.gradients)},
          {"Model", input_options(bench_.model) + source_options(bench_.model)},
          {"Runtime", runtime_options(bench_.runtime)},
          {"Reports", output_options(output()) + Options{trace}}},

@@ -57,7 +57,7 @@ Options source_options(ModelOptions& model) {
   };
 }
 
-Options gradient_options(std::optional<GradientOptions>& gradients, std::string& cotangents) {
+Options gradient_options(std::optional<GradientOptions>& gradients) {
   const auto take_order = [&](const std::string& order) { gradients.emplace().order = order == "1" ? 1 : 2; };
   const auto take_wrt = [&](const std::string& wrt) {
     if (!gradients) return;
@@ -67,8 +67,12 @@ Options gradient_options(std::optional<GradientOptions>& gradients, std::string&
   return {
       {"--grad", "1|2", "Take gradients too, to this order", take_order},
       needing("--grad", {"--wrt", "inputs|params|all", "What to differentiate by (default: inputs)", take_wrt}),
-      needing("--grad", text("--cotangents", "FILE", cotangents, "Weights for the floating outputs")),
   };
+}
+
+Options gradient_options(std::optional<GradientOptions>& gradients, std::string& cotangents) {
+  return gradient_options(gradients) +
+         Options{needing("--grad", text("--cotangents", "FILE", cotangents, "Weights for the floating outputs"))};
 }
 
 Options comparison_options(VerifyOptions& verify) {

@@ -134,7 +134,7 @@ std::string as_text(const Benchmark& benchmark, bool all) {
       {"loading", duration(benchmark.load_seconds)},
       {"first run", duration(benchmark.first_run_seconds), "with planning"},
       {"peak memory", byte_count(benchmark.peak_memory_bytes),
-       format_text("the arena takes {}", byte_count(benchmark.arena_bytes))},
+       benchmark.arena_bytes > 0 ? "the arena takes " + byte_count(benchmark.arena_bytes) : ""},
   };
   return format_text("{} on {}\n", printable(benchmark.path), printable(benchmark.device)) +
          section("Inputs", types_table(benchmark.inputs)) + section("Latency and memory", table(summary, "lr")) +

@@ -17,7 +17,8 @@ nanobind_add_module(lockstep_python NB_SUPPRESS_WARNINGS native.cpp)
 target_link_libraries(lockstep_python PRIVATE lockstep_tools)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lockstep)
 set_target_properties(lockstep_python PROPERTIES
-  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib" INSTALL_RPATH_USE_LINK_PATH ON)
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH "$ORIGIN/lib" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 if(SKBUILD)
   install(TARGETS lockstep_python LIBRARY DESTINATION .)
@@ -31,6 +32,7 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lockstep/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
 set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
 add_custom_target(python_package DEPENDS lockstep_python lockstep_cli)
 if(TARGET tests)

@@ -17,6 +17,11 @@ endif()
 get_property(modules GLOBAL PROPERTY LOCKSTEP_MODULES)
 add_custom_target(tests DEPENDS lockstep_cli ${modules})
 
+# fuzz/run.py builds these with a compiler of its own. Compiling them here keeps them from going stale.
+add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL fuzz/targets.cpp)
+target_link_libraries(fuzz_targets PRIVATE test_support ZLIB::ZLIB)
+add_dependencies(tests fuzz_targets)
+
 file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} [a-z]*)
 foreach(folder IN LISTS folders)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)

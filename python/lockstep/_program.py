@@ -29,6 +29,7 @@ class ModelOptions(TypedDict, total=False):
     rtol: float
     atol: float
     trials: int
+    reference_device: str
     edge_values: bool
     layers: bool
     grad: Literal[1, 2]

@@ -29,7 +29,7 @@ def valid_cases(make_case, count, inputs):
 
 def check(lockstep, cases, spec, inputs):
     lines = ["outputs: List[Tensor] = []", *(line for case in cases for line in (*case, "outputs.append(y)"))]
-    function = torch.jit.CompilationUnit("def forward(x):\n  " + "\n  ".join([*lines, "return outputs"])).forward
+    function = torch.jit.CompilationUnit("def forward(x):\n  " + "\n  ".join([*lines, "return outputs\n"])).forward
     function.save(str(lockstep.folder / "model.pt"))
     lockstep("convert", "model.pt", "--no-verify", "--input", spec)
     for x in inputs:
@@ -73,7 +73,8 @@ def test_writes_through_views(lockstep, seed):
         a, b = rng.randint(-2, 2), rng.randint(-2, 2)
         return rng.choice([
             f".transpose({a}, {b})", f".select({a}, {b})", f".narrow({a}, 1, 2)", f".unsqueeze({a})", ".squeeze()",
-            f"[{a}::2]", f"[..., :{b}]", ".flatten()", ".reshape(2, -1)", ".view(-1, 2)", ".contiguous()", ".diagonal()",
+            f"[{a}::2]", f"[..., :{b}]", ".flatten()", ".reshape(2, -1)", ".view(-1, 2)", ".contiguous()",
+            ".diagonal()",
             f".chunk(2, {a})[-1]", f".unfold({a}, 2, 2)", f".movedim({a}, {b})", ".detach()", f".flip([{a}])",
         ])  # fmt: skip
 

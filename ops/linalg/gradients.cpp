@@ -3,7 +3,9 @@
 #include "ops/indexing/ops.h"
 #include "ops/linalg/matrices.h"
 #include "ops/linalg/rules.h"
+#include "ops/movement/ops.h"
 #include "ops/product/ops.h"
+#include "ops/reduction/ops.h"
 
 // Where a matrix is not square, the rules split it into blocks. A block that does not exist has a size of zero, so
 // none needs a branch.
@@ -125,12 +127,14 @@ Gradients pinv_gradient(const GradientCall& call) {
           transposed(matmul(matmul(p, g), p))};
 }
 
-/// The upper right block of the exponential of [[aᵀ, g], [0, aᵀ]].
+/// The upper right block of the exponential of [[aᵀ, g], [0, aᵀ]]. That is linear in g, so g is scaled down first:
+/// a large one would add squarings, and each loses accuracy.
 Gradients matrix_exp_gradient(const GradientCall& call) {
   const Value a = transposed(call.input());
   const Expr n = a.size(-1);
-  const Value blocks = concatenated({concatenated({a, call.upstream()}, -1), padded(a, -1, n, 0)}, -2);
-  return {rest(first(matrix_exp(blocks), -2, n), -1, n)};
+  const Value scale = maximum(max(abs(detach(call.upstream())), {.axes = {-2, -1}, .keep_dims = true}), 1);
+  const Value blocks = concatenated({concatenated({a, call.upstream() / scale}, -1), padded(a, -1, n, 0)}, -2);
+  return {rest(first(matrix_exp(blocks), -2, n), -1, n) * scale};
 }
 
 }  // namespace lockstep::ops

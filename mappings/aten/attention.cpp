@@ -10,6 +10,7 @@
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"
 #include "ops/reduction/ops.h"
+#include "ops/scan/ops.h"
 
 namespace lockstep::aten {
 namespace {
@@ -67,7 +68,7 @@ class Heads {
 Value scaled_dot_product_attention(Call& call) {
   const DType dtype = call.tensor("query").dtype();
   const double dropout = call.real("dropout_p");
-  const bool grouped = call.flag("enable_gqa");
+  const bool grouped = call.optional_flag("enable_gqa").value_or(true);
   const ops::AttentionAttributes attributes = {.scale = call.optional_number("scale"),
                                                .causal = call.flag("is_causal")};
   Value mask = call.optional_tensor("attn_mask");
@@ -105,7 +106,7 @@ Value visible_keys(Call& call) {
 }
 
 /// The layer's output, and the weights of each head.
-Values multi_head(Call& call, const Values& inputs, int64_t heads) {
+Values multi_head(Call& call, const Values& inputs, int64_t heads, Value seen) {
   const Expr width = call.number("embed_dim");
   Values split;
   for (const Value input : inputs) {
@@ -116,7 +117,6 @@ Values multi_head(Call& call, const Values& inputs, int64_t heads) {
     const Shape shape = {input.size(0), input.size(1), heads, floor_div(width, heads)};
     split.push_back(ops::transposed(ops::reshaped(projected, shape), 1, 2));
   }
-  const Value seen = visible_keys(call);
   Value attended = ops::attention(split[0], split[1], split[2], seen);
   Value weights = ops::attention_weights(split[0], split[1], seen, {});
   if (seen) {
@@ -130,14 +130,14 @@ Values multi_head(Call& call, const Values& inputs, int64_t heads) {
 }
 
 Values native_multi_head_attention(Call& call) {
-  Values results =
-      multi_head(call, {call.tensor("query"), call.tensor("key"), call.tensor("value")}, call.integer("num_head"));
+  Values results = multi_head(call, {call.tensor("query"), call.tensor("key"), call.tensor("value")},
+                              call.integer("num_head"), visible_keys(call));
   if (call.flag("average_attn_weights")) results[1] = ops::mean(results[1], {.axes = {1}});
   if (!call.flag("need_weights")) results[1] = {};
   return results;
 }
 
-Value transformer_encoder_layer(Call& call) {
+Value encoder_layer(Call& call, Value source, Value seen) {
   const auto parameter = [&](std::string_view name, int number) {
     return call.tensor(format_text("{}_{}", name, number));
   };
@@ -152,17 +152,63 @@ Value transformer_encoder_layer(Call& call) {
     return call.flag("norm_first") ? x + block(norm(x)) : norm(x + block(x));
   };
   const Value attended = residual(
-      call.tensor("src"), 1, [&](Value x) { return multi_head(call, {x, x, x}, call.integer("num_heads")).front(); });
+      source, 1, [&](Value x) { return multi_head(call, {x, x, x}, call.integer("num_heads"), seen).front(); });
   return residual(attended, 2, [&](Value x) {
     const Value hidden = dense(x, 1);
     return dense(call.flag("use_gelu") ? ops::gelu(hidden) : ops::relu(hidden), 2);
   });
 }
 
+// `nn.TransformerEncoder` hands its layers a nested tensor in place of a padding mask. Here that is a pair of the
+// padded tensor and bool[batch, length], which no other mapping takes for a tensor.
+
+/// Whether no element is present after one that is not.
+Value is_left_aligned(Value present) {
+  const Value previous = ops::padded(present, 1, 1, -1, true);
+  return ops::min(ops::logical_or(previous, ops::logical_not(present)), {.axes = {0, 1}});
+}
+
+Values nested_from_mask(Call& call) {
+  const Value present = with_rank(call, call.tensor("mask"), 2);
+  if (call.flag("mask_check")) ops::check_all(is_left_aligned(present), "a nested tensor takes a left-aligned mask");
+  // Each sequence ends at its first gap.
+  return {call.tensor("t"), ops::equal(ops::cumsum(ops::to_dtype(ops::logical_not(present), DType::I64)), 0)};
+}
+
+SourceValue transformer_encoder_layer(Call& call) {
+  if (call.is_tensor("src")) return encoder_layer(call, call.tensor("src"), visible_keys(call));
+  const Values nested = call.tensors("src");
+  const Value present = nested.at(1);
+  // What the padding holds must not reach the rest, not even as zero times NaN.
+  const Value source = ops::where(ops::unsqueezed(present, 2), nested[0], 0);
+  return Values{encoder_layer(call, source, ops::reshaped(present, {present.size(0), 1, 1, present.size(1)})), present};
+}
+
+Value to_padded_tensor(Call& call) {
+  if (call.is_tensor("self") || !call.has("output_size")) {
+    throw Error::unsupported("nested tensors are supported only inside nn.TransformerEncoder");
+  }
+  const Values nested = call.tensors("self");
+  if (!ops::decide(call.graph(), same_shape(call.sizes("output_size"), nested.at(0).shape()),
+                   "a nested tensor is padded back to the sizes that it came from")) {
+    throw Error::unsupported("{} can only restore the sizes of {}", call.op(), nested[0]);
+  }
+  return ops::where(ops::unsqueezed(nested.at(1), 2), nested[0], call.number("padding"));
+}
+
 void add_attention(MappingTable& table) {
   table.add("aten::scaled_dot_product_attention", scaled_dot_product_attention);
   table.add("aten::_native_multi_head_attention", native_multi_head_attention);
   table.add("aten::_transformer_encoder_layer_fwd", transformer_encoder_layer);
+  table.add("aten::_nested_tensor_from_mask", nested_from_mask);
+  table.add("aten::_nested_tensor_from_mask_left_aligned", [](Call& call) {
+    call.waive("t");
+    return ops::read_number(is_left_aligned(with_rank(call, call.tensor("mask"), 2)));
+  });
+  table.add("aten::to_padded_tensor", to_padded_tensor);
+  // The second result serves only PyTorch's own backward pass.
+  table.add("aten::_scaled_dot_product_flash_attention_for_cpu",
+            [](Call& call) { return Values{scaled_dot_product_attention(call), {}}; });
 }
 
 const MappingGroup kAttention(add_attention);

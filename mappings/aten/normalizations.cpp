@@ -84,16 +84,21 @@ Values native_group_norm(Call& call) {
                                   {batch, groups});
 }
 
-/// Moves the running statistics toward these, which each cover `count` elements.
-void update_running_statistics(Call& call, const ops::MeanAndVariance& batch, const Expr& count) {
+/// The running statistics that are given, moved toward those of a batch that each cover `count` elements.
+ops::MeanAndVariance next_running_statistics(Call& call, const ops::MeanAndVariance& batch, const Expr& count) {
   const Expr momentum = call.number("momentum");
-  const auto update = [&](std::string_view name, Value fresh) {
-    if (!call.has(name)) return;
+  const auto moved = [&](std::string_view name, Value fresh) -> Value {
+    if (!call.has(name)) return {};
     const Value running = call.tensor_as(name, fresh.dtype());
-    call.write(name, ops::detach(ops::reshaped(fresh, running.shape()) * momentum + running * (1 - momentum)));
+    const Value next = ops::reshaped(fresh, running.shape()) * momentum + running * (1 - momentum);
+    return ops::detach(ops::to_dtype(next, call.tensor(name).dtype()));
   };
-  update("running_mean", batch.mean);
-  update("running_var", batch.variance * count / (count - 1));
+  return {moved("running_mean", batch.mean), moved("running_var", batch.variance * count / (count - 1))};
+}
+
+void write_running_statistics(Call& call, const ops::MeanAndVariance& running) {
+  if (running.mean) call.write("running_mean", running.mean);
+  if (running.variance) call.write("running_var", running.variance);
 }
 
 Value with_running_statistics(Call& call, const NormOperands& operands) {
@@ -106,20 +111,30 @@ Value with_running_statistics(Call& call, const NormOperands& operands) {
 }
 
 /// The result, the mean and the inverse deviation. Outside training the last two are empty, as on PyTorch's CPU.
+/// The functional form gives the running statistics after these, instead of writing them.
 Values batch_norm(Call& call, bool training) {
   const NormOperands operands(call);
+  const bool functional = call.op().ends_with("_functional");
   if (!training) {
     const Value nothing = call.graph().constant(Tensor::zeros(operands.x().dtype(), {0}));
-    return {with_running_statistics(call, operands), nothing, nothing};
+    Values results = {with_running_statistics(call, operands), nothing, nothing};
+    if (functional) results.insert(results.end(), {call.tensor("running_mean"), call.tensor("running_var")});
+    return results;
   }
   const Value x = ops::at_least_f32(operands.x());
   const Reduced others = {ops::axes_besides(x, 1)};
   const ops::MeanAndVariance statistics = ops::mean_and_variance(x, others.axes);
-  update_running_statistics(call, statistics, others.count(x));
+  const ops::MeanAndVariance running = next_running_statistics(call, statistics, others.count(x));
   const Value y = ops::batch_norm(x, ops::flattened(statistics.mean), ops::flattened(statistics.variance),
                                   ops::at_least_f32(operands["weight"]), ops::at_least_f32(operands["bias"]),
                                   {.epsilon = call.real("eps")});
-  return operands.with_statistics(y, statistics, {x.size(1)});
+  Values results = operands.with_statistics(y, statistics, {x.size(1)});
+  if (functional) {
+    results.insert(results.end(), {running.mean, running.variance});
+  } else {
+    write_running_statistics(call, running);
+  }
+  return results;
 }
 
 /// These also give the workspace of a library that the CPU does not use.
@@ -139,8 +154,8 @@ Value instance_norm(Call& call) {
   if (call.has("running_mean") || call.has("running_var")) {
     const Reduced places = {axis_range(2, x.rank())};
     const auto [mean, variance] = ops::mean_and_variance(ops::at_least_f32(x), places.axes);
-    update_running_statistics(call, {ops::mean(mean, {.axes = {0}}), ops::mean(variance, {.axes = {0}})},
-                              places.count(x));
+    const ops::MeanAndVariance batch = {ops::mean(mean, {.axes = {0}}), ops::mean(variance, {.axes = {0}})};
+    write_running_statistics(call, next_running_statistics(call, batch, places.count(x)));
   }
   return operands.result(
       ops::group_norm(x, operands["weight"], operands["bias"], {.groups = x.size(1), .epsilon = call.real("eps")}));
@@ -171,7 +186,7 @@ void add_normalizations(MappingTable& table) {
   table.add("aten::group_norm", group_norm);
   table.add("aten::native_group_norm", native_group_norm);
   table.add("aten::batch_norm", [](Call& call) { return batch_norm(call, call.flag("training")).front(); });
-  table.add({"aten::native_batch_norm", "aten::_native_batch_norm_legit"},
+  table.add({"aten::native_batch_norm", "aten::_native_batch_norm_legit", "aten::_native_batch_norm_legit_functional"},
             [](Call& call) { return batch_norm(call, call.flag("training")); });
   table.add("aten::_native_batch_norm_legit_no_training",
             [](Call& call) { return batch_norm(call, /*training=*/false); });

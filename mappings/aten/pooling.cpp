@@ -94,15 +94,26 @@ SourceValue fractional_max_pool(Call& call, int64_t rank) {
   return restored(input, y, indices);
 }
 
+/// Zeros of these spatial sizes, with `pooled` at the places that the argument `indices` names.
+Value unpooled(Call& call, Value pooled, const Shape& sizes, ops::ScatterAttributes::Combine combine) {
+  const Batched input = Batched::of(call, pooled, std::ssize(sizes) + 2);
+  const Value indices = Batched::of(call, call.tensor("indices"), input.x.rank()).x;
+  const ops::ImageShape result = {input.x.size(0), input.x.size(1), sizes};
+  const Value zeros = ops::filled(call.graph(), {result.batch, result.channels, product(sizes)}, 0, pooled.dtype());
+  const Value planes =
+      ops::scatter(zeros, ops::flattened(indices, 2), ops::flattened(input.x, 2), {.axis = 2, .combine = combine});
+  return input.restored(ops::reshaped(planes, result.laid_out(false)));
+}
+
 SourceValue max_unpool(Call& call, int64_t rank) {
   call.waive({"stride", "padding"});
-  const Batched input = input_of(call, rank);
-  const Value indices = Batched::of(call, call.tensor("indices"), rank + 2).x;
-  const ops::ImageShape result = {input.x.size(0), input.x.size(1), call.sizes("output_size", rank)};
-  const Value zeros =
-      ops::filled(call.graph(), {result.batch, result.channels, product(result.spatial)}, 0, input.x.dtype());
-  const Value planes = ops::scatter(zeros, ops::flattened(indices, 2), ops::flattened(input.x, 2), {.axis = 2});
-  return input.restored(ops::reshaped(planes, result.laid_out(false)));
+  return unpooled(call, call.tensor("self"), call.sizes("output_size", rank), ops::ScatterAttributes::Combine::Replace);
+}
+
+SourceValue max_pool_backward(Call& call, int64_t rank) {
+  call.waive({"kernel_size", "stride", "padding", "dilation", "ceil_mode"});
+  const Shape sizes = ops::ImageShape::of(input_of(call, rank).x, false).spatial;
+  return unpooled(call, call.tensor("grad_output"), sizes, ops::ScatterAttributes::Combine::Add);
 }
 
 void add_pooling(MappingTable& table) {
@@ -113,6 +124,7 @@ void add_pooling(MappingTable& table) {
   };
   add("aten::max_pool{}d", max_pool);
   add("aten::max_pool{}d_with_indices", max_pool_with_indices);
+  add("aten::max_pool{}d_with_indices_backward", max_pool_backward, 2);
   add("aten::avg_pool{}d", average_pool);
   add("aten::adaptive_max_pool{}d", adaptive_max_pool);
   add("aten::adaptive_avg_pool{}d", adaptive_average_pool);

@@ -9,6 +9,7 @@ dependencies:
   - ninja
   - ccache
   - clang-tools=21
+  - clang-21
   # Libraries
   - pytorch=2.13.*=cpu_mkl*
   - libonnx=1.22

@@ -35,7 +35,7 @@ class Example:
         tensors = [(path, value) for path, value in self.leaves if is_array(value)]
         wanted: dict[Any, Mapping[int, str]] = dict(dynamic.items())
         self.tensors = [
-            (path, value, _checked_axes(wanted.pop(path, None) or wanted.pop(position, {}), value))
+            (path, value, _checked_axes(wanted.pop(path, {}) or wanted.pop(position, {}), value))
             for position, (path, value) in enumerate(tensors)
         ]
         """Each with its dynamic axes."""

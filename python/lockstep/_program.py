@@ -59,7 +59,7 @@ def call(command: str, paths: Sequence[AnyPath], options: Mapping[str, object]) 
     """The JSON report and the printed one. Raises where the command ended in an error."""
     with tempfile.TemporaryDirectory(prefix="lockstep-") as folder:
         report = Path(folder, "report.json")
-        positional = [f"./{path}" if path.startswith("-") else path for path in map(os.fspath, paths)]
+        positional = [os.path.join(".", path) if os.fspath(path).startswith("-") else os.fspath(path) for path in paths]
         words = [str(PROGRAM), command, *positional, *flags({**options, "json": report})]
         with subprocess.Popen(
             words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"

@@ -124,10 +124,12 @@ def fuzz(target, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=TARGETS, help=", ".join(TARGETS))
-    parser.add_argument("--seconds", type=int, default=60, help="for each target")
+    parser.add_argument("--seconds", type=int, default=60, help="for each target; 0 only builds")
     parser.add_argument("--compiler", default="clang++")
     arguments = parser.parse_args()
     build_fuzzer(arguments.compiler)
+    if arguments.seconds == 0:
+        return 0
     if not (WORK / TARGETS[-1]).exists():
         write_seeds()
     with ThreadPoolExecutor(os.cpu_count()) as pool:

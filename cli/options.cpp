@@ -4,7 +4,7 @@ namespace lockstep::cli {
 namespace {
 
 constexpr int kMostThreads = 1024;
-constexpr int kMostTrials = 100'000;
+constexpr int kMostTrials = 10'000;
 constexpr double kAnyNumber = std::numeric_limits<double>::max();
 
 }  // namespace

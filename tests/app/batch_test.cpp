@@ -53,7 +53,7 @@ TEST(BatchReport, RanksOperatorsByTheModelsThatTheyAloneBlock) {
 TEST(BatchReport, KeepsNamesAsTextOnItsPage) {
   const BatchReport report{.models = {{.path = "<b>.pt", .message = "<script>", .page = "javascript:\"#.html"}}};
   const std::string page = render_html(report);
-  EXPECT_NE(page.find(R"(<a href="./javascript%3A%22%23.html">&lt;b&gt;.pt</a>)"), page.npos);
+  EXPECT_NE(page.find(R"(<a href="./javascript%3A%22%23.html">&#60;b&#62;.pt</a>)"), page.npos);
   EXPECT_EQ(page.find("<script>"), page.npos);
 }
 

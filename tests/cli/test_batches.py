@@ -105,9 +105,7 @@ def test_a_manifests_lines_have_their_own_arguments(lockstep, save_onnx):
 
 def test_a_limit_costs_one_model_and_is_tried_again(lockstep, save_onnx):
     save_onnx("y = Relu(x)")
-    (lockstep.folder / "list.txt").write_text(
-        "model.onnx --trials 100000 --input f32[100000,3]\nmodel.onnx --no-verify"
-    )
+    (lockstep.folder / "list.txt").write_text("model.onnx --trials 10000 --input f32[100000,3]\nmodel.onnx --no-verify")
     report = lockstep.report("batch", "list.txt", "-o", "out", "--timeout", 2, "--jobs", 2, exit=5)
     assert field(report, "exit") == [5, 0]
     assert "timed out" in report["models"][0]["message"]

@@ -227,7 +227,7 @@ def test_a_full_disk_leaves_nothing(lockstep, relu):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_nothing(lockstep, relu, number):
     before = names_in(lockstep.folder)
-    command = [lockstep.path, "convert", "relu.onnx", "-o", "new.lks", "--trials", "100000", "--input", "f32[20000,3]"]
+    command = [lockstep.path, "convert", "relu.onnx", "-o", "new.lks", "--trials", "10000", "--input", "f32[20000,3]"]
 
     def has_unfinished_file():
         try:

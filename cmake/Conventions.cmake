@@ -32,7 +32,7 @@ set(LOCKSTEP_LIGHT_OPTIMIZATION "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:
 function(lockstep_sources result)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*.cpp" OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
-  list(FILTER files EXCLUDE REGEX "^(ops/cuda|converter/torch|converter/onnx|parity/torch|parity/onnxruntime)/")
+  list(FILTER files EXCLUDE REGEX "^(ops/cuda|ops/onednn|converter/torch|converter/onnx|parity/torch|parity/onnxruntime)/")
   list(TRANSFORM files PREPEND ${PROJECT_SOURCE_DIR}/)
   set(${result} ${files} PARENT_SCOPE)
 endfunction()

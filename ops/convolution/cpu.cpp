@@ -3,6 +3,7 @@
 
 #include "ops/build.h"
 #include "ops/convolution/ops.h"
+#include "ops/cpu/onednn.h"
 #include "ops/fused/from_conv.h"
 
 namespace lockstep::cpu {
@@ -36,6 +37,33 @@ Kernel conv_as_fused(const Request& request) {
   });
 }
 
+/// Groups of fewer channels than this would leave most lanes of a weight gradient's products idle.
+constexpr int64_t kFewestGroupChannels = 4;
+
+Kernel transpose_as_convs(const Request& request) {
+  constexpr int64_t kMostPhases = 64;
+  const auto geometry = ops::ConvGeometry::of(request.node);
+  int64_t phases = 1;
+  for (const ops::ConvAxis& axis : geometry.axes) {
+    if (axis.stride > kMostPhases || (axis.stride > 1 && axis.dilation > 1)) return {};
+    phases *= axis.stride;
+  }
+  if (!request.is_vector_float() || phases > kMostPhases) return {};
+  return compose(request,
+                 [&](const Values& inputs) { return Values{ops::transposed_as_convs(request.node, inputs, false)}; });
+}
+
+Kernel weight_gradient(const Request& request) {
+  const auto geometry = ops::ConvGeometry::of(request.node);
+  if (!request.is_vector_float() || geometry.output_channels < kFewestGroupChannels * geometry.groups) return {};
+  if (geometry.channels_last) return direct_weight_gradient(request, geometry);
+  auto attributes = ops::ConvWeightGradientAttributes::of(request.node);
+  attributes.channels_last = true;
+  return compose(request, [&](const Values& inputs) {
+    return Values{ops::conv_weight_gradient(channels_to_back(inputs[0]), channels_to_back(inputs[1]), attributes)};
+  });
+}
+
 /// For the kernels that take the channels first.
 template <typename Attributes>
 Kernel with_channels_first(const Request& request) {
@@ -55,10 +83,12 @@ Kernel with_channels_first(const Request& request) {
 
 void add_convolution_kernels(KernelTable& table) {
   table.add(ops::fused_conv_op(), {fused_conv, in_float32, unfused});
-  table.add(ops::conv_op(), {in_float32, conv_as_fused, eigen_conv, with_channels_first<ops::ConvAttributes>});
-  table.add(ops::conv_transpose_op(), {in_float32, eigen_conv, with_channels_first<ops::ConvTransposeAttributes>});
-  table.add(ops::conv_weight_gradient_op(),
-            {in_float32, eigen_conv, with_channels_first<ops::ConvWeightGradientAttributes>});
+  table.add(ops::conv_op(),
+            {in_float32, conv_as_fused, onednn_kernel, eigen_conv, with_channels_first<ops::ConvAttributes>});
+  table.add(ops::conv_transpose_op(), {in_float32, transpose_as_convs, onednn_kernel, eigen_conv,
+                                       with_channels_first<ops::ConvTransposeAttributes>});
+  table.add(ops::conv_weight_gradient_op(), {in_float32, weight_gradient, onednn_kernel, eigen_conv,
+                                             with_channels_first<ops::ConvWeightGradientAttributes>});
 }
 
 }  // namespace lockstep::cpu

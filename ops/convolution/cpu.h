@@ -12,10 +12,18 @@ struct FusedConv {
   ops::Activation activation;
 };
 
+/// How much of the padded input the windows reach.
+inline int64_t covered(const ops::ConvAxis& axis) {
+  return (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
+
 /// A product whose rows are the input's patches, read where they lie. It applies to all.
 Kernel direct_conv(const Request& request, const FusedConv& conv);
 Kernel depthwise_conv(const Request& request, const FusedConv& conv);
 Kernel winograd_conv(const Request& request, const FusedConv& conv);
+
+/// A `conv_weight_gradient` of float32 with its channels last. It applies to all.
+Kernel direct_weight_gradient(const Request& request, const ops::ConvGeometry& geometry);
 
 /// `conv`, `conv_transpose` or `conv_weight_gradient` of float32 or float64 with the channels first.
 Kernel eigen_conv(const Request& request);

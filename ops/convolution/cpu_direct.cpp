@@ -8,10 +8,6 @@ namespace {
 using ops::ConvAxis;
 using ops::ConvGeometry;
 
-int64_t covered(const ConvAxis& axis) {
-  return (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
-
 /// Turns each group's [outputs, channels, taps] into panels whose rows go by tap, and then by channel.
 struct WeightPacker {
   Threads threads;

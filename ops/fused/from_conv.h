@@ -12,4 +12,8 @@ FusedConvAttributes fused_attributes_of(const Node& conv);
 /// `ConvGeometry::of` for a `fused_conv`.
 ConvGeometry fused_conv_geometry(const Node& node);
 
+/// A `conv_transpose` on `inputs` in place of its own, as one `fused_conv` for each combination of remainders modulo
+/// its strides. No axis of it may be both strided and dilated.
+Value transposed_as_convs(const Node& node, const Values& inputs, bool winograd);
+
 }  // namespace lockstep::ops

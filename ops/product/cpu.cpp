@@ -3,6 +3,7 @@
 
 #include "ops/build.h"
 #include "ops/cpu/eigen_product.h"
+#include "ops/cpu/onednn.h"
 #include "ops/cpu/product.h"
 #include "ops/plain.h"
 #include "ops/product/ops.h"
@@ -144,7 +145,7 @@ Kernel eigen_matmul(const Request& request) {
 }  // namespace
 
 void add_product_kernels(KernelTable& table) {
-  table.add(ops::matmul_op(), {matmul, eigen_matmul, in_float32});
+  table.add(ops::matmul_op(), {matmul, onednn_kernel, eigen_matmul, in_float32});
   table.add(ops::fused_linear_op(), {fused_linear, in_float32, unfused});
 }
 

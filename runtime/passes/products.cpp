@@ -1,7 +1,10 @@
 // Two small passes on the products that `fuse_epilogues` has made.
+#include <algorithm>
+
 #include "core/rewriter.h"
 #include "ops/build.h"
 #include "ops/fused/activation.h"
+#include "ops/fused/from_conv.h"
 #include "runtime/passes/all.h"
 #include "runtime/passes/matching.h"
 
@@ -56,15 +59,29 @@ class ProjectionMerger final : public Rewriter {
 
 class WinogradMarker final : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  WinogradMarker(const Graph& source, Graph& target, const Device& device)
+      : Rewriter(source, target), device_(device) {}
 
  private:
+  /// Whether the node is the gradient of a convolution that Winograd's algorithm suits, and so is one itself.
+  bool is_dense_transpose(const Node& node) const {
+    if (!node.is("conv_transpose") || has_empty_tensor(node) || node.output().dtype() != DType::F32) return false;
+    const auto geometry = ops::ConvGeometry::of(node);
+    const auto is_dense = [](const ops::ConvAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
+    return device_.is_host() && device_.prefers_channels_last(DType::F32) && geometry.taps() == 9 &&
+           std::ranges::all_of(geometry.axes, is_dense);
+  }
+
   void rewrite(const Node& node) override {
+    if (is_dense_transpose(node))
+      return map(node.output(), ops::transposed_as_convs(node, mapped(node.inputs()), true));
     if (!node.is("fused_conv")) return Rewriter::rewrite(node);
     auto attributes = ops::FusedConvAttributes::of(node);
     attributes.winograd = true;
     map(node.output(), target().add(node.op(), mapped(node.inputs()), attributes.encode()).output());
   }
+
+  const Device& device_;
 };
 
 }  // namespace
@@ -75,8 +92,8 @@ void merge_projections(const Graph& source, Graph& target, const Device& device)
   ProjectionMerger(source, target).run();
 }
 
-void allow_winograd(const Graph& source, Graph& target, const Device& /*device*/) {
-  WinogradMarker(source, target).run();
+void allow_winograd(const Graph& source, Graph& target, const Device& device) {
+  WinogradMarker(source, target, device).run();
 }
 
 }  // namespace lockstep::passes

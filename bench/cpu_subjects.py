@@ -1,0 +1,131 @@
+"""The models and ops that bench/cpu.py times, and the files that each engine reads them from."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+MODELS = ["resnet50", "mobilenet_v3_large", "efficientnet_b0", "convnext_tiny", "vit_b_16", "bert_base"]
+
+
+@dataclass(frozen=True)
+class Op:
+    function: Callable[..., Any]
+    shapes: Sequence[Sequence[int]]
+
+
+OPS = {
+    "fractional pooling, 20x16x200x128, kernel 3, to 100x64": Op(
+        lambda x, samples: F.fractional_max_pool2d(x, 3, output_size=(100, 64), _random_samples=samples),
+        [(20, 16, 200, 128), (20, 16, 2)],
+    ),
+    "max_pool2d, 20x16x200x128, kernel 3, stride 2": Op(lambda x: F.max_pool2d(x, 3, 2, 1), [(20, 16, 200, 128)]),
+    "avg_pool3d, 4x16x48x48x48, kernel 3, stride 2": Op(lambda x: F.avg_pool3d(x, 3, 2, 1), [(4, 16, 48, 48, 48)]),
+    "logcumsumexp, 1024x8192, last axis": Op(lambda x: x.logcumsumexp(1), [(1024, 8192)]),
+    "logcumsumexp, 1024x8192, first axis": Op(lambda x: x.logcumsumexp(0), [(1024, 8192)]),
+    "logcumsumexp, 8388608 flat": Op(lambda x: x.logcumsumexp(0), [(1 << 23,)]),
+}
+
+
+class Call(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any], owner: torch.nn.Module | None = None) -> None:
+        super().__init__()
+        self.function = function
+        self.owner = owner
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self.function(*inputs)
+
+
+def build_model(name: str) -> torch.nn.Module:
+    """With random weights. `name` is BERT-base, a model of torchvision, or `timm.` and one of timm."""
+    torch.manual_seed(0)
+    if name == "bert_base":
+        import transformers
+
+        bert = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+        return Call(lambda ids, mask: bert(input_ids=ids, attention_mask=mask).last_hidden_state, bert).eval()
+    if name.startswith("timm."):
+        import timm
+
+        model = timm.create_model(name.removeprefix("timm."))
+    else:
+        import torchvision
+
+        model = torchvision.models.get_model(name)
+
+    # Fresh models have zeros and unit statistics, which an engine could skip, and under which outputs vanish.
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.min() == parameter.max():
+                parameter.add_(torch.randn_like(parameter) * 0.05)
+        norms = [part for part in model.eval().modules() if isinstance(part, torch.nn.BatchNorm2d)]
+        for norm in norms:
+            norm.train().momentum = 1.0
+        if norms:
+            model(*example_of(name, 2))
+    return model.eval()
+
+
+def example_of(name: str, batch: int) -> tuple[torch.Tensor, ...]:
+    random = torch.Generator().manual_seed(batch)
+    if name in OPS:
+        return tuple(torch.rand(tuple(shape), generator=random) for shape in OPS[name].shapes)
+    if name == "bert_base":
+        mask = torch.ones(batch, 128, dtype=torch.int64)
+        mask[-1, -8:] = 0
+        return torch.randint(30522, (batch, 128), generator=random), mask
+    return (torch.randn(batch, 3, 224, 224, generator=random),)
+
+
+class Files:
+    """One subject at one batch size. Each file is made when it is first asked for, and kept."""
+
+    def __init__(self, folder: Path, program: Path, name: str, batch: int) -> None:
+        self.stem = folder / f"{''.join(filter(str.isalnum, name))}_{batch}"
+        self.program = program
+        self.name = name
+        self.example = example_of(name, batch)
+        self._module: torch.nn.Module | None = None
+
+    @property
+    def module(self) -> torch.nn.Module:
+        if self._module is None:
+            self._module = Call(OPS[self.name].function).eval() if self.name in OPS else build_model(self.name)
+        return self._module
+
+    def inputs(self) -> Path:
+        return self._made(".npz", lambda path: np.savez(path, *(tensor.numpy() for tensor in self.example)))
+
+    def source(self, form: str) -> Path:
+        """`form` is pt, pt2 or onnx. Sizes are fixed, which lets every engine do its best."""
+        writers: dict[str, Callable[[Path], object]] = {
+            "pt": lambda path: torch.jit.trace(self.module, self.example, check_trace=False).save(path),
+            "pt2": lambda path: torch.export.save(torch.export.export(self.module, self.example), path),
+            "onnx": lambda path: torch.onnx.export(self.module, self.example, path, dynamo=False),
+        }
+        return self._made(f".{form}", writers[form])
+
+    def converted(self, form: str) -> Path:
+        """Not verified here: the benchmark compares the engines' outputs itself."""
+
+        def convert(path: Path) -> None:
+            options = ["--inputs", self.inputs(), "-o", path, "--no-verify", "--quiet"]
+            subprocess.run([self.program, "convert", self.source(form), *map(str, options)], check=True)
+
+        return self._made(f".{form}.lks", convert)
+
+    def _made(self, suffix: str, write: Callable[[Path], object]) -> Path:
+        path = self.stem.with_name(self.stem.name + suffix)
+        if not path.exists():
+            partial = path.with_name(f"partial_{path.name}")
+            write(partial)
+            partial.rename(path)
+        return path

@@ -1,0 +1,281 @@
+#include "runtime/passes.h"
+
+#include <cmath>
+#include <limits>
+#include <random>
+#include <set>
+
+#include "app/selftest/cases.h"
+#include "ops/attention/ops.h"
+#include "ops/build.h"
+#include "ops/convolution/ops.h"
+#include "ops/elementwise/ops.h"
+#include "ops/normalization/ops.h"
+#include "ops/pooling/ops.h"
+#include "ops/product/ops.h"
+#include "ops/reduction/ops.h"
+#include "runtime/interpreter.h"
+#include "tests/support/native_models.h"
+
+namespace lockstep {
+namespace {
+
+using namespace ops;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// The CPU's kernels on a device that asks for every pass, whatever this build has.
+class EagerDevice final : public Device {
+ public:
+  std::string name() const override { return "eager"; }
+  std::string description() const override { return name(); }
+  bool is_host() const override { return false; }
+  DTypeSet dtypes(const OpDef& op) const override { return cpu_->dtypes(op); }
+  Kernel prepare(const KernelSetup& setup) override { return cpu_->prepare(setup); }
+  bool prefers_channels_last(DType /*dtype*/) const override { return true; }
+  std::shared_ptr<void> allocate(int64_t bytes) override { return cpu_->allocate(bytes); }
+  void upload(const void* host, void* device, int64_t bytes) override { copy(host, device, bytes); }
+  void download(const void* device, void* host, int64_t bytes) override { copy(device, host, bytes); }
+  void copy(const void* source, void* target, int64_t bytes) override { cpu_->copy(source, target, bytes); }
+
+ private:
+  std::shared_ptr<Device> cpu_ = make_cpu_device({});
+};
+
+Value weight(Value near, const Dims& dims) {
+  std::mt19937 random(near.graph().value_count());
+  return near.graph().constant(random_tensor(DType::F32, dims, random));
+}
+
+Value same_conv(Value x, int64_t outputs, int64_t size = 3) {
+  const Shape pads = {size / 2};
+  return conv(x, weight(x, {outputs, x.dims()[1], size, size}), weight(x, {outputs}),
+              {.pads_before = pads, .pads_after = pads});
+}
+
+Value normalized(Value x) {
+  const Dims channels = {x.dims()[1]};
+  return batch_norm(x, weight(x, channels), exp(weight(x, channels)), weight(x, channels), weight(x, channels));
+}
+
+Value linear(Value x, int64_t outputs) {
+  return matmul(x, transposed(weight(x, {outputs, x.dims().back()}))) + weight(x, {outputs});
+}
+
+/// [2, 5, 12] as three heads.
+Value heads(Value x) { return transposed(reshaped(x, {2, 5, 3, 4}), 1, 2); }
+Value joined(Value x) { return flattened(transposed(x, 1, 2), 2, 3); }
+Value row_mean(Value x) { return mean(x, {.axes = {-1}, .keep_dims = true}); }
+
+struct PassCase {
+  std::string pass;
+  std::string name;
+  Dims input;
+  Values (*build)(Value x);
+  /// The steps of the plan, with every pass on.
+  std::string steps;
+  /// Whether the pass is to change the plan. The other cases hold what it must leave alone.
+  bool applies = true;
+};
+
+const Dims kRows = {2, 5, 12};
+const Dims kImage = {2, 8, 6, 7};
+
+const std::vector<PassCase> kCases = {
+    {"idioms", "gelu", kRows, [](Value x) { return Values{x * (erf(x / std::sqrt(2.0)) + 1) * 0.5}; }, "gelu"},
+    {"idioms", "gelu_halved_first", kRows, [](Value x) { return Values{(0.5 * x) * (1 + erf(x * std::sqrt(0.5)))}; },
+     "gelu"},
+    {"idioms", "gelu_tanh", kRows,
+     [](Value x) { return Values{0.5 * x * (1 + tanh(0.7978845608028654 * (x + 0.044715 * pow(x, 3))))}; },
+     "gelu_tanh"},
+    {"idioms", "not_quite_gelu", kRows, [](Value x) { return Values{x * (erf(x / 1.414) + 1) * 0.5}; }, "chain", false},
+    {"idioms", "silu", kRows, [](Value x) { return Values{sigmoid(x) * x}; }, "silu"},
+    {"idioms", "hardswish", kRows, [](Value x) { return Values{x * hardtanh(x + 3, 0, 6) / 6}; }, "hardswish"},
+    {"idioms", "layer_norm", kRows,
+     [](Value x) {
+       const Value centered = x - row_mean(x);
+       return Values{centered / sqrt(row_mean(pow(centered, 2)) + 1e-5) * weight(x, {12}) + weight(x, {12})};
+     },
+     "layer_norm"},
+    {"idioms", "rms_norm", kRows, [](Value x) { return Values{weight(x, {12}) * (x * rsqrt(row_mean(x * x) + 1e-6))}; },
+     "rms_norm"},
+    {"idioms", "scale_after_a_bias", kRows,
+     [](Value x) { return Values{layer_norm(x, Value(), weight(x, {12})) * weight(x, {12})}; }, "layer_norm mul",
+     false},
+
+    {"attention", "on_projections", kRows,
+     [](Value x) { return Values{joined(attention(heads(x), heads(-x), heads(x), Value(), {.causal = true}))}; },
+     "neg fused_attention"},
+    {"attention",
+     "on_one_projection",
+     {2, 5, 36},
+     [](Value x) {
+       const Value parts = permuted(reshaped(x, {2, 5, 3, 3, 4}), {2, 0, 3, 1, 4});
+       return Values{joined(attention(selected(parts, 0, 0), selected(parts, 0, 1), selected(parts, 0, 2), Value()))};
+     },
+     "fused_attention"},
+    {"attention", "spelled", kRows,
+     [](Value x) {
+       const Value scores = matmul(heads(x), transposed(heads(x))) / 2 + weight(x, {5, 5});
+       return Values{joined(matmul(softmax(scores), heads(x)))};
+     },
+     "fused_attention"},
+    {"attention", "as_exported", kRows,
+     [](Value x) {
+       const Value keys = reshaped(transposed(flattened(heads(x), 0, 1)), {2, 3, 4, 5});
+       const Value mask = x.graph().constant(Tensor::from_reals(DType::F32, {5, 1}, {0, -kInfinity, 0, 0, 0}));
+       const Value weights = softmax(mask + matmul(heads(x) * 0.7, keys * 0.7));
+       return Values{joined(matmul(where(is_nan(weights), 0, weights), heads(x)))};
+     },
+     "fused_attention"},
+    {"attention", "weights_are_an_output", kRows,
+     [](Value x) {
+       const Value weights = softmax(matmul(x, x, {.transpose_b = true}));
+       return Values{matmul(weights, x), weights};
+     },
+     "matmul softmax matmul", false},
+
+    {"layout", "through_pooling_and_concat", kImage,
+     [](Value x) {
+       const Value y = max_pool(same_conv(x, 8), {.kernel_size = {2}}).y;
+       return Values{mean(same_conv(concatenated({y, narrowed(padded(y, 2, 1, 0), 2, 0, 3)}, 1), 4), {.axes = {2, 3}})};
+     },
+     "permute fused_conv max_pool pad slice concat fused_conv mean"},
+    {"layout", "into_rows", kImage,
+     [](Value x) { return Values{softmax(transposed(flattened(same_conv(x, 4), 2, 3)))}; },
+     "permute fused_conv softmax"},
+    {"layout", "around_a_linear_block", kImage,
+     [](Value x) {
+       const Value y = same_conv(x, 8);
+       return Values{move_axis(linear(move_axis(y, 1, 3), 8), 3, 1) * weight(x, {8, 1, 1}) + y};
+     },
+     "permute fused_conv fused_linear permute"},
+
+    {"epilogues", "residual_block", kImage,
+     [](Value x) { return Values{relu(normalized(same_conv(x, 4)) + normalized(same_conv(x, 4, 1)))}; },
+     "permute fused_conv fused_conv permute"},
+    {"epilogues", "leaky_relu", kRows,
+     [](Value x) {
+       const Value y = linear(x, 7);
+       return Values{where(greater(y, 0), y, y * 0.1)};
+     },
+     "fused_linear"},
+    {"epilogues", "across_a_reshape", kRows,
+     [](Value x) { return Values{clamp(reshaped(linear(flattened(x, 0, 1), 12), x.shape()) + x, -1, 2)}; },
+     "fused_linear"},
+    {"epilogues",
+     "not_per_channel",
+     {5, 5, 5},
+     [](Value x) { return Values{linear(x, 5) * weight(x, {5, 1})}; },
+     "fused_linear mul"},
+    {"epilogues", "infinite_scale", kRows, [](Value x) { return Values{linear(x, 3) * kInfinity}; },
+     "fused_linear mul"},
+    {"epilogues", "sum_after_the_activation", kRows, [](Value x) { return Values{relu(linear(x, 12)) + x}; },
+     "fused_linear add"},
+    {"epilogues", "result_is_an_output", kRows,
+     [](Value x) {
+       const Value y = linear(x, 3);
+       return Values{y, relu(y)};
+     },
+     "fused_linear relu"},
+
+    {"projections", "of_one_input", kRows,
+     [](Value x) {
+       const Value keys = matmul(x, weight(x, {12, 12}));
+       return Values{
+           joined(attention(heads(linear(x, 12)), heads(keys), heads(linear(x, 12)), Value(), {.scale = 0.05}))};
+     },
+     "fused_linear fused_attention"},
+
+    {"chains", "with_casts", kRows,
+     [](Value x) { return Values{to_dtype(greater(x, 0.5), DType::F32) * exp(x) - weight(x, {12})}; }, "chain"},
+    {"chains", "reads_a_broadcast", kRows, [](Value x) { return Values{x * broadcast_to(row_mean(x), x.shape())}; },
+     "mean chain"},
+    {"chains", "small_operand_is_computed_once", kRows, [](Value x) { return Values{abs(x * exp(row_mean(x)))}; },
+     "mean exp chain"},
+    {"chains", "longer_than_a_program", kRows,
+     [](Value x) {
+       for (int i = 0; i < 40; ++i) x = sin(x);
+       return Values{x};
+     },
+     "chain chain"},
+};
+
+struct Outcome {
+  std::vector<Tensor> outputs;
+  std::string steps;
+  std::string kernels;
+};
+
+Outcome run(const Model& model, const Tensor& input, const SessionOptions& options) {
+  std::vector<std::string> steps;
+  std::vector<std::string> kernels;
+  const auto record = [&](const StepRecord& step) {
+    steps.push_back(step.node.op().name);
+    kernels.push_back(step.kernel);
+  };
+  return {Session(model, options).run({input}, {}, {.on_step = record}).outputs, join(steps, " "), join(kernels, " ")};
+}
+
+testing::AssertionResult agree(const std::vector<Tensor>& got, const std::vector<Tensor>& wanted) {
+  for (size_t output = 0; output < wanted.size(); ++output) {
+    if (got[output].dims() != wanted[output].dims()) return testing::AssertionFailure() << to_string(got[output]);
+    const std::vector<double> a = got[output].reals();
+    const std::vector<double> b = wanted[output].reals();
+    double largest = 0;
+    for (const double value : b) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+    for (size_t i = 0; i < a.size(); ++i) {
+      if (a[i] == b[i] || std::abs(a[i] - b[i]) <= 2e-6 * largest || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
+      return testing::AssertionFailure() << "element " << i << " is " << a[i] << ", not " << b[i];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+Tensor random_input(const Dims& dims) {
+  std::mt19937 random(1);
+  return random_tensor(DType::F32, dims, random);
+}
+
+class Passes : public testing::TestWithParam<PassCase> {};
+
+TEST_P(Passes, GiveThePlanAndKeepTheValues) {
+  const PassCase& row = GetParam();
+  const Tensor input = random_input(row.input);
+  const Model model =
+      native_model({type_of(input)}, [&](Graph&, const Values& inputs) { return row.build(inputs[0]); });
+  const std::vector<Tensor> unfused = interpret(model, {input}).outputs;
+  const auto device = std::make_shared<EagerDevice>();
+
+  const Outcome with = run(model, input, {.device = device});
+  EXPECT_EQ(with.steps, row.steps);
+  EXPECT_TRUE(agree(with.outputs, unfused));
+  const Outcome without = run(model, input, {.device = device, .disabled_passes = {row.pass}});
+  EXPECT_EQ(without.steps != with.steps, row.applies) << without.steps;
+  EXPECT_TRUE(agree(without.outputs, unfused));
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Passes, testing::ValuesIn(kCases),
+                         [](const auto& info) { return info.param.pass + "_" + info.param.name; });
+
+TEST(Winograd, CanBeTurnedOffAndKeepsInfinities) {
+  if (!make_cpu_device({})->prefers_channels_last(DType::F32)) GTEST_SKIP() << "this build has no vector kernels";
+  const Tensor input = random_input({1, 32, 12, 12});
+  const Model model =
+      native_model({type_of(input)}, [](Graph&, const Values& inputs) { return Values{same_conv(inputs[0], 32)}; });
+  EXPECT_EQ(run(model, input, {}).kernels, "copy winograd copy");
+  EXPECT_EQ(run(model, input, {.disabled_passes = {"winograd"}}).kernels, "copy direct copy");
+  for (const double odd : {1.0, kInfinity, std::nan("")}) {
+    input.data<float>()[77] = static_cast<float>(odd);
+    EXPECT_TRUE(agree(run(model, input, {}).outputs, interpret(model, {input}).outputs)) << odd;
+  }
+}
+
+TEST(PassList, EachHasCases) {
+  std::set<std::string> tested = {"winograd"};
+  for (const PassCase& row : kCases) tested.insert(row.pass);
+  for (const Pass& pass : optimization_passes()) EXPECT_TRUE(tested.contains(pass.name)) << pass.name;
+}
+
+}  // namespace
+}  // namespace lockstep

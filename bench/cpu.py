@@ -174,9 +174,7 @@ class Benchmark:
     def training(self) -> None:
         header = ["Model", "Batch", "Lockstep", "LibTorch", "Ratio"]
         rows = (self.training_row("resnet18", batch) for batch in self.options.batches)
-        print_table(
-            "Milliseconds for forward and backward in training mode, to the input and all weights:", header, rows
-        )
+        print_table("Milliseconds for forward and backward in training mode, with all gradients:", header, rows)
 
     def training_row(self, name: str, batch: int) -> Sequence[object]:
         (x,) = example_of(name, batch)

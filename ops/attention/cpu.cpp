@@ -122,8 +122,7 @@ class Attention {
 
   void to_weights(const Head& head, int64_t query, float* scores, int64_t count) const {
     const int64_t visible = shape_.causal ? std::min(count, query + 1) : count;
-    vectors_->scale_and_mask(scores, visible, shape_.scale, mask_of(head, query, visible));
-    const double total = vectors_->softmax(scores, visible, false, scores);
+    const double total = vectors_->attention_weights(scores, visible, shape_.scale, mask_of(head, query, visible));
     const bool zero =
         shape_.zero_rows == ZeroRows::Masked ? total == 0 : shape_.zero_rows == ZeroRows::Undefined && !(total > 0);
     std::fill(scores + (zero ? 0 : visible), scores + count, 0.0F);

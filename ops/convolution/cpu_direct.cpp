@@ -61,6 +61,8 @@ Patches::Patches(const ConvGeometry& geometry, ScratchLayout& layout) : geometry
     }
   }
 
+  if (runs_.size() == 1) runs_.clear();
+
   if (sizes_ == std::array{axes[0].output, axes[1].output, axes[2].output}) return;
   starts_.reserve(geometry.batch * geometry.output_places());
   for (int64_t layer = 0; layer < geometry.batch * axes[0].output; ++layer) {

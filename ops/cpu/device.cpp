@@ -1,8 +1,9 @@
 #include "ops/device.h"
 
-#include <omp.h>
+#include <sched.h>
 
 #include <cstring>
+#include <thread>
 
 #include "ops/cpu/kernels.h"
 
@@ -15,7 +16,7 @@ const KernelTable& tuned_kernels() {
     KernelTable all;
     for (const auto add : {add_attention_kernels, add_convolution_kernels, add_elementwise_kernels,
                            add_indexing_kernels, add_movement_kernels, add_normalization_kernels, add_pooling_kernels,
-                           add_product_kernels, add_reduction_kernels, add_scan_kernels}) {
+                           add_product_kernels, add_reduction_kernels, add_resampling_kernels, add_scan_kernels}) {
       add(all);
     }
     return all;
@@ -26,6 +27,12 @@ const KernelTable& tuned_kernels() {
 bool has_empty_tensor(const Node& node) {
   const auto is_empty = [](Value value) { return value && element_count(value.dims()) == 0; };
   return std::ranges::any_of(node.inputs(), is_empty) || std::ranges::any_of(node.outputs(), is_empty);
+}
+
+int usable_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 
 class CpuDevice final : public Device {
@@ -83,10 +90,11 @@ Kernel KernelTable::prepare(const Request& request) const {
 }  // namespace cpu
 
 std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options) {
-  // Threads beyond this many for each core only wait on each other, and OpenMP aborts where it cannot start them.
+  // Threads beyond this many for each core only take memory.
   constexpr int kThreadsPerCore = 8;
-  const int threads = options.threads > 0 ? options.threads : omp_get_max_threads();
-  return std::make_shared<cpu::CpuDevice>(std::min(threads, kThreadsPerCore * omp_get_num_procs()));
+  const int cores = cpu::usable_cores();
+  return std::make_shared<cpu::CpuDevice>(options.threads > 0 ? std::min(options.threads, kThreadsPerCore * cores)
+                                                              : cores);
 }
 
 }  // namespace lockstep

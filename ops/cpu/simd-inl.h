@@ -67,16 +67,27 @@ HWY_INLINE Floats polynomial(Floats x, float highest, Coefficients... others) {
   return sum;
 }
 
-/// Adding this rounds a small float to an integer, which the sum's low bits then hold.
-inline constexpr float kRounder = 0x1.8p23F;
+/// Adding this rounds a small float to an integer, which the sum's low bits then hold with the bias of an exponent.
+inline constexpr float kRounder = 0x1.8p23F + 127;
 
-/// 2^n for n from -126 to 127; -127 gives 0. Only the low bits of `n` count.
-HWY_INLINE Floats power_of_two(Ints n) { return hn::BitCast(kFloats, hn::ShiftLeft<23>(n + hn::Set(kInts, 127))); }
+/// 2^n for the biased n in the low bits. The ends of its range give 0 and infinity.
+HWY_INLINE Floats power_of_two(Ints biased) { return hn::BitCast(kFloats, hn::ShiftLeft<23>(biased)); }
+
+/// 2^(x * factor) where that exponent lies between -127.5 and 128.5. Subnormal results may be 0.
+HWY_INLINE Floats exponential2(Floats x, float factor = 1) {
+  const Floats shifted = factor == 1 ? x + splat(kRounder) : hn::MulAdd(x, splat(factor), splat(kRounder));
+  const Floats whole = shifted - splat(kRounder);
+  const Floats r = factor == 1 ? x - whole : hn::MulSub(x, splat(factor), whole);
+  return polynomial(r, 0.00132647424F, 0.00967151765F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F) *
+         power_of_two(hn::BitCast(kInts, shifted));
+}
+
+inline constexpr float kLog2OfE = 1.44269504F;
 
 /// Within about one unit in the last place, down to the subnormal numbers and up to infinity.
 HWY_INLINE Floats exponential(Floats x) {
   x = at_most(at_least(x, splat(-104.0F)), splat(89.0F));
-  const Floats shifted = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
+  const Floats shifted = hn::MulAdd(x, splat(kLog2OfE), splat(kRounder));
   const Floats whole = shifted - splat(kRounder);
   // The first part of log(2) is short, so that its product is exact.
   const Floats r = hn::MulAdd(whole, splat(2.12194440e-4F), hn::MulAdd(whole, splat(-0.693359375F), x));
@@ -84,7 +95,8 @@ HWY_INLINE Floats exponential(Floats x) {
       polynomial(r, 0.00138146128F, 0.00836871844F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F);
   const Ints n = hn::BitCast(kInts, shifted) - hn::BitCast(kInts, splat(kRounder));
   const Ints half = hn::ShiftRight<1>(n);
-  return near_one * power_of_two(half) * power_of_two(n - half);
+  const Ints bias = hn::Set(kInts, 127);
+  return near_one * power_of_two(half + bias) * power_of_two(n - half + bias);
 }
 
 /// The parts of an epilogue that are cheap enough to apply while the sums are in registers.

@@ -12,14 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 namespace {
 
-/// 2^x for x from -127 to 127, where the lowest half unit gives 0.
-HWY_INLINE Floats exponential2(Floats x) {
-  const Floats shifted = x + splat(kRounder);
-  const Floats r = x - (shifted - splat(kRounder));
-  return polynomial(r, 0.00132647424F, 0.00967151765F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F) *
-         power_of_two(hn::BitCast(kInts, shifted));
-}
-
 HWY_INLINE Floats logarithm(Floats x) {
   const auto subnormal = x < splat(std::numeric_limits<float>::min());
   const Ints bits = hn::BitCast(kInts, hn::IfThenElse(subnormal, x * splat(0x1p24F), x));
@@ -61,10 +53,12 @@ HWY_INLINE Floats gelu(Floats x) {
 }
 
 HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
-HWY_INLINE Floats silu(Floats x) { return x / (splat(1) + exponential(hn::Neg(x))); }
-HWY_INLINE Floats gelu_tanh(Floats x) {
-  return x / (splat(1) + exponential(x * polynomial(x * x, -0.0713548163F, -1.59576912F)));
+/// x * sigmoid(gate), which is 0 where the sigmoid is subnormal.
+HWY_INLINE Floats gated(Floats x, Floats gate) {
+  return x / (splat(1) + exponential2(at_most(at_least(gate, splat(-88.7F)), splat(80)), -kLog2OfE));
 }
+HWY_INLINE Floats silu(Floats x) { return gated(x, x); }
+HWY_INLINE Floats gelu_tanh(Floats x) { return gated(x, x * polynomial(x * x, 0.0713548163F, 1.59576912F)); }
 HWY_INLINE Floats relu(Floats x) { return at_least(x, splat(0)); }
 HWY_INLINE Floats hardsigmoid(Floats x) { return at_most(relu(x + splat(3)), splat(6)) * splat(1.0F / 6); }
 HWY_INLINE Floats hardswish(Floats x) { return x * hardsigmoid(x); }
@@ -85,6 +79,21 @@ void map(const void* const* operands, void* result, int64_t count) {
   const float* const x[] = {static_cast<const float*>(operands[Operands])...};
   auto* const y = static_cast<float*>(result);
   for (int64_t i = 0; i < count; i += kLanes) store(Function(load(x[Operands] + i, count - i)...), y + i, count - i);
+}
+
+/// Four vectors at a time, whose long chains of dependent steps the compiler then interleaves.
+template <auto Function>
+HWY_NOINLINE void map_curve(const void* const* operands, void* result, int64_t count) {
+  const auto* x = static_cast<const float*>(operands[0]);
+  auto* const y = static_cast<float*>(result);
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const Floats values[] = {Function(load(x + i)), Function(load(x + i + kLanes)), Function(load(x + i + 2 * kLanes)),
+                             Function(load(x + i + 3 * kLanes))};
+    HWY_UNROLL(4)
+    for (int v = 0; v < 4; ++v) store(values[v], y + i + v * kLanes);
+  }
+  for (; i < count; i += kLanes) store(Function(load(x + i, count - i)), y + i, count - i);
 }
 
 constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kBytes;
@@ -134,17 +143,17 @@ ops::ElementLoop element_loop(ops::Formula formula) {
     case Reciprocal: return map<reciprocal, 0>;
     case Sqrt: return map<root, 0>;
     case Rsqrt: return map<inverse_root, 0>;
-    case Exp: return map<exponential, 0>;
+    case Exp: return map_curve<exponential>;
     case Log: return map<logarithm, 0>;
-    case Tanh: return map<hyperbolic_tangent, 0>;
+    case Tanh: return map_curve<hyperbolic_tangent>;
     case Erf: return map<error_function, 0>;
-    case Sigmoid: return map<sigmoid, 0>;
+    case Sigmoid: return map_curve<sigmoid>;
     case Relu: return map<relu, 0>;
-    case Gelu: return map<gelu, 0>;
-    case GeluTanh: return map<gelu_tanh, 0>;
-    case Silu: return map<silu, 0>;
+    case Gelu: return map_curve<gelu>;
+    case GeluTanh: return map_curve<gelu_tanh>;
+    case Silu: return map_curve<silu>;
     case Hardsigmoid: return map<hardsigmoid, 0>;
-    case Hardswish: return map<hardswish, 0>;
+    case Hardswish: return map_curve<hardswish>;
     case Equal: return compare<Equal>;
     case Less: return compare<Less>;
     case LessEqual: return compare<LessEqual>;
@@ -210,16 +219,25 @@ ops::ElementLoop cast_loop(DType from, DType to) {
   return nullptr;
 }
 
-template <typename Function>
-HWY_INLINE void map_rows(float* x, int64_t count, int64_t rows, int64_t stride, Function function) {
-  for (int64_t row = 0; row < rows; ++row, x += stride) {
-    for (int64_t i = 0; i < count; i += kLanes) store(function(load(x + i, count - i)), x + i, count - i);
+ops::ElementLoop activation_loop(ops::Activation::Kind kind) {
+  using enum ops::Activation::Kind;
+  switch (kind) {
+    case Sigmoid: return element_loop(ops::Formula::Sigmoid);
+    case Tanh: return element_loop(ops::Formula::Tanh);
+    case Silu: return element_loop(ops::Formula::Silu);
+    case Hardsigmoid: return element_loop(ops::Formula::Hardsigmoid);
+    case Hardswish: return element_loop(ops::Formula::Hardswish);
+    case Gelu: return element_loop(ops::Formula::Gelu);
+    case GeluTanh: return element_loop(ops::Formula::GeluTanh);
+    default: return nullptr;
   }
 }
 
-template <auto Function>
-void map_rows(float* x, int64_t count, int64_t rows, int64_t stride) {
-  map_rows(x, count, rows, stride, [](Floats value) HWY_ATTR { return Function(value); });
+void leak(float* x, int64_t count, float slope) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats value = load(x + i, count - i);
+    store(hn::IfThenElse(value > splat(0), value, value * splat(slope)), x + i, count - i);
+  }
 }
 
 void fill_table(VectorKernels& kernels) {
@@ -234,22 +252,11 @@ void activate(const ops::Activation& activation, float* x, int64_t count, int64_
     count *= rows;
     rows = 1;
   }
-  using enum ops::Activation::Kind;
-  switch (activation.kind) {
-    case None:
-    case Relu:
-    case Clamp: return;
-    case LeakyRelu:
-      return map_rows(x, count, rows, stride, [slope = static_cast<float>(activation.alpha)](Floats value) HWY_ATTR {
-        return hn::IfThenElse(value > splat(0), value, value * splat(slope));
-      });
-    case Sigmoid: return map_rows<sigmoid>(x, count, rows, stride);
-    case Tanh: return map_rows<hyperbolic_tangent>(x, count, rows, stride);
-    case Silu: return map_rows<silu>(x, count, rows, stride);
-    case Hardsigmoid: return map_rows<hardsigmoid>(x, count, rows, stride);
-    case Hardswish: return map_rows<hardswish>(x, count, rows, stride);
-    case Gelu: return map_rows<gelu>(x, count, rows, stride);
-    case GeluTanh: return map_rows<gelu_tanh>(x, count, rows, stride);
+  const ops::ElementLoop loop = activation_loop(activation.kind);
+  for (int64_t row = 0; row < rows; ++row, x += stride) {
+    const void* const operand = x;
+    if (loop != nullptr) loop(&operand, x, count);
+    if (activation.kind == ops::Activation::Kind::LeakyRelu) leak(x, count, static_cast<float>(activation.alpha));
   }
 }
 

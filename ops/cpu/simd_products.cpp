@@ -24,9 +24,12 @@ struct Prefetcher {
   int64_t step;
 };
 
-struct Tile {
+/// Some rows of a product, across adjacent panels.
+struct Strip {
   const float* rows[kTileRows];
   const float* panel;
+  int64_t panel_stride;
+  int64_t panels;
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
@@ -55,18 +58,16 @@ HWY_INLINE void accumulate(Floats (&sums)[Vectors][Height], const float* const* 
   prefetcher.next = next;
 }
 
+/// For a tile whose rows come in several runs, or are longer than one block of sums.
 template <int Height, int Vectors>
-void multiply_tile(const Rows& a, const Tile& tile, const Finisher& finisher, Prefetcher& prefetcher) {
-  Floats sums[Vectors][Height];
+HWY_INLINE void accumulate_in_blocks(Floats (&sums)[Vectors][Height], const Rows& a, const float* const* rows,
+                                     const float* panel, Prefetcher& prefetcher) {
   HWY_ALIGN float earlier[Vectors * Height * kLanes];
   bool has_earlier = false;
   const auto for_each_sum = [&](auto action) HWY_ATTR {
     HWY_UNROLL(12)
     for (int i = 0; i < Vectors * Height; ++i) action(sums[i / Height][i % Height], earlier + i * kLanes);
   };
-  for_each_sum([](Floats& sum, float* /*kept*/) HWY_ATTR { sum = splat(0); });
-
-  const float* panel = tile.panel;
   int64_t terms = 0;
   for (const int64_t run : a.runs) {
     for (int64_t done = 0; done < a.run_length; done += kSumBlock) {
@@ -80,93 +81,115 @@ void multiply_tile(const Rows& a, const Tile& tile, const Finisher& finisher, Pr
         has_earlier = true;
         terms = 0;
       }
-      accumulate(sums, tile.rows, run + done, count, panel, prefetcher);
+      accumulate(sums, rows, run + done, count, panel, prefetcher);
       terms += count;
     }
   }
   if (has_earlier) for_each_sum([](Floats& sum, float* kept) HWY_ATTR { sum += load(kept); });
-
-  // Copies, since the stores below could alias anything as far as the compiler knows.
-  float* const c = tile.c;
-  const int64_t stride = tile.c_stride;
-  HWY_UNROLL(2)
-  for (int v = 0; v < Vectors; ++v) {
-    finisher.apply(sums[v], tile.epilogue, v * kLanes, [&](int r) { return r * stride + v * kLanes; });
-  }
-  HWY_UNROLL(12)
-  for (int i = 0; i < Vectors * Height; ++i)
-    store(sums[i % Vectors][i / Vectors], c + i / Vectors * stride + i % Vectors * kLanes);
 }
 
-using TileFunction = void (*)(const Rows&, const Tile&, const Finisher&, Prefetcher&);
+template <int Height, int Vectors>
+void multiply_strip(const Rows& a, const Strip& strip, const Finisher& finisher, Prefetcher& prefetcher) {
+  const int64_t stride = strip.c_stride;
+  const bool is_short = a.runs.empty();
+  for (int64_t index = 0; index < strip.panels; ++index) {
+    Floats sums[Vectors][Height];
+    HWY_UNROLL(12)
+    for (int i = 0; i < Vectors * Height; ++i) sums[i / Height][i % Height] = splat(0);
+    const float* panel = strip.panel + index * strip.panel_stride;
+    if (is_short) {
+      accumulate(sums, strip.rows, 0, a.run_length, panel, prefetcher);
+    } else {
+      accumulate_in_blocks(sums, a, strip.rows, panel, prefetcher);
+    }
+    const int64_t column = index * kPanelWidth;
+    HWY_UNROLL(2)
+    for (int v = 0; v < Vectors; ++v) {
+      finisher.apply(sums[v], strip.epilogue, column + v * kLanes,
+                     [&](int r) { return r * stride + column + v * kLanes; });
+    }
+    float* const c = strip.c + column;
+    HWY_UNROLL(12)
+    for (int i = 0; i < Vectors * Height; ++i)
+      store(sums[i % Vectors][i / Vectors], c + i / Vectors * stride + i % Vectors * kLanes);
+  }
+}
 
-TileFunction tile_function(int64_t height, int64_t width) {
-  static constexpr TileFunction kFunctions[2][kTileRows] = {
-      {multiply_tile<1, 1>, multiply_tile<2, 1>, multiply_tile<3, 1>, multiply_tile<4, 1>, multiply_tile<5, 1>,
-       multiply_tile<6, 1>},
-      {multiply_tile<1, 2>, multiply_tile<2, 2>, multiply_tile<3, 2>, multiply_tile<4, 2>, multiply_tile<5, 2>,
-       multiply_tile<6, 2>}};
+using StripFunction = void (*)(const Rows&, const Strip&, const Finisher&, Prefetcher&);
+
+StripFunction strip_function(int64_t height, int64_t width) {
+  static constexpr StripFunction kFunctions[2][kTileRows] = {
+      {multiply_strip<1, 1>, multiply_strip<2, 1>, multiply_strip<3, 1>, multiply_strip<4, 1>, multiply_strip<5, 1>,
+       multiply_strip<6, 1>},
+      {multiply_strip<1, 2>, multiply_strip<2, 2>, multiply_strip<3, 2>, multiply_strip<4, 2>, multiply_strip<5, 2>,
+       multiply_strip<6, 2>}};
   return kFunctions[width > kLanes ? 1 : 0][height - 1];
 }
 
-/// A tile that ends within a vector goes through padded copies of everything that it reads and writes.
-HWY_NOINLINE void multiply_ragged_tile(const Rows& a, const Tile& tile, int64_t height, int64_t width,
-                                       const Finisher& finisher, Prefetcher& prefetcher) {
+/// A panel that ends within a vector goes through padded copies of everything that it reads and writes.
+HWY_NOINLINE void multiply_ragged(const Rows& a, const Strip& strip, int64_t height, int64_t width,
+                                  const Finisher& finisher, Prefetcher& prefetcher) {
   const auto padded = [&](const float* from, int64_t rows, float* to) HWY_ATTR -> const float* {
     if (from == nullptr) return nullptr;
     for (int64_t r = 0; r < rows; ++r) {
       for (int64_t i = 0; i < width; i += kLanes)
-        store(load(from + r * tile.c_stride + i, width - i), to + r * kPanelWidth + i);
+        store(load(from + r * strip.c_stride + i, width - i), to + r * kPanelWidth + i);
     }
     return to;
   };
   HWY_ALIGN float scale[kPanelWidth];
   HWY_ALIGN float bias[kPanelWidth];
   HWY_ALIGN float result[kTileRows * kPanelWidth];
-  Tile whole = tile;
+  Strip whole = strip;
   whole.c = result;
   whole.c_stride = kPanelWidth;
-  whole.epilogue.scale = padded(tile.epilogue.scale, 1, scale);
-  whole.epilogue.bias = padded(tile.epilogue.bias, 1, bias);
-  whole.epilogue.residual = padded(tile.epilogue.residual, height, result);
-  tile_function(height, width)(a, whole, finisher, prefetcher);
-  for (int64_t r = 0; r < height; ++r) std::copy_n(result + r * kPanelWidth, width, tile.c + r * tile.c_stride);
+  whole.epilogue.scale = padded(strip.epilogue.scale, 1, scale);
+  whole.epilogue.bias = padded(strip.epilogue.bias, 1, bias);
+  whole.epilogue.residual = padded(strip.epilogue.residual, height, result);
+  strip_function(height, width)(a, whole, finisher, prefetcher);
+  for (int64_t r = 0; r < height; ++r) {
+    for (int64_t i = 0; i < width; i += kLanes)
+      store(load(result + r * kPanelWidth + i), strip.c + r * strip.c_stride + i, width - i);
+  }
 }
 
 /// A strip of rows stays in the first cache while the panels stream past it from the second.
 void multiply(const Product& product, Range rows, Range columns, std::span<const float> upcoming) {
   static constexpr int64_t kOneRun[] = {0};
   Rows a = product.a;
-  if (a.runs.empty()) a.runs = kOneRun;
+  if (a.runs.empty() && a.run_length > kSumBlock) a.runs = kOneRun;
   const Finisher finisher(product.epilogue.activation);
   const int64_t strips = divide_up(rows.size(), kTileRows);
-  const int64_t steps = std::max<int64_t>(strips * divide_up(columns.size(), kPanelWidth) * a.depth(), 1);
+  const int64_t steps = strips * divide_up(columns.size(), kPanelWidth) * a.depth();
   Prefetcher prefetcher = {reinterpret_cast<const char*>(upcoming.empty() ? product.b : upcoming.data()),
                            divide_up(static_cast<int64_t>(upcoming.size_bytes()), steps)};
+  const int64_t last_width = columns.size() % kPanelWidth;
+  // Strips of even height, since a low one would wait on its few sums.
+  const int64_t lower_height = rows.size() / strips;
+  const int64_t higher_strips = rows.size() % strips;
 
-  for (int64_t index = 0; index < strips; ++index) {
-    // Strips of even height, since a low one would wait on its few sums.
-    const Range strip = rows.part(index, strips);
-    Tile tile = {.panel = product.b + columns.begin / kPanelWidth * product.panel_stride, .c_stride = product.c_stride};
-    for (int64_t row = strip.begin; row < strip.end; ++row) {
-      tile.rows[row - strip.begin] = a.data + (a.starts != nullptr ? a.starts[row] : row * a.stride);
-    }
-    const int64_t strip_offset = strip.begin * product.c_stride;
-    for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth) {
-      const int64_t width = std::min(kPanelWidth, columns.end - column);
-      tile.c = product.c + strip_offset + column;
-      tile.epilogue = product.epilogue.from(column, strip_offset + column);
-      if (width % kLanes == 0) {
-        tile_function(strip.size(), width)(a, tile, finisher, prefetcher);
-      } else {
-        multiply_ragged_tile(a, tile, strip.size(), width, finisher, prefetcher);
-      }
-      tile.panel += product.panel_stride;
-    }
-    if (finisher.needs_pass()) {
-      activate(product.epilogue.activation, product.c + strip_offset + columns.begin, columns.size(), strip.size(),
+  Strip strip;
+  strip.panel_stride = product.panel_stride;
+  strip.c_stride = product.c_stride;
+  for (int64_t index = 0, row = rows.begin; index < strips; ++index) {
+    const int64_t height = lower_height + (index < higher_strips ? 1 : 0);
+    const int64_t offset = row * product.c_stride;
+    for (int64_t r = 0; r < height; ++r, ++row)
+      strip.rows[r] = a.data + (a.starts != nullptr ? a.starts[row] : row * a.stride);
+    const auto aim = [&](int64_t column, int64_t panels) {
+      strip.panel = product.b + column / kPanelWidth * product.panel_stride;
+      strip.panels = panels;
+      strip.c = product.c + offset + column;
+      strip.epilogue = product.epilogue.from(column, offset + column);
+    };
+    aim(columns.begin, columns.size() / kPanelWidth);
+    strip_function(height, kPanelWidth)(a, strip, finisher, prefetcher);
+    if (last_width > 0) aim(columns.end - last_width, 1);
+    if (last_width == kLanes) strip_function(height, kLanes)(a, strip, finisher, prefetcher);
+    if (last_width % kLanes != 0) multiply_ragged(a, strip, height, last_width, finisher, prefetcher);
+    if (finisher.needs_pass())
+      activate(product.epilogue.activation, product.c + offset + columns.begin, columns.size(), height,
                product.c_stride);
-    }
   }
 }
 

@@ -134,7 +134,7 @@ void normalize(const float* x, int64_t count, Standardization standard, const fl
   }
 }
 
-double softmax(const float* x, int64_t count, bool logarithm, float* y) {
+void softmax(const float* x, int64_t count, bool logarithm, float* y) {
   const float peak = extreme_of_row(x, count, 1);
   const double total = sum_of(count, [&](int64_t i, int64_t left) HWY_ATTR {
     const Floats term = exponential(load_or(splat(peak), x + i, left) - splat(peak));
@@ -147,14 +147,30 @@ double softmax(const float* x, int64_t count, bool logarithm, float* y) {
     const Floats factor = splat(static_cast<float>(1 / total));
     for (int64_t i = 0; i < count; i += kLanes) store(load(y + i, count - i) * factor, y + i, count - i);
   }
-  return peak == -kInfinity ? 0 : total;
 }
 
-void scale_and_mask(float* x, int64_t count, float scale, const float* mask) {
+double attention_weights(float* x, int64_t count, float scale, const float* mask) {
+  Floats peaks = splat(-kInfinity);
+  auto unordered = hn::MaskFalse(kFloats);
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Floats scaled = load(x + i, count - i) * splat(scale);
-    store(mask != nullptr ? scaled + load(mask + i, count - i) : scaled, x + i, count - i);
+    Floats score = load(x + i) * splat(scale);
+    if (mask != nullptr) score += load(mask + i, count - i);
+    if (count - i < kLanes) score = hn::IfThenElse(hn::FirstN(kFloats, count - i), score, splat(-kInfinity));
+    peaks = hn::Max(peaks, score);
+    unordered = hn::Or(unordered, hn::IsNaN(score));
+    store(score, x + i);
   }
+  const float peak =
+      hn::AllFalse(kFloats, unordered) ? hn::ReduceMax(kFloats, peaks) : std::numeric_limits<float>::quiet_NaN();
+  const int64_t padded = round_up(count, kLanes);
+  const double total = sum_of(padded, [&](int64_t i, int64_t /*left*/) HWY_ATTR {
+    const Floats term = exponential2(at_least(load(x + i) - splat(peak), splat(-88)), kLog2OfE);
+    store(term, x + i);
+    return term;
+  });
+  const Floats factor = splat(static_cast<float>(1 / total));
+  for (int64_t i = 0; i < padded; i += kLanes) store(load(x + i) * factor, x + i);
+  return peak == -kInfinity ? 0 : total;
 }
 
 HWY_INLINE Doubles wide(double value) { return hn::Set(kDoubles, value); }
@@ -217,7 +233,7 @@ void fill_table(VectorKernels& kernels) {
   kernels.standardization = standardization;
   kernels.normalize = normalize;
   kernels.softmax = softmax;
-  kernels.scale_and_mask = scale_and_mask;
+  kernels.attention_weights = attention_weights;
   kernels.log_scan = log_scan;
 }
 

@@ -163,7 +163,22 @@ bool winograd_output(const float* x, int64_t stride, int64_t channels, float* y,
   return hn::AllFalse(kFloats, hn::IsNaN(witness));
 }
 
+void max_values_of_rows(const PoolRows& rows) {
+  const PoolRows own = rows;
+  for (int64_t i = 0; i < own.count; i += kLanes) {
+    Floats best = splat(-kInfinity);
+    auto unordered = hn::MaskFalse(kFloats);
+    for (const int32_t place : own.places) {
+      const Floats value = load(own.x + place * own.place_stride + i, own.count - i);
+      best = hn::Max(best, value);
+      unordered = hn::Or(unordered, hn::IsNaN(value));
+    }
+    store(hn::IfThenElse(unordered, splat(std::numeric_limits<float>::quiet_NaN()), best), own.y + i, own.count - i);
+  }
+}
+
 void max_of_rows(const PoolRows& rows) {
+  if (rows.winners == nullptr) return max_values_of_rows(rows);
   for (int64_t i = 0; i < rows.count; i += kLanes) {
     const int64_t left = rows.count - i;
     Floats best = load(rows.x + rows.places[0] * rows.place_stride + i, left);
@@ -175,7 +190,7 @@ void max_of_rows(const PoolRows& rows) {
       winner = hn::IfThenElse(hn::RebindMask(kInts, wins), hn::Set(kInts, place), winner);
     }
     store(best, rows.y + i, left);
-    if (rows.winners != nullptr) store(winner, kInts, rows.winners + i, left);
+    store(winner, kInts, rows.winners + i, left);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 
 namespace lockstep::cpu {
 
@@ -25,10 +26,11 @@ struct Range {
   }
 };
 
-/// Spreads work over OpenMP's threads. What a task throws is thrown again once all have ended.
+/// Spreads work over the calling thread and helpers, which start on first use and end with the last copy of this.
+/// While one caller has the helpers, any other works alone. What a task throws is thrown again once all have ended.
 class Threads {
  public:
-  explicit Threads(int count) : count_(count) {}
+  explicit Threads(int count);
 
   int count() const { return count_; }
 
@@ -52,11 +54,13 @@ class Threads {
   }
 
  private:
+  class Pool;
   using Invoke = void (*)(const void* body, int64_t task, int thread);
 
   void dispatch(int64_t tasks, const void* body, Invoke invoke) const;
 
   int count_;
+  std::shared_ptr<Pool> pool_;
 };
 
 }  // namespace lockstep::cpu

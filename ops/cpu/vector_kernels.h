@@ -147,10 +147,10 @@ struct VectorKernels {
   /// Standardizes, then multiplies by `weight` and adds `bias`, either of which may be null.
   void (*normalize)(const float* x, int64_t count, Standardization standard, const float* weight, const float* bias,
                     float* y) = nullptr;
-  /// `y` may be `x`. Gives the sum of `exp(x - max(x))`, which is 0 where every element is -inf.
-  double (*softmax)(const float* x, int64_t count, bool logarithm, float* y) = nullptr;
-  /// `x = x * scale + mask`, where the mask may be null.
-  void (*scale_and_mask)(float* x, int64_t count, float scale, const float* mask) = nullptr;
+  void (*softmax)(const float* x, int64_t count, bool logarithm, float* y) = nullptr;
+  /// Replaces `x`, which has room for whole vectors, by the softmax of `x * scale + mask`. The mask may be null.
+  /// Gives the sum of the exponentials, or 0 where every score is -inf.
+  double (*attention_weights)(float* x, int64_t count, float scale, const float* mask) = nullptr;
   /// Replaces x[steps, kScanLines] by its running log-sum-exp. A line's sum so far is `exp(peak) * (1 + rest)`.
   void (*log_scan)(double* x, int64_t steps, double* peaks, double* rests) = nullptr;
 

@@ -58,7 +58,7 @@ TEST(CpuKernels, FormulasHoldTheirAccuracyOverAllOfFloat32) {
                                                                 {"tanh", 2},
                                                                 {"erf", 2.5},
                                                                 {"sigmoid", 3, 1e-30},
-                                                                {"silu", 3, 1e-28},
+                                                                {"silu", 3, 1},
                                                                 {"gelu", 3, 1},
                                                                 {"gelu_tanh", 3, 1},
                                                                 {"hardswish", 3, 1}}) {

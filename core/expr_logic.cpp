@@ -118,7 +118,17 @@ Expr abs_of(const Expr& a) { return a.is_constant() && a.type() == Type::Real ? 
 Expr broadcast_size(const Expr& a, const Expr& b) {
   if (a.is(1) || b.is(1)) return a.is(1) ? b : a;
   if (a.is_constant() || b.is_constant()) return a.is_constant() ? a : b;
-  return node_or_only(ExprOp::Broadcast, Type::Int, united(ExprOp::Broadcast, a, b));
+  // `table[:n]` has min(n, length) rows, and wherever that broadcasts with n, the result is n.
+  const std::vector<Expr> all = united(ExprOp::Broadcast, a, b);
+  std::vector<Expr> sizes = all;
+  std::erase_if(sizes, [&](const Expr& size) {
+    const std::vector<Expr> bounds = operands_under(ExprOp::Min, size);
+    const auto is_cut = [&](const Expr& whole, const Expr& limit) {
+      return interval_of(limit).low >= 1 && contains(all, whole);
+    };
+    return bounds.size() == 2 && (is_cut(bounds[0], bounds[1]) || is_cut(bounds[1], bounds[0]));
+  });
+  return node_or_only(ExprOp::Broadcast, Type::Int, std::move(sizes));
 }
 
 Expr eq(const Expr& a, const Expr& b) {

@@ -28,6 +28,8 @@ TEST(Expr, SettlesWhatHoldsAtAllSizes) {
   EXPECT_TRUE(provably(le(min_of(n, m), n)));
   EXPECT_TRUE(identical(min_of(n, INT64_MAX), n));
   EXPECT_TRUE(identical(max_of(n, INT64_MIN), n));
+  EXPECT_TRUE(identical(broadcast_size(min_of(n, 512), n), n));
+  EXPECT_FALSE(identical(broadcast_size(min_of(n, m), n), n));
   EXPECT_FALSE(gt(n, 0).is_constant());
   EXPECT_FALSE(eq(n, 7).is_constant());
 }

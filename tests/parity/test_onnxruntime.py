@@ -1,0 +1,61 @@
+"""ONNX Runtime as the reference and as the other side."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from support.onnx_text import PASSES, Net, read_nets, save
+
+RANDOM = read_nets(Path(__file__).with_name("onnx_draws.yaml"))
+
+
+@pytest.mark.parametrize("name", RANDOM)
+def test_both_sides_get_the_same_draws(lockstep, tmp_path, name):
+    path = RANDOM[name].save(tmp_path)
+    assert lockstep.report("verify", path)["verdict"] in PASSES
+    assert lockstep.report("verify", path, path, "--engine", "onnxruntime")["verdict"] == "exact"
+
+
+def test_draws_of_pytorch_reach_its_export(lockstep, save_model):
+    class Noisy(torch.nn.Module):
+        def forward(self, x):
+            return torch.nn.functional.dropout(x, 0.25) + torch.randn_like(x)
+
+    x = torch.ones(4, 16)
+    export = save_model(Noisy(), x, form="onnx", training=torch.onnx.TrainingMode.TRAINING, do_constant_folding=False)
+    assert lockstep.report("verify", save_model(Noisy(), x), export, "--engine", "onnxruntime")["verdict"] in PASSES
+
+
+def test_replay_does_not_hide_another_distribution(lockstep, tmp_path):
+    paths = [
+        Net(17, "float[64] x", f"y = RandomNormalLike<scale={s}>(x)").save(tmp_path, f"{s}.onnx") for s in (1.0, 2.0)
+    ]
+    assert lockstep.report("verify", *paths, "--engine", "onnxruntime", exit=1)["verdict"] == "mismatch"
+
+
+@pytest.mark.parametrize("engine", ["native", "onnxruntime"])
+def test_a_fault_is_located_between_two_files(lockstep, tmp_path, engine):
+    for slope in (0.1, 0.2):
+        model = Net(17, "float[n,16] x", f"a = Sin(x) b = LeakyRelu<alpha={slope}>(a) y = Exp(b)").proto()
+        for node, module in zip(model.graph.node, ["first", "second", "third"], strict=True):
+            node.name = f"/{module}/{node.op_type}"
+        save(model, tmp_path / f"{slope}.onnx")
+    blamed = lockstep.report("verify", "0.1.onnx", "0.2.onnx", "--engine", engine, exit=1)["first_divergence"]
+    assert (blamed["module"], blamed["op"]) == ("second", "onnx::LeakyRelu")
+
+
+def test_layers_are_seen_inside_loops_and_beside_sequences(lockstep, tmp_path):
+    net = Net(
+        17,
+        "float[2,8] x <int64 rounds = {2}>",
+        """
+        parts = SplitToSequence(x) same = Identity(parts) joined = ConcatFromSequence<axis=1>(same)
+        y = Loop<body = b (int64 i, bool go, float[1,16] had) => (bool on, float[1,16] has) {
+            on = Identity(go) has = Tanh(had) }>(rounds, "", joined)""",
+    )
+    assert "onnx::Tanh" in lockstep("verify", net.save(tmp_path), "--layers").stdout
+
+
+def test_a_model_that_it_cannot_load_is_inconclusive(lockstep, tmp_path):
+    done = lockstep("verify", Net(17, "float[4] x", "y = lockstep.logcumsumexp(x)").save(tmp_path), exit=4)
+    assert "--expect" in done.stdout + done.stderr

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "converter/onnx/control_flow.h"
+#include "converter/onnx/functions.h"
 #include "converter/onnx/inputs.h"
 #include "converter/onnx/places.h"
 #include "converter/onnx/tensors.h"
@@ -14,11 +15,6 @@
 
 namespace lockstep::onnx {
 namespace {
-
-/// How deep graphs and calls of functions may lie within each other.
-constexpr int kMaxNesting = 64;
-/// Functions that call each other twice can make a tiny file expand beyond any memory.
-constexpr int64_t kMaxNodes = 500'000;
 
 /// What a name stands for.
 struct Binding {
@@ -49,18 +45,12 @@ struct Frame {
 struct Scope {
   const Frame& frame;
   const Scope* outer = nullptr;
-  int depth = 0;
   std::unordered_map<std::string, Binding> values;
 
   const Binding* find(const std::string& name) const {
     const auto found = values.find(name);
     if (found != values.end()) return &found->second;
     return outer ? outer->find(name) : nullptr;
-  }
-
-  int inner_depth() const {
-    if (depth < kMaxNesting) return depth + 1;
-    throw Error::bad_input("graphs and functions lie more than {} deep, as when a function calls itself", kMaxNesting);
   }
 };
 
@@ -109,7 +99,12 @@ void check_against(const Schema& schema, const NodeRecord& node, int64_t opset) 
 class Lowering {
  public:
   Lowering(const ModelRecord& model, Standard& standard, ProgramBuilder& builder)
-      : model_(model), standard_(standard), builder_(builder), tensors_(model.path), modules_(model.graph) {}
+      : model_(model),
+        standard_(standard),
+        builder_(builder),
+        functions_(model),
+        tensors_(model.path),
+        modules_(model.graph) {}
 
   std::vector<LoweredNode> run() {
     Program& program = builder_.program();
@@ -143,7 +138,7 @@ class Lowering {
   Variables lower_graph(const GraphRecord& graph, Scope& scope) {
     for (const TensorRecord& tensor : graph.initializers) {
       // Only the main graph's names are sure to be unique.
-      scope.values.emplace(tensor.name, constant_of(tensor, scope.depth == 0 ? tensor.name : ""))
+      scope.values.emplace(tensor.name, constant_of(tensor, &graph == &model_.graph ? tensor.name : ""))
           .first->second.declared_name = tensor.name;
     }
     for (const NodeRecord& node : graph.nodes) lower_node(node, scope);
@@ -157,7 +152,7 @@ class Lowering {
   }
 
   Variables inline_graph(const GraphRecord& graph, const Variables& arguments, const Scope& outer) {
-    Scope scope{outer.frame, &outer, outer.inner_depth()};
+    Scope scope{outer.frame, &outer};
     for (size_t i = 0; i < arguments.size(); ++i) bind(scope, graph.inputs[i].name, {arguments[i]});
     return lower_graph(graph, scope);
   }
@@ -190,9 +185,6 @@ class Lowering {
   }
 
   void lower_node(const NodeRecord& written, Scope& scope) {
-    if (++node_count_ > kMaxNodes) {
-      throw Error::bad_input("the ONNX model has more than {} nodes once its functions are expanded", kMaxNodes);
-    }
     LoweredNode lowered{&written, place_of(written, scope.frame), scope.frame.call != nullptr};
     try {
       Bindings inputs;
@@ -229,7 +221,7 @@ class Lowering {
     const int64_t opset = imported == scope.frame.opsets.end() ? 1 : imported->second;
     const Schema* schema = standard_.find_schema(node, opset);
     if (schema == nullptr) {
-      if (const FunctionRecord* function = find_local_function(node)) {
+      if (const FunctionRecord* function = functions_.find(node)) {
         for (const AttributeRecord& attribute : function->defaults) add_default(node, attribute);
         return inline_function({function->opsets, function, &node, place}, inputs, scope);
       }
@@ -256,13 +248,6 @@ class Lowering {
     return emit(node, schema, opset, inputs, place, scope);
   }
 
-  const FunctionRecord* find_local_function(const NodeRecord& node) const {
-    const auto found = std::ranges::find_if(model_.functions, [&](const FunctionRecord& function) {
-      return function.name == node.op && function.domain == node.domain && function.overload == node.overload;
-    });
-    return found == model_.functions.end() ? nullptr : &*found;
-  }
-
   std::vector<Binding> inline_function(const Frame& frame, const Bindings& inputs, const Scope& caller) {
     const FunctionRecord& function = *frame.function;
     const GraphRecord& body = function.body;
@@ -274,7 +259,7 @@ class Lowering {
     // A standard definition takes in the node's subgraphs, which may read the values around the node.
     const bool has_graphs = std::ranges::any_of(
         frame.call->attributes, [](const AttributeRecord& attribute) { return attribute.graph != nullptr; });
-    Scope scope{frame, has_graphs ? &caller : nullptr, caller.inner_depth()};
+    Scope scope{frame, has_graphs ? &caller : nullptr};
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (const auto& input = inputs[i]) scope.values[body.inputs[i].name] = *input;
     }
@@ -418,9 +403,9 @@ class Lowering {
   const ModelRecord& model_;
   Standard& standard_;
   ProgramBuilder& builder_;
+  LocalFunctions functions_;
   TensorLoader tensors_;
   ModulePaths modules_;
-  int64_t node_count_ = 0;
   std::vector<LoweredNode> lowered_;
 };
 

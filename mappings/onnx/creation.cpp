@@ -18,17 +18,23 @@ Value constant_of_shape(Call& call) {
   return ops::broadcast_to(fill, call.sizes("input"));
 }
 
+bool always_is(Value number, int64_t value) {
+  const auto known = known_elements(number);
+  return known && provably(eq(known->front(), value));
+}
+
 Expr range_length(Value start, Value limit, Value delta) {
+  constexpr const char* kNoStep = "Range cannot take a delta of 0";
   const bool is_real = is_floating(start.dtype());
-  const auto distance = known_elements(limit - start);
+  const auto distance = known_elements(always_is(start, 0) ? limit : limit - start);
   const auto step = known_elements(delta);
+  if (step) ops::check_that(start.graph(), ne(step->front(), 0), kNoStep);
   if (distance && step) {
-    if (provably(eq(step->front(), 0))) throw Error::bad_input("Range cannot take a delta of 0");
     return max_of(is_real ? to_int(apply(RealFunction::Ceil, true_div(distance->front(), step->front())))
                           : ceil_div(distance->front(), step->front()),
                   0);
   }
-  ops::check_all(ops::not_equal(delta, 0), "Range cannot take a delta of 0");
+  if (!step) ops::check_all(ops::not_equal(delta, 0), kNoStep);
   const Value count = is_real ? ops::ceil(ops::to_dtype(limit - start, DType::F64) / ops::to_dtype(delta, DType::F64))
                               : -ops::floor_divide(start - limit, delta);
   return ops::read_size(ops::maximum(ops::to_dtype(count, DType::I64), 0), "count");
@@ -43,8 +49,9 @@ Value range(Call& call) {
   };
   const Value start = operand(0);
   const Value delta = operand(2);
-  const Value steps = ops::to_dtype(ops::indices(call.graph(), range_length(start, operand(1), delta)), start.dtype());
-  return ops::to_dtype(steps * delta + start, dtype);
+  Value y = ops::to_dtype(ops::indices(call.graph(), range_length(start, operand(1), delta)), start.dtype());
+  if (!always_is(delta, 1)) y = y * delta;
+  return ops::to_dtype(always_is(start, 0) ? y : y + start, dtype);
 }
 
 /// How far each element of the last two axes lies above the main diagonal.

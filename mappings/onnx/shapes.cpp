@@ -38,17 +38,18 @@ struct TargetSize {
   bool may_be_inferred = false;
 };
 
-TargetSize target_size(Graph& graph, const Expr& entry, const Expr& for_zero) {
+/// An entry that is a size is taken as it stands, which keeps the sizes after it as simple as the exporter saw them.
+/// Should it be 0 or -1 in some run, the elements no longer fit and the run is refused, unless another entry can make
+/// up for it. Only then does it need a guard.
+TargetSize target_size(Graph& graph, const Expr& entry, const Expr& for_zero, bool others_are_fixed) {
   if (entry.is_constant()) return {entry.is(0) ? for_zero : entry, entry.is(-1)};
   if (identical(entry, for_zero)) return {entry};
-  // An entry that is a size means itself, but for one case that exporters never intend. A guard against that case
-  // keeps the sizes after it as simple as the exporter saw them.
-  const Expr means_itself = gt(entry, 0) || (eq(entry, 0) && eq(for_zero, 0));
-  if ((entry.example() || provably(ge(entry, 0))) &&
-      ops::decide(graph, means_itself, "Reshape gives the sizes 0 and -1 other meanings", true)) {
-    return {entry};
-  }
-  return {choose(eq(entry, 0), for_zero, entry), true};
+  const std::optional<Expr> example = entry.example();
+  const bool is_size = example ? example->integer() > 0 : provably(ge(entry, 0));
+  if (!is_size) return {choose(eq(entry, 0), for_zero, entry), true};
+  if (!others_are_fixed)
+    ops::decide(graph, ne(entry, 0) || eq(for_zero, 0), "Reshape reads a 0 as the input's size", true);
+  return {entry};
 }
 
 Value reshape(Call& call) {
@@ -57,9 +58,13 @@ Value reshape(Call& call) {
   const Value x = input(call);
   const bool zero_copies = !is_set(call, "allowzero");
   const std::vector<Expr> entries = call.numbers("shape");
+  const bool one_is_open = std::ranges::count_if(entries, [](const Expr& entry) {
+                             return !entry.is_constant() || entry.integer() < 1;
+                           }) == 1;
   std::vector<TargetSize> targets;
   for (int64_t axis = 0; axis < std::ssize(entries); ++axis) {
-    targets.push_back(target_size(call.graph(), entries[axis], zero_copies && axis < x.rank() ? x.size(axis) : 0));
+    targets.push_back(
+        target_size(call.graph(), entries[axis], zero_copies && axis < x.rank() ? x.size(axis) : 0, one_is_open));
   }
   if (std::ranges::count_if(entries, [](const Expr& entry) { return entry.is(-1); }) > 1 ||
       std::ranges::any_of(entries, [](const Expr& entry) { return provably(lt(entry, -1)); })) {

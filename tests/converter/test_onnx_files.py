@@ -1,5 +1,7 @@
 """ONNX files as users have them, sound and damaged."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -130,7 +132,7 @@ def test_a_chain_on_sizes_stays_symbolic(lockstep, tmp_path):
         "s = Shape(x) n = Gather(s, a) t = Gather(s, b) nt = Mul(n, t) to = Concat<axis=0>(nt, rest) y = Reshape(x, to)"
     )
     path = Net(17, f"float[batch,seq,12] x {constants}", nodes).save(tmp_path)
-    assert "f32[batch*seq,3,4]" in lockstep("inspect", path).stdout
+    assert re.search(r"y +f32\[(batch\*seq|seq\*batch),3,4\]", lockstep("inspect", path).stdout)
 
 
 def test_every_truncation_is_refused(lockstep, tmp_path):

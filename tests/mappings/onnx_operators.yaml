@@ -203,9 +203,9 @@ rnn:
 
 # Quantization.
 
-long_integer_product:
+dynamic_quantization:
   opset: 13
-  inputs: float[n,700] x, float[700,3] w <float[3] s = {0.01,0.02,0.03}, int8[3] z = {1,-2,0}>
+  inputs: float[n,20] x, float[20,3] w <float[3] s = {0.01,0.02,0.03}, uint8[3] z = {100,120,128}>
   nodes: |
     a, y1, a_zero = DynamicQuantizeLinear(x)
     b = QuantizeLinear(w, s, z)

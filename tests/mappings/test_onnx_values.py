@@ -57,6 +57,11 @@ CASES = {
         [np.int64([-1, 2, -3])],
         [np.float32([[5, 7], [5, 5], [5, 5]])],
     ),
+    "integer_sums_beyond_float32": (
+        Net(13, "uint8[1,999] a, int8[999,1] b <int8 z = {127}>", 'y = MatMulInteger(a, b, "", z)'),
+        [np.full((1, 999), 255, np.uint8), np.full((999, 1), -128, np.int8)],
+        [np.int32([[-999 * 255 * 255]])],
+    ),
     "native_disjoint_pooling": (
         Net(17, "float[1,1,7] x", "y = lockstep.fractional_max_pool<output_size=[5], random_u=0.3>(x)"),
         [np.float32([[[2, 4, 3, 1, 5, 2, 3]]])],

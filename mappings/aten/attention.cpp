@@ -159,20 +159,27 @@ Value encoder_layer(Call& call, Value source, Value seen) {
   });
 }
 
-// `nn.TransformerEncoder` hands its layers a nested tensor in place of a padding mask. Here that is a pair of the
+// `nn.TransformerEncoder` hands its layers a nested tensor in place of a padding mask. Here that is a list of the
 // padded tensor and bool[batch, length], which no other mapping takes for a tensor.
 
-/// Whether no element is present after one that is not.
-Value is_left_aligned(Value present) {
-  const Value previous = ops::padded(present, 1, 1, -1, true);
-  return ops::min(ops::logical_or(previous, ops::logical_not(present)), {.axes = {0, 1}});
+void require_left_aligned(Value present) {
+  ops::check_all(ops::logical_or(ops::padded(present, 1, 1, -1, true), ops::logical_not(present)),
+                 "this nn.TransformerEncoder was converted for masks that pad only the end of a sequence");
 }
 
-Values nested_from_mask(Call& call) {
+SourceValue nested_from_mask(Call& call) {
   const Value present = with_rank(call, call.tensor("mask"), 2);
-  if (call.flag("mask_check")) ops::check_all(is_left_aligned(present), "a nested tensor takes a left-aligned mask");
+  if (call.flag("mask_check")) require_left_aligned(present);
   // Each sequence ends at its first gap.
-  return {call.tensor("t"), ops::equal(ops::cumsum(ops::to_dtype(ops::logical_not(present), DType::I64)), 0)};
+  const Value gaps = ops::cumsum(ops::to_dtype(ops::logical_not(present), DType::I64));
+  return SourceValue::list({call.tensor("t"), ops::equal(gaps, 0)});
+}
+
+/// A script chooses a text by the answer, which therefore cannot be left to the run. A run checks it instead.
+SourceValue is_left_aligned(Call& call) {
+  call.waive("t");
+  require_left_aligned(with_rank(call, call.tensor("mask"), 2));
+  return true;
 }
 
 SourceValue transformer_encoder_layer(Call& call) {
@@ -181,7 +188,8 @@ SourceValue transformer_encoder_layer(Call& call) {
   const Value present = nested.at(1);
   // What the padding holds must not reach the rest, not even as zero times NaN.
   const Value source = ops::where(ops::unsqueezed(present, 2), nested[0], 0);
-  return Values{encoder_layer(call, source, ops::reshaped(present, {present.size(0), 1, 1, present.size(1)})), present};
+  const Value seen = ops::reshaped(present, {present.size(0), 1, 1, present.size(1)});
+  return SourceValue::list({encoder_layer(call, source, seen), present});
 }
 
 Value to_padded_tensor(Call& call) {
@@ -201,10 +209,7 @@ void add_attention(MappingTable& table) {
   table.add("aten::_native_multi_head_attention", native_multi_head_attention);
   table.add("aten::_transformer_encoder_layer_fwd", transformer_encoder_layer);
   table.add("aten::_nested_tensor_from_mask", nested_from_mask);
-  table.add("aten::_nested_tensor_from_mask_left_aligned", [](Call& call) {
-    call.waive("t");
-    return ops::read_number(is_left_aligned(with_rank(call, call.tensor("mask"), 2)));
-  });
+  table.add("aten::_nested_tensor_from_mask_left_aligned", is_left_aligned);
   table.add("aten::to_padded_tensor", to_padded_tensor);
   // The second result serves only PyTorch's own backward pass.
   table.add("aten::_scaled_dot_product_flash_attention_for_cpu",

@@ -16,7 +16,8 @@ class PaddedEncoder(nn.Module):
 
 @pytest.mark.parametrize("form", ["trace", "script", "pt2"])
 def test_encoder_with_a_padding_mask(form, lockstep, save_model):
-    model = PaddedEncoder().eval().requires_grad_(False)
+    # Without gradients a trace takes the path through nested tensors.
+    model = PaddedEncoder().eval().requires_grad_(form != "trace")
     x = torch.randn(3, 5, 16)
     padding = torch.arange(5) >= torch.tensor([[5], [3], [1]])
     path = save_model(model, x, padding, form=form)
@@ -24,3 +25,10 @@ def test_encoder_with_a_padding_mask(form, lockstep, save_model):
     (got,) = lockstep.run("model.lks", [x, padding]).values()
     saved = torch.export.load(path).module() if form == "pt2" else torch.jit.load(path)
     torch.testing.assert_close(torch.as_tensor(got), saved(x, padding), rtol=1e-4, atol=1e-5)
+
+
+def test_scripted_encoder_refuses_padding_in_front(lockstep, save_model):
+    path = save_model(PaddedEncoder().eval(), form="script")
+    lockstep("convert", path, "-o", "model.lks", "--no-verify", "--input", "f32[1,3,16]", "--input", "bool[1,3]")
+    with pytest.raises(AssertionError, match="pad only the end"):
+        lockstep.run("model.lks", [torch.randn(1, 3, 16), torch.tensor([[True, False, False]])])

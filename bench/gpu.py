@@ -60,10 +60,11 @@ class Call(torch.nn.Module):  # type: ignore[misc]
 
 
 def device_ms(work: Callable[[], Any]) -> float:
-    """The median between two events on the card."""
+    """The median between two events on the card. A run in front of each hides the time of launching."""
     times = []
     for _ in range(REPEATS):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        work()
         start.record()
         work()
         end.record()
@@ -88,7 +89,7 @@ def lockstep_report(program: Path, module: torch.nn.Module, inputs: Sequence[tor
         torch.jit.trace(module, tuple(inputs), check_trace=False).save(f"{folder}/model.pt")
         save_file({str(i): x.cpu() for i, x in enumerate(inputs)}, f"{folder}/inputs.safetensors")
         command = [str(program), "bench", f"{folder}/model.pt", "--inputs", f"{folder}/inputs.safetensors"]
-        command += ["--device", "cuda", "--runs", str(runs), "--json", "-"]
+        command += ["--device", "cuda", "--runs", str(runs), "--warmup", "1", "--json", "-"]
         report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     if report["host_ops"]:
         raise RuntimeError(f"{report['host_ops']} ran on the host")
@@ -106,7 +107,7 @@ def op_row(program: Path, op: Op, bytes_per_ms: float) -> str:
     outputs = op.function(*inputs)
     floor = sum(t.nbytes for t in [*inputs, *(outputs if isinstance(outputs, tuple) else [outputs])]) / bytes_per_ms
     theirs = device_ms(lambda: op.function(*inputs))
-    ours = sum(step["ms"] for step in lockstep_report(program, Call(op.function), inputs, runs=5)["steps"])
+    ours = sum(step["ms"] for step in lockstep_report(program, Call(op.function), inputs, runs=3)["steps"])
     return f"| {op.name} | {ours:.3f} | {theirs:.3f} | {floor:.3f} | {ours / floor:.2f} |"
 
 

@@ -126,11 +126,15 @@ class Workspace::BoundPlan {
 
   void run_timed(size_t index, const RunOptions& options) {
     const Plan::Step& step = plan_.steps[index];
+    // Launching a device's kernel and waiting for it can take longer than the kernel does, and most of all the first
+    // time. No kernel writes to its inputs, so it can be repeated until that cost is small.
+    const int repeats = step.on_host || context_.device.is_host() ? 1 : 8;
+    if (repeats > 1) run_step(index, options.draws);
     context_.device.synchronize();
     const auto start = std::chrono::steady_clock::now();
-    run_step(index, options.draws);
+    for (int i = 0; i < repeats; ++i) run_step(index, options.draws);
     context_.device.synchronize();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const auto elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start) / repeats;
     options.on_step(
         {*step.node, (step.on_host ? context_.host : context_.device).name(), step.kernel.name, elapsed.count()});
   }

@@ -23,6 +23,12 @@ conv:
     gradient: false
   - {name: cuda_pointwise, inputs: ["T[3,8,7,7]", "T[12,8,1,1]", "T[12]"], dtypes: [f16, f32, f64], gradient: false}
   - {name: cuda_one_place, inputs: ["T[3,8,1,1]", "T[12,8,1,1]", "T[12]"], dtypes: [f16, f32, f64], gradient: false}
+  - name: cuda_unfolded
+    inputs: ["T[2,3,17,19]", "T[16,3,3,4]", "T[16]"]
+    attributes: {strides: [2, 1], dilations: [1, 2], pads_before: [1, -1], pads_after: [2, 3]}
+    dtypes: [f32]
+    gradient: false
+  - {name: cuda_unfolded_to_one_place, inputs: ["T[3,4,5]", "T[17,4,5]", "none"], dtypes: [f32], gradient: false}
   - name: cuda_packed_weight
     inputs: ["T[2,9,9,8]", "const T[16,8,3,3]", "T[16]"]
     attributes: {channels_last: true, pads_before: [1], pads_after: [1]}

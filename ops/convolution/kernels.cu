@@ -10,6 +10,15 @@ namespace {
 using ops::ConvGeometry;
 using ops::kSpatialAxes;
 
+/// A `ConvAxis` in 32 bits.
+struct SmallAxis {
+  int input;
+  int kernel;
+  int stride;
+  int dilation;
+  int before;
+};
+
 /// An image or its features, in either layout.
 template <typename Index>
 struct Activations {
@@ -241,6 +250,32 @@ ConvMethod direct_convolution(Gpu& gpu, const ConvProblem& problem) {
     convolve(gpu, problem, tensors, epilogue);
   };
   return {.run = run, .name = "direct"};
+}
+
+void unfold(Gpu& gpu, const ConvGeometry& geometry, const float* image, float* patches) {
+  const auto narrow = [](const ops::ConvAxis& axis) {
+    const auto to_int = [](int64_t size) { return static_cast<int>(size); };
+    return SmallAxis{to_int(axis.input), to_int(axis.kernel), to_int(axis.stride), to_int(axis.dilation),
+                     to_int(axis.before)};
+  };
+  const SmallAxis rows = narrow(geometry.axes[1]);
+  const SmallAxis columns = narrow(geometry.axes[2]);
+  const SmallDivisor places(geometry.output_places());
+  const SmallDivisor width(geometry.axes[2].output);
+  for_each(gpu, geometry.batch * geometry.input_channels * places.value(), [=] __device__(int64_t number) {
+    const auto [plane, place] = places.divide(static_cast<int>(number));
+    const auto [row, column] = width.divide(place);
+    const float* __restrict__ const source = image + plane * rows.input * columns.input;
+    float* __restrict__ target = patches + plane * rows.kernel * columns.kernel * places.value() + place;
+#pragma unroll 1
+    for (int h = 0, y = row * rows.stride - rows.before; h < rows.kernel; ++h, y += rows.dilation) {
+#pragma unroll 3
+      for (int w = 0; w < columns.kernel; ++w, target += places.value()) {
+        const int x = column * columns.stride - columns.before + w * columns.dilation;
+        *target = y >= 0 && y < rows.input && x >= 0 && x < columns.input ? __ldg(source + y * columns.input + x) : 0;
+      }
+    }
+  });
 }
 
 void Epilogue::apply(Gpu& gpu, const Tensor& y, int64_t axis) const {

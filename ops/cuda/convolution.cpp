@@ -11,16 +11,40 @@
 namespace lockstep::cuda {
 namespace {
 
-/// A kernel of one tap that meets every place is a matrix product.
-ConvMethod pointwise_convolution(Gpu& gpu, const ConvProblem& problem) {
-  const ops::ConvGeometry& geometry = problem.geometry;
-  const auto is_pointwise = [](const ops::ConvAxis& axis) {
+/// A kernel of one tap that meets every place: the image itself is what the taps read.
+bool is_pointwise(const ops::ConvGeometry& geometry) {
+  return std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const ops::ConvAxis& axis) {
     return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
+  });
+}
+
+int64_t patch_count(const ops::ConvGeometry& geometry) {
+  return element_count(Dims{geometry.batch, geometry.input_channels, geometry.taps(), geometry.output_places()});
+}
+
+/// Without the tensor cores, cuBLASLt multiplies so much faster than cuDNN convolves that it pays to copy out what
+/// the taps read.
+bool is_worth_unfolding(const Gpu& gpu, const ConvProblem& problem) {
+  constexpr int64_t kMostElements = 64 << 20;
+  constexpr int64_t kLeastOutputs = 16;
+  const ops::ConvGeometry& geometry = problem.geometry;
+  const auto is_small = [](const ops::ConvAxis& axis) {
+    return std::max({axis.stride * axis.output, axis.dilation * axis.kernel, std::abs(axis.before)}) <= kMostElements;
   };
-  if (geometry.groups != 1 || !std::all_of(geometry.axes.begin(), geometry.axes.end(), is_pointwise)) return {};
+  return problem.dtype == DType::F32 && !gpu.allows_tf32() && !geometry.channels_last && geometry.rank <= 2 &&
+         geometry.output_channels >= kLeastOutputs && patch_count(geometry) <= kMostElements &&
+         geometry.batch * geometry.input_channels * geometry.input_places() <= INT32_MAX &&
+         std::all_of(geometry.axes.begin(), geometry.axes.end(), is_small);
+}
+
+/// The weight times what its taps read.
+ConvMethod convolution_as_product(Gpu& gpu, const ConvProblem& problem) {
+  const ops::ConvGeometry& geometry = problem.geometry;
+  const bool unfolds = !is_pointwise(geometry);
+  if (geometry.groups != 1 || (unfolds && !is_worth_unfolding(gpu, problem))) return {};
   const int64_t places = geometry.output_places();
   const bool image_first = geometry.channels_last || places == 1;
-  GemmShape shape{.dtype = problem.dtype, .depth = geometry.input_channels};
+  GemmShape shape{.dtype = problem.dtype, .depth = geometry.input_channels * geometry.taps()};
   if (image_first) {
     shape.rows = geometry.batch * places;
     shape.columns = geometry.output_channels;
@@ -33,13 +57,18 @@ ConvMethod pointwise_convolution(Gpu& gpu, const ConvProblem& problem) {
   }
   const std::optional<Gemm> gemm = Gemm::plan(gpu, shape);
   if (!gemm) return {};
-  const auto run = [=, &gpu](const ConvTensors& tensors, const Epilogue& epilogue, void* scratch) {
-    const void* const image = tensors.image.data();
+  ScratchPlan scratch;
+  const auto workspace = scratch.reserve(gemm->workspace_bytes());
+  const auto patches = scratch.reserve<float>(unfolds ? patch_count(geometry) : 0);
+  const auto run = [=, &gpu](const ConvTensors& tensors, const Epilogue& epilogue, void* memory) {
+    if (unfolds) unfold(gpu, problem.geometry, tensors.image.data<float>(), patches.in(memory));
+    const void* const image = unfolds ? patches.in(memory) : tensors.image.data<void>();
     const void* const weight = tensors.weight.data();
-    gemm->run(gpu, image_first ? image : weight, image_first ? weight : image, tensors.features.data(), scratch);
+    gemm->run(gpu, image_first ? image : weight, image_first ? weight : image, tensors.features.data(),
+              workspace.in(memory));
     epilogue.apply(gpu, tensors.features, problem.channel_axis());
   };
-  return {.run = run, .scratch_bytes = gemm->workspace_bytes(), .name = "cublaslt"};
+  return {.run = run, .scratch_bytes = scratch.bytes(), .name = "cublaslt"};
 }
 
 ConvMethod choose_method(Gpu& gpu, const ConvProblem& problem, const KernelSetup& setup) {
@@ -47,7 +76,7 @@ ConvMethod choose_method(Gpu& gpu, const ConvProblem& problem, const KernelSetup
   ConvMethod method;
   if (problem.result == ConvResult::Features) {
     if (geometry.groups > 1 && geometry.groups == geometry.input_channels) return direct_convolution(gpu, problem);
-    method = pointwise_convolution(gpu, problem);
+    method = convolution_as_product(gpu, problem);
   }
   if (!method.run) method = cudnn_convolution(gpu, problem, setup);
   return method.run ? method : direct_convolution(gpu, problem);

@@ -41,6 +41,10 @@ struct ConvMethod {
 /// channel.
 ConvMethod direct_convolution(Gpu& gpu, const ConvProblem& problem);
 
+/// Copies what each tap of a channels-first convolution reads to `patches[batch, channel, tap, place]`. Both tensors
+/// are f32, and small enough for 32-bit offsets.
+void unfold(Gpu& gpu, const ops::ConvGeometry& geometry, const float* image, float* patches);
+
 /// Nothing to run where cuDNN has no algorithm that repeats its results.
 ConvMethod cudnn_convolution(Gpu& gpu, const ConvProblem& problem, const KernelSetup& setup);
 

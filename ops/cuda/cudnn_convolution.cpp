@@ -6,7 +6,6 @@
 #include "ops/cuda/convolution.h"
 #include "ops/cuda/libraries.h"
 #include "ops/cuda/primitives.h"
-#include "ops/plain.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -214,16 +213,12 @@ ConvMethod cudnn_convolution(Gpu& gpu, const ConvProblem& given, const KernelSet
   if (!convolution) return {};
   const auto workspace = scratch.reserve(convolution->workspace_bytes());
 
-  std::shared_ptr<const std::shared_ptr<void>> packed;
+  std::shared_ptr<void> packed;
   std::optional<Detour> reordered;
   if (problem.geometry.channels_last && problem.geometry.taps() > 1) {
     const std::vector<int64_t> order = channels_last_order(weight.rank());
     if (weight.constant()) {
-      packed = setup.weights.get<std::shared_ptr<void>>(
-          {weight.constant()}, format_text("cuda:{} channels last", gpu.index()), [&] {
-            const Tensor permuted = ops::permuted_copy(weight.constant(), order);
-            return gpu.upload(permuted.data(), permuted.byte_size());
-          });
+      packed = permuted_constant(gpu, setup.weights, weight.constant(), order);
     } else {
       Dims dims = weight.dims();
       std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
@@ -236,7 +231,7 @@ ConvMethod cudnn_convolution(Gpu& gpu, const ConvProblem& given, const KernelSet
     const Tensor own_weight = reordered ? reordered->in(memory, problem.dtype) : tensors.weight;
     if (padded && problem.result != ConvResult::Image) pad(gpu, tensors.image, padded->change, {}, own_image);
     if (reordered && problem.result != ConvResult::Weight) permute(gpu, tensors.weight, reordered->change, own_weight);
-    convolution->run(gpu, own_image.data(), packed ? packed->get() : own_weight.data(), tensors.features.data(),
+    convolution->run(gpu, own_image.data(), packed ? packed.get() : own_weight.data(), tensors.features.data(),
                      workspace.in(memory));
     if (padded && problem.result == ConvResult::Image) {
       Dims cut = padded->change;

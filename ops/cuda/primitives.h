@@ -12,6 +12,10 @@ void copy_elements(Gpu& gpu, int64_t element_bytes, Strided walk, const void* so
 /// Fills `y` with `x`, whose axis `order[i]` becomes axis i.
 void permute(Gpu& gpu, const Tensor& x, const std::vector<int64_t>& order, const Tensor& y);
 
+/// The same for a constant, once for all plans of a model.
+std::shared_ptr<void> permuted_constant(Gpu& gpu, WeightCache& cache, const Tensor& constant,
+                                        const std::vector<int64_t>& order);
+
 /// Fills `y` with `x` moved by `before` along each axis, and with the one element of `fill` or zero elsewhere.
 void pad(Gpu& gpu, const Tensor& x, const Dims& before, const Tensor& fill, const Tensor& y);
 

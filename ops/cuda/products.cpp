@@ -77,6 +77,14 @@ Kernel prepare_fused_linear(const KernelSetup& setup, Gpu& gpu) {
                   .columns = dims.back(),
                   .depth = node.input().size(-1).integer(),
                   .transpose_b = attributes.transposed};
+  // Without the tensor cores, a large product is faster on a weight whose rows run along the outputs.
+  constexpr int64_t kManyRows = 512;
+  const Tensor& constant = node.input(ops::kWeight).constant();
+  std::shared_ptr<void> packed;
+  if (constant && shape.transpose_b && shape.dtype == DType::F32 && !gpu.allows_tf32() && shape.rows >= kManyRows) {
+    packed = permuted_constant(gpu, setup.weights, constant, {1, 0});
+    shape.transpose_b = false;
+  }
   // The library adds the bias and the residual, unless a scale comes first. Its own activations lose NaN.
   bool adds = !node.input(ops::kScale);
   shape.has_bias = adds && node.input(ops::kBias);
@@ -90,11 +98,11 @@ Kernel prepare_fused_linear(const KernelSetup& setup, Gpu& gpu) {
     Epilogue rest = Epilogue::of_fused(call, activation);
     const Tensor bias = adds ? std::exchange(rest.bias, {}) : Tensor();
     const Tensor residual = adds ? std::exchange(rest.residual, {}) : Tensor();
-    gemm->run(gpu, call.input(ops::kInput).data(), call.input(ops::kWeight).data(), call.output().data(),
-              call.scratch(), bias.data(), residual.data());
+    gemm->run(gpu, call.input(ops::kInput).data(), packed ? packed.get() : call.input(ops::kWeight).data(),
+              call.output().data(), call.scratch(), bias.data(), residual.data());
     rest.apply(gpu, call.output(), -1);
   };
-  return {.run = run, .scratch_bytes = gemm->workspace_bytes(), .name = "cublaslt"};
+  return {run, gemm->workspace_bytes(), "cublaslt", packed ? std::vector<int>{ops::kWeight} : std::vector<int>{}};
 }
 
 }  // namespace

@@ -223,6 +223,21 @@ void permute(Gpu& gpu, const Tensor& x, const std::vector<int64_t>& order, const
   gather_strided(gpu, x.data(), strides, y);
 }
 
+std::shared_ptr<void> permuted_constant(Gpu& gpu, WeightCache& cache, const Tensor& constant,
+                                        const std::vector<int64_t>& order) {
+  using Memory = std::shared_ptr<void>;
+  const auto entry = cache.get<Memory>({constant}, format_text("cuda:{} permute {}", gpu.index(), order), [&] {
+    Dims dims;
+    for (const int64_t axis : order) dims.push_back(constant.dim(axis));
+    const Memory given = gpu.upload(constant.data(), constant.byte_size());
+    const Memory permuted = gpu.allocate(constant.byte_size());
+    permute(gpu, {constant.dtype(), constant.dims(), given.get()}, order, {constant.dtype(), dims, permuted.get()});
+    check(cudaStreamSynchronize(gpu.stream()), "packing a weight");
+    return permuted;
+  });
+  return {entry, entry->get()};
+}
+
 void pad(Gpu& gpu, const Tensor& x, const Dims& before, const Tensor& fill, const Tensor& y) {
   if (fill) {
     gather_strided(gpu, fill.data(), Dims(y.rank(), 0), y);

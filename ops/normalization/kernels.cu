@@ -18,7 +18,7 @@ struct Rows {
   Layout<2> within;
   int64_t count;
   int64_t length;
-  /// Between the parameters of a pack's elements.
+  /// Between the parameters of a pack's elements: 0 or 1.
   int64_t parameter_step;
   bool in_fours;
   int team;
@@ -66,16 +66,26 @@ class Share {
     });
   }
 
-  /// Stores `map(element, its parameters' index)`.
+  /// Stores `map(element) * weight + bias`. Either may be left out.
   template <typename Map>
-  __device__ void write(Elements<T> y, Map map) const {
+  __device__ void write(Elements<T> y, Elements<T> weight, Elements<T> bias, Map map) const {
     for_each_pack([&](Pack<T, Width> pack, int64_t data, int64_t parameter) {
-      for (int i = 0; i < Width; ++i) pack[i] = map(pack[i], parameter + i * rows_.parameter_step);
+      const Pack<T, Width> factors = parameters(weight, parameter, 1);
+      const Pack<T, Width> terms = parameters(bias, parameter, 0);
+      for (int i = 0; i < Width; ++i) pack[i] = fma(map(pack[i]), factors[i], terms[i]);
       y.store(data, pack);
     });
   }
 
  private:
+  __device__ Pack<T, Width> parameters(Elements<T> given, int64_t first, T otherwise) const {
+    if (Width > 1 && given && rows_.parameter_step == 1) return given.template load<Width>(first);
+    const T common = given ? given[first] : otherwise;
+    Pack<T, Width> pack;
+    for (T& item : pack.items) item = common;
+    return pack;
+  }
+
   template <typename Visit>
   __device__ void for_each_pack(Visit visit) const {
 #pragma unroll 1
@@ -103,33 +113,27 @@ __global__ void __launch_bounds__(kLargestTeam)
   share.read([&](T value) { total += exp(value - peak); });
   total = team_sum(total, rows.team);
   const T log_total = log(total);
-  share.write(y, [&](T value, int64_t) { return logarithm ? value - peak - log_total : exp(value - peak) / total; });
+  share.write(y, {}, {}, [&](T value) { return logarithm ? value - peak - log_total : exp(value - peak) / total; });
 }
 
 template <typename T, int Width>
 __global__ void __launch_bounds__(kLargestTeam)
-    standardize_kernel(const __grid_constant__ Rows rows, Elements<T> x, bool centered, T epsilon, Elements<T> weight,
-                       Elements<T> bias, Elements<T> y) {
+    standardize_kernel(const __grid_constant__ Rows rows, Elements<T> x, bool centered, double epsilon,
+                       Elements<T> weight, Elements<T> bias, Elements<T> y) {
   const Share<T, Width> share(rows, x);
-  const auto length = static_cast<T>(rows.length);
-  T mean = 0;
+  // In float, squares would overflow, and the mean's rounding would count where it dwarfs the spread.
+  const auto length = static_cast<double>(rows.length);
+  double mean = 0;
   if (centered) {
     share.read([&](T value) { mean += value; });
     mean = team_sum(mean, rows.team) / length;
   }
-  // What rounding left of the mean counts where the elements are large and close together.
-  T rest = 0;
-  T squares = 0;
-  share.read([&](T value) {
-    rest += value - mean;
-    squares = fma(value - mean, value - mean, squares);
-  });
-  rest = centered ? team_sum(rest, rows.team) / length : 0;
-  const T variance = team_sum(squares, rows.team) / length - rest * rest;
-  const T scale = 1 / sqrt((variance < 0 ? 0 : variance) + epsilon);
-  share.write(y, [&](T value, int64_t parameter) {
-    return fma((value - mean - rest) * scale, weight ? weight[parameter] : 1, bias ? bias[parameter] : 0);
-  });
+  double squares = 0;
+  share.read([&](T value) { squares = fma(value - mean, value - mean, squares); });
+  const auto scale = static_cast<T>(rsqrt(team_sum(squares, rows.team) / length + epsilon));
+  const auto center = static_cast<T>(mean);
+  const auto lost = static_cast<T>(isfinite(mean) ? mean - center : 0);
+  share.write(y, weight, bias, [&](T value) { return (value - center - lost) * scale; });
 }
 
 template <typename Attributes, bool Logarithm>
@@ -145,9 +149,8 @@ void run_softmax(const KernelCall& call, Gpu& gpu) {
 
 void standardize(const KernelCall& call, Gpu& gpu, const Rows& rows, bool centered, double epsilon) {
   visit_packed(call.input().dtype(), rows.in_fours, [&]<typename T, int Width>(Pack<T, Width>) {
-    launch(gpu, standardize_kernel<T, Width>, rows.grid(), rows, Elements<T>(call.input()), centered,
-           static_cast<T>(epsilon), Elements<T>(call.input(1)), Elements<T>(centered ? call.input(2) : Tensor()),
-           Elements<T>(call.output()));
+    launch(gpu, standardize_kernel<T, Width>, rows.grid(), rows, Elements<T>(call.input()), centered, epsilon,
+           Elements<T>(call.input(1)), Elements<T>(centered ? call.input(2) : Tensor()), Elements<T>(call.output()));
   });
 }
 

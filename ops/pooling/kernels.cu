@@ -116,16 +116,23 @@ __global__ void __launch_bounds__(kBlock) pool_kernel(const __grid_constant__ Po
   constexpr T kNeutral = IsMax ? -kInfinity<T> : 0;
   T result = kNeutral;
   Index winner = depth.count > 0 && row.count > 0 && column.count > 0 ? corner : -1;
-  pooling.x.visit([&](const auto* data) {
+  const auto read_window = [&](const auto* data, Index spacing, Index column_step) {
     data += place.plane * pooling.plane_size + place.channel;
     for_each_tap<Depth, Side>(depth, row, column, [&](bool is_inside, int d, int h, int w) {
-      const Index at = corner + d * pooling.steps[0] + h * pooling.steps[1] + w * pooling.steps[2];
-      const T value = is_inside ? Elements<T>::widen(data[at * pooling.places.channels.value()]) : kNeutral;
+      const Index line = corner + d * pooling.steps[0] + h * pooling.steps[1];
+      const T value = is_inside ? Elements<T>::widen((data + line * spacing)[w * column_step * spacing]) : kNeutral;
       const bool wins = value > result || value != value;
-      winner = wins ? at : winner;
+      winner = wins ? line + w * column_step : winner;
       result = IsMax ? (wins ? value : result) : result + value;
     });
-  });
+  };
+  // With constant steps, a row of the window needs one address. Addresses are most of the work.
+  const Index spacing = pooling.places.channels.value();
+  if (Side > 0 && pooling.x.dtype() == DType::F32 && spacing == 1 && pooling.steps[2] == 1) {
+    read_window(static_cast<const float*>(pooling.x.data()), 1, 1);
+  } else {
+    pooling.x.visit([&](const auto* data) { read_window(data, spacing, pooling.steps[2]); });
+  }
   if constexpr (IsMax) {
     if (pooling.indices != nullptr) pooling.indices[number] = winner;
   } else {

@@ -4,59 +4,10 @@
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/primitives.h"
 #include "ops/scan/ops.h"
+#include "ops/scan/states.cuh"
 
 namespace lockstep::cuda {
 namespace {
-
-/// Consecutive elements of a line per thread.
-constexpr int kItems = 16;
-constexpr int kTileElements = kBlock * kItems;
-
-template <typename T>
-struct Sum {
-  using Element = T;
-  using State = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-
-  __device__ static State identity() { return 0; }
-  __device__ static State lift(T element) { return element; }
-  __device__ static State combine(State a, State b) { return a + b; }
-  __device__ static T finish(State state) { return static_cast<T>(state); }
-};
-
-template <typename T>
-struct Product : Sum<T> {
-  using State = typename Sum<T>::State;
-
-  __device__ static State identity() { return 1; }
-  __device__ static State combine(State a, State b) { return a * b; }
-};
-
-/// Stands for `largest + log1p(rest)`, so that combining takes one exponential and no logarithm.
-template <typename T>
-struct LogSum {
-  using Element = T;
-  struct alignas(2 * sizeof(T)) State {
-    T largest;
-    T rest;
-  };
-
-  __device__ static State identity() { return {-kInfinity<T>, 0}; }
-  __device__ static State lift(T element) { return {element, 0}; }
-  __device__ static State combine(State a, State b) {
-    // The difference of equal infinities would be NaN. A NaN element spreads through `rest`.
-    const T gap = a.largest == b.largest ? 0 : -fabs(a.largest - b.largest);
-    T factor;
-    if constexpr (std::is_same_v<T, float>) {
-      factor = __expf(gap);  // Its error grows with the gap, as the term's share shrinks.
-    } else {
-      factor = exp(gap);
-    }
-    const State& high = a.largest > b.largest ? a : b;
-    const State& low = a.largest > b.largest ? b : a;
-    return {high.largest, high.rest + fma(low.rest, factor, factor)};
-  }
-  __device__ static T finish(State state) { return state.largest + log1p(state.rest); }
-};
 
 struct Direction {
   bool exclusive = false;
@@ -78,6 +29,9 @@ void scan_serially(Gpu& gpu, const Lines& lines, Direction direction, Elements<T
   });
 }
 
+constexpr int kTileElements = kBlock * kRun;
+constexpr int kResidentBlocks = 4;
+
 /// A block takes one chunk of a few neighbouring lines, its columns, a tile at a time.
 struct Tiling {
   Lines lines;
@@ -87,6 +41,60 @@ struct Tiling {
   Divisor chunks;
   int64_t chunk_length;
   int64_t blocks;
+};
+
+/// A thread's part in moving its block's tiles: one column of every `rows`th row, so that a warp's accesses are
+/// contiguous.
+struct Mover {
+  int columns;
+  int rows;
+  int column;
+  int row;
+  int64_t chunk;
+  /// Of the chunk, along the scan.
+  int64_t length;
+  bool has_line;
+  int64_t first;
+  int64_t jump;
+
+  __device__ explicit Mover(const Tiling& tiling)
+      : columns(1 << tiling.column_bits),
+        rows(kBlock >> tiling.column_bits),
+        column(threadIdx.x & (columns - 1)),
+        row(threadIdx.x >> tiling.column_bits) {
+    const Lines& lines = tiling.lines;
+    int64_t before = blockIdx.x;
+    chunk = tiling.chunks.peel(before);
+    const int64_t after = tiling.column_groups.peel(before) * columns + column;
+    const int64_t start = chunk * tiling.chunk_length;
+    const int64_t position = tiling.direction.reverse ? lines.length - 1 - start - row : start + row;
+    length = std::min(lines.length - start, tiling.chunk_length);
+    has_line = after < lines.step();
+    first = (before * lines.length + position) * lines.step() + after;
+    jump = rows * (tiling.direction.reverse ? -lines.step() : lines.step());
+  }
+
+  __device__ int tile_count() const { return static_cast<int>(ceil_div(length, rows * kRun)); }
+
+  /// Calls `access(item, element)` for this thread's elements of a tile, as far as they exist.
+  template <typename T, typename Access>
+  __device__ void move(Elements<T> tensor, int tile, Access access) const {
+    const int64_t left = has_line ? length - int64_t{tile} * rows * kRun - row : 0;
+    const int own = static_cast<int>(std::min<int64_t>(left, rows * kRun));
+    tensor.visit([&](auto* data) {
+      data += first + int64_t{tile} * kRun * jump;
+#pragma unroll
+      for (int item = 0; item < kRun; ++item, data += jump) {
+        if (item * rows < own) access(item, *data);
+      }
+    });
+  }
+
+  template <typename Scan, typename T>
+  __device__ void load(Elements<T> x, int tile, T (&items)[kRun]) const {
+    for (T& item : items) item = Scan::kNeutral;
+    move(x, tile, [&](int item, auto stored) { items[item] = Elements<T>::widen(stored); });
+  }
 };
 
 /// Gives what the threads above this one in its column hold together, and in `total` what all of them do.
@@ -108,92 +116,76 @@ __device__ State scan_column(State own, int columns, State& total) {
   return threadIdx.x >= columns ? shared[current][threadIdx.x - columns] : Scan::identity();
 }
 
-/// Without `y` it only writes each chunk's total, to `totals[block, column]`. With it, it reads those.
+/// Writes each chunk's total to `totals[block, column]`. It reads backwards, which leaves in the cache what the
+/// scan reads first.
 template <typename Scan, typename T = typename Scan::Element, typename State = typename Scan::State>
 __global__ void __launch_bounds__(kBlock)
-    scan_kernel(const __grid_constant__ Tiling tiling, Elements<T> x, State* totals, Elements<T> y) {
-  // Threads move the tile a row each, and scan it a run of rows each. The gaps keep both off each other's banks.
-  __shared__ T tile[kTileElements + kBlock];
-  const int columns = 1 << tiling.column_bits;
-  const int rows = kBlock >> tiling.column_bits;
-  const int column = threadIdx.x & (columns - 1);
-  const int row = threadIdx.x >> tiling.column_bits;
-  T* const own_run = tile + (row * (kItems + 1) << tiling.column_bits) + column;
-  const auto moved = [&](int item) -> T& {
-    const int position = item * rows + row;
-    return tile[((position + position / kItems) << tiling.column_bits) + column];
-  };
+    totals_kernel(const __grid_constant__ Tiling tiling, Elements<T> x, State* totals) {
+  const Mover mover(tiling);
+  State own = Scan::identity();
+#pragma unroll 1
+  for (int tile = mover.tile_count() - 1; tile >= 0; --tile) {
+    T items[kRun];
+    mover.load<Scan>(x, tile, items);
+    own = Scan::combine(own, Scan::reduce(items));
+  }
+  State total;
+  scan_column<Scan>(own, mover.columns, total);
+  if (mover.row == 0) totals[int64_t{blockIdx.x} * mover.columns + mover.column] = total;
+}
 
-  const Lines& lines = tiling.lines;
-  int64_t before = blockIdx.x;
-  const int64_t chunk = tiling.chunks.peel(before);
-  const int64_t after = tiling.column_groups.peel(before) * columns + column;
-  const int64_t step = tiling.direction.reverse ? -lines.step() : lines.step();
-  const int64_t origin =
-      (before * lines.length + (tiling.direction.reverse ? lines.length - 1 : 0)) * lines.step() + after;
+template <typename Scan, typename T = typename Scan::Element, typename State = typename Scan::State>
+__global__ void __launch_bounds__(kBlock, kResidentBlocks * sizeof(float) / sizeof(T))
+    scan_kernel(const __grid_constant__ Tiling tiling, Elements<T> x, const State* totals, Elements<T> y) {
+  // A thread moves scattered rows but scans a run of them. A gap after each run spreads both over the banks.
+  __shared__ T shared[kTileElements + kBlock];
+  constexpr int kMovedApart = kBlock + kBlock / kRun;
+  const Mover mover(tiling);
+  const int columns = mover.columns;
+  T* const moved = shared + (mover.row + mover.row / kRun) * columns + mover.column;
+  T* const run = shared + mover.row * (kRun + 1) * columns + mover.column;
+  T loaded[kRun];
+  mover.load<Scan>(x, 0, loaded);
 
   State carried = Scan::identity();
-  if (y && chunk > 0) {
+  if (mover.chunk > 0) {
     State earlier = Scan::identity();
-    const State* const first = totals + (blockIdx.x - chunk) * columns + column;
+    const State* const first = totals + (blockIdx.x - mover.chunk) * columns + mover.column;
 #pragma unroll 1
-    for (int64_t i = row; i < chunk; i += rows) earlier = Scan::combine(earlier, first[i * columns]);
+    for (int64_t i = mover.row; i < mover.chunk; i += mover.rows) earlier = Scan::combine(earlier, first[i * columns]);
     scan_column<Scan>(earlier, columns, carried);
   }
 
-  const int64_t end = std::min(lines.length, (chunk + 1) * tiling.chunk_length);
+  const int tiles = mover.tile_count();
 #pragma unroll 1
-  for (int64_t start = chunk * tiling.chunk_length; start < end; start += rows * kItems) {
-    const int length = after < lines.step() ? static_cast<int>(std::min<int64_t>(end - start, rows * kItems)) : 0;
-    const int64_t offset = origin + (start + row) * step;
-    const int64_t jump = rows * step;
+  for (int tile = 0; tile < tiles; ++tile) {
+    for (int item = 0; item < kRun; ++item) moved[item * kMovedApart] = loaded[item];
+    if (tile + 1 < tiles) mover.load<Scan>(x, tile + 1, loaded);  // They arrive while this tile is scanned.
     __syncthreads();
-    x.visit([&](const auto* data) {
-      T loaded[kItems];
-      for (int item = 0; item < kItems; ++item) {
-        loaded[item] = item * rows + row < length ? Elements<T>::widen(data[offset + item * jump]) : T{};
-      }
-      for (int item = 0; item < kItems; ++item) moved(item) = loaded[item];
-    });
-    __syncthreads();
-
-    const int own_length = min(length - row * kItems, kItems);
-    State state = Scan::identity();
-#pragma unroll 4
-    for (int i = 0; i < own_length; ++i) state = Scan::combine(state, Scan::lift(own_run[i * columns]));
+    T items[kRun];
+    for (int i = 0; i < kRun; ++i) items[i] = run[i * columns];
     State total;
-    state = Scan::combine(carried, scan_column<Scan>(state, columns, total));
+    const State above = scan_column<Scan>(Scan::reduce(items), columns, total);
+    Scan::scan(Scan::combine(carried, above), tiling.direction.exclusive, run, columns);
     carried = Scan::combine(carried, total);
-    if (!y) continue;
-
-#pragma unroll 4
-    for (int i = 0; i < own_length; ++i) {
-      const State next = Scan::combine(state, Scan::lift(own_run[i * columns]));
-      own_run[i * columns] = Scan::finish(tiling.direction.exclusive ? state : next);
-      state = next;
-    }
     __syncthreads();
-    y.visit([&]<typename Stored>(Stored* data) {
-#pragma unroll 4
-      for (int item = 0; item < kItems; ++item) {
-        if (item * rows + row < length) data[offset + item * jump] = static_cast<Stored>(moved(item));
-      }
+    mover.move(y, tile, [&]<typename Stored>(int item, Stored& stored) {
+      stored = static_cast<Stored>(moved[item * kMovedApart]);
     });
   }
-  if (!y && row == 0) totals[static_cast<int64_t>(blockIdx.x) * columns + column] = carried;
 }
 
 Tiling plan_tiling(const Gpu& gpu, const Lines& lines, Direction direction) {
-  const int64_t enough = 3 * gpu.multiprocessors();
+  const int64_t wave = kResidentBlocks * gpu.multiprocessors();
   const auto groups_of = [&](int columns) { return lines.count / lines.step() * ceil_div(lines.step(), columns); };
   // Narrower tiles waste part of a cache line, but chunks read everything twice.
   constexpr int kLeastColumns = 8;
-  int columns = power_of_two_for(lines.step(), kWarp);
-  while (columns > kLeastColumns && groups_of(columns) < enough) columns /= 2;
+  int columns = power_of_two_for(lines.step(), kBlock / kRun);
+  if (columns > kLeastColumns && groups_of(columns) <= wave / 2) columns /= 2;
   const int64_t tile_length = kTileElements / columns;
   const int64_t tiles = ceil_div(lines.length, tile_length);
   const int64_t groups = groups_of(columns);
-  const int64_t chunks = groups >= enough || tiles <= 2 ? 1 : std::min(tiles, 8 * enough / groups);
+  const int64_t chunks = tiles <= 2 ? 1 : std::max<int64_t>(wave / groups, 1);
   const int64_t chunk_length = ceil_div(tiles, chunks) * tile_length;
   return {.lines = lines,
           .direction = direction,
@@ -220,7 +212,7 @@ Kernel make_scan(Gpu& gpu, const Lines& lines, Direction direction) {
   const auto run = [=, &gpu](const KernelCall& call) {
     const Elements<T> x(call.input());
     auto* const totals = static_cast<State*>(call.scratch());
-    if (has_chunks) launch(gpu, scan_kernel<Scan>, {tiling.blocks}, tiling, x, totals, Elements<T>());
+    if (has_chunks) launch(gpu, totals_kernel<Scan>, {tiling.blocks}, tiling, x, totals);
     launch(gpu, scan_kernel<Scan>, {tiling.blocks}, tiling, x, totals, Elements<T>(call.output()));
   };
   return {.run = run, .scratch_bytes = has_chunks ? (tiling.blocks << tiling.column_bits) * int64_t{sizeof(State)} : 0};
@@ -234,7 +226,7 @@ Lines lines_of(const Node& node, const Attributes& attributes) {
 Kernel prepare_cumsum(const KernelSetup& setup, Gpu& gpu) {
   const auto attributes = ops::CumsumAttributes::of(setup.node);
   return visit_wide(setup.node.output().dtype(), [&]<typename T>(T) {
-    return make_scan<Sum<T>>(gpu, lines_of(setup.node, attributes), {attributes.exclusive, attributes.reverse});
+    return make_scan<RunningSum<T>>(gpu, lines_of(setup.node, attributes), {attributes.exclusive, attributes.reverse});
   });
 }
 
@@ -243,7 +235,7 @@ Kernel prepare_cumprod(const KernelSetup& setup, Gpu& gpu) {
   const auto attributes = ops::CumprodAttributes::of(setup.node);
   return visit_wide(setup.node.output().dtype(), [&]<typename T>(T) {
     const Direction direction{attributes.exclusive, attributes.reverse};
-    return make_serial_scan<Product<T>>(gpu, lines_of(setup.node, attributes), direction);
+    return make_serial_scan<RunningProduct<T>>(gpu, lines_of(setup.node, attributes), direction);
   });
 }
 
@@ -251,7 +243,8 @@ Kernel prepare_logcumsumexp(const KernelSetup& setup, Gpu& gpu) {
   const auto attributes = ops::LogcumsumexpAttributes::of(setup.node);
   const DType dtype = setup.node.output().dtype();
   Kernel kernel = visit_floating(dtype, [&]<typename T>(T) {
-    return make_scan<LogSum<T>>(gpu, lines_of(setup.node, attributes), {attributes.exclusive, attributes.reverse});
+    return make_scan<RunningLogSum<T>>(gpu, lines_of(setup.node, attributes),
+                                       {attributes.exclusive, attributes.reverse});
   });
   if (dtype == setup.node.input().dtype()) return kernel;
   // A thread reads an element before it writes there, so the scan can run in place on the converted input.
@@ -314,7 +307,7 @@ void run_extremes(const KernelCall& call, Gpu& gpu) {
 }  // namespace
 
 Kernel make_running_count(Gpu& gpu, int64_t count) {
-  return make_scan<Sum<int64_t>>(gpu, Lines({count}, 0), {.exclusive = true});
+  return make_scan<RunningSum<int64_t>>(gpu, Lines({count}, 0), {.exclusive = true});
 }
 
 void add_scan_kernels(KernelTable& table) {

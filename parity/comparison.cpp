@@ -12,8 +12,6 @@
 namespace lockstep::parity {
 namespace {
 
-/// The ratio of two errors over a handful of values may be this large by chance.
-constexpr double kRatioOfFewValues = 32;
 /// With no float64 run to measure by, a deep model's rounding is taken to be within this many of its dtype's.
 constexpr double kUnmeasuredEpsilons = 256;
 
@@ -25,12 +23,14 @@ Tensor find_tensor(const NamedTensors& tensors, const std::string& name) {
 /// "grad." or "grad2."
 std::string order_of(const std::string& gradient) { return gradient.substr(0, gradient.find('.') + 1); }
 
-/// For each order, one rounding of its largest gradient: what is left of a gradient whose terms cancel.
+/// For each order, a few roundings of its largest gradient: what is left of a gradient whose terms cancel.
 std::map<std::string, double> noise_floors(const NamedTensors& gradients) {
   std::map<std::string, double> floors;
   for (const auto& [name, gradient] : gradients) {
     double& floor = floors[order_of(name)];
-    floor = std::max(floor, epsilon_of(gradient.dtype()) * largest_magnitude(gradient));
+    // In half precision that would be a large share, and the float64 run tells what is noise.
+    const double share = gradient.dtype() == DType::F64 ? 1e-13 : kRoundingRatio * epsilon_of(DType::F32);
+    floor = std::max(floor, share * largest_magnitude(gradient));
   }
   return floors;
 }
@@ -83,6 +83,13 @@ Comparison::Comparison(Trials& trials, Stage stage)
     }
     if (trials.size() == before) break;
     judge_all();
+  }
+  // A recording has no more values to give.
+  for (Judgement& judgement : judgements_) {
+    if (!judgement.fails_by_chance || !sides_.recorded) continue;
+    judgement.report.verdict = Verdict::Inconclusive;
+    judgement.report.reason = "it is outside the tolerance, and has too few values to tell rounding from a fault";
+    judgement.failing_trials.clear();
   }
 }
 
@@ -219,6 +226,8 @@ void Comparison::judge_all() {
       return outcome != nullptr ? line_up(reference(trial), *outcome, float64_is_others_)[i].tensor : Tensor();
     };
     judgements_.push_back(judge(name, compared, rule));
+    // A gradient holds no logits.
+    if (stage_.gradients) judgements_.back().report.statistics.rows = 0;
   }
   state_count_ = stage_.gradients ? 0 : judgements_.size() - reference(0).outputs.size();
 }
@@ -254,10 +263,9 @@ bool Comparison::agrees_with_reference(size_t trial, const Outcome& other) {
 
 bool passes_alone(const Compared& compared, const Rule& rule) {
   const Judgement judgement = judge("", {compared}, rule);
-  const OutputReport& report = judgement.report;
-  if (report.verdict != Verdict::Mismatch) return true;
+  if (judgement.report.verdict != Verdict::Mismatch || judgement.fails_by_chance) return true;
   if (!same_type(compared.reference, compared.other)) return false;
-  if (report.yardstick) return judgement.needs_more_values && report.yardstick->ratio <= kRatioOfFewValues;
+
   if (rule.float64_run && rule.float64_run(0)) return false;
   const Distance apart = distance(compared.reference, compared.other);
   const double epsilon = epsilon_of(compared.reference.dtype());

@@ -19,6 +19,8 @@ constexpr int kNeighbouringBinades = 8;
 constexpr double kNearRatio = 10;
 /// It is near as well within this many roundings, where the other side happens to be far more accurate.
 constexpr double kNearEpsilons = 32;
+/// The ratio of two errors over a handful of values may be this large by chance.
+constexpr double kChanceRatio = 32;
 /// No further values would bring a ratio like this down to rounding.
 constexpr double kHopelessRatio = 1e4;
 
@@ -97,6 +99,7 @@ struct Finding {
   std::string reason;
   std::optional<Yardstick> yardstick;
   bool needs_more_values = false;
+  bool may_be_chance = false;
 };
 
 class Judge {
@@ -113,6 +116,10 @@ class Judge {
       judgement.needs_more_values |= findings.back().needs_more_values;
       if (findings.back().verdict == Verdict::Mismatch) judgement.failing_trials.push_back(trial);
     }
+    judgement.fails_by_chance =
+        !judgement.failing_trials.empty() &&
+        std::ranges::all_of(judgement.failing_trials, [&](size_t trial) { return findings[trial].may_be_chance; });
+
     // A trial that shows nothing decides only where all are such.
     const auto weight = [](const Finding& finding) {
       const int rank = finding.verdict == Verdict::Inconclusive ? -1 : static_cast<int>(finding.verdict);
@@ -161,8 +168,8 @@ class Judge {
     if (after.unequal == before.unequal) return {Verdict::Exact, "all values are equal"};
     if (outside == 0) return {Verdict::Close, "all values are within the tolerance"};
 
-    const std::string share = format_text("{} of {} {} outside the tolerance", outside, count_of(count, "value"),
-                                          outside == 1 ? "is" : "are");
+    const std::string share = format_text("in trial {}, {} of {} {} outside the tolerance", trial + 1, outside,
+                                          count_of(count, "value"), outside == 1 ? "is" : "are");
     Finding finding = against_float64(trial);
     if (rule_.user_tolerance) {
       const bool hint = finding.verdict == Verdict::Rounding;
@@ -203,6 +210,8 @@ class Judge {
     const double ratio = other == 0 ? 0 : other / reference;
     Finding finding{.yardstick = Yardstick{reference, other, ratio}};
     finding.needs_more_values = errors->count() < kYardstickValues;
+    finding.may_be_chance =
+        finding.needs_more_values && std::max(reference, other) <= kChanceRatio * std::min(reference, other);
     const double single = std::min(epsilon_of(dtype), epsilon_of(DType::F32));
     const bool all_noise = kRoundingRatio * reference >= magnitude;
     const std::string measured = format_text("its error against float64 is {} times the reference's own", brief(ratio));
@@ -211,7 +220,8 @@ class Judge {
       finding.yardstick.reset();
       finding.needs_more_values &= reference < kHopelessRatio * std::max(other, epsilon_of(dtype) * magnitude);
       finding.reason = "and a float64 run does not explain it";
-    } else if (all_noise && rule_.noise_floor && other <= std::max(kRoundingRatio * reference, *rule_.noise_floor)) {
+    } else if (rule_.noise_floor && (all_noise || magnitude <= *rule_.noise_floor) &&
+               other <= std::max(kRoundingRatio * reference, *rule_.noise_floor)) {
       finding = {Verdict::Rounding, "both sides hold little but rounding error", finding.yardstick};
     } else if (ratio > kRoundingRatio) {
       finding.needs_more_values &= other < kHopelessRatio * std::max(reference, epsilon_of(dtype) * magnitude);

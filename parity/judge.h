@@ -37,6 +37,8 @@ struct Judgement {
   std::vector<size_t> failing_trials;
   /// The ratio to the reference's own error rests on too few values.
   bool needs_more_values = false;
+  /// With so few, two sound engines could differ as these do in all the failing trials.
+  bool fails_by_chance = false;
 };
 
 /// That of `torch.testing.assert_close`, with the absolute part scaled down for values that are all below 1.

@@ -129,7 +129,7 @@ class Locator {
       for (const size_t before : unpaired_before(position)) {
         const Origin& origin = survey_.values()[before].intermediate.origin;
         if (modules_are_kept && !origin.module.empty() && !survey_.other_has_module(origin.module) &&
-            divergence.merged_with.empty() && !changes_nothing(before)) {
+            !changes_nothing(before)) {
           return at(before, Cause::Difference, "The other side has nothing like it, and what follows it differs.");
         }
         divergence.merged_with.push_back(origin);

@@ -76,7 +76,7 @@ std::string describe(const Report& report, const Worst& worst, const std::option
   if (cause) return "this is no pass, because " + one_line(*cause);
   if (worst.output == nullptr || worst.output->verdict != Verdict::Inconclusive)
     return "this is no pass, because the model gives no values to compare";
-  return format_text("this is no pass, because {} could not have failed: {}; try other inputs", worst.subject,
+  return format_text("this is no pass, because {} proves nothing: {}; try other inputs", worst.subject,
                      worst.output->reason);
 }
 

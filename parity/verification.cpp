@@ -155,6 +155,11 @@ class Verification {
       return;
     }
     try {
+      if (!report_.widened.empty()) {
+        Comparison widened(trials_, {.widen_to = DType::F32, .gradients = true});
+        investigate(widened);
+        publish(widened, report_.widened);
+      }
       Comparison gradients(trials_, {.gradients = true});
       investigate(gradients);
       publish(gradients, report_.outputs);

@@ -87,6 +87,26 @@ void warn_of_loose_tolerance(const Trials& trials) {
   }
 }
 
+/// A trace that has a size frozen in it need not fail at another: `x.view(len(x), -1)` just gives the wrong shape.
+void warn_of_frozen_sizes(const Trials& trials) {
+  const Model& model = trials.sides().native->session().model();
+  const Values& results = model.graph->main().results;
+  const auto some_output_has = [&](const Expr& size) {
+    return std::ranges::any_of(results, [&](Value result) {
+      return std::ranges::any_of(result.shape(), [&](const Expr& own) { return identical(own, size); });
+    });
+  };
+  for (const ModelInput& input : model.inputs) {
+    for (const Expr& size : input.type.shape) {
+      const std::optional<Expr> example = size.symbol_name() != nullptr ? size.example() : std::nullopt;
+      if (!example || example->integer() < 2 || some_output_has(size) || !some_output_has(*example)) continue;
+      trials.warn(format_text(
+          "The trace may be frozen to its example's size: an output has the fixed size {}, and none has {}.", *example,
+          size));
+    }
+  }
+}
+
 /// Whether a block does nothing but raise the source's error.
 bool only_raises(const Block& block) {
   return std::ranges::any_of(block.nodes, [](const Node* node) {
@@ -143,7 +163,9 @@ void warn_of_blind_spots(const Trials& trials) {
   warn_of_unused_inputs(trials);
   warn_of_constant_outputs(trials);
   warn_of_loose_tolerance(trials);
-  if (trials.sides().native != nullptr) warn_of_untaken_branches(trials);
+  if (trials.sides().native == nullptr) return;
+  if (trials.sides().traced) warn_of_frozen_sizes(trials);
+  warn_of_untaken_branches(trials);
 }
 
 bool has_half_precision(const Model& model) {

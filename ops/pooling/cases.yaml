@@ -73,6 +73,10 @@ fractional_max_pool:
     inputs: ["T[1,2,7]=7,6,5,4,3,2,1,7,6,5,4,3,2,1", "const f32[1,2,1]=0.1,0.3"]
     attributes: {output_size: [3], kernel_size: [2]}
     expect: ["[1,2,3]=7,5,2,7,4,2", "[1,2,3]=0,2,5,0,3,5"]
+  - name: samples_beyond_0_and_1
+    inputs: ["T[1,2,7]=7,6,5,4,3,2,1,7,6,5,4,3,2,1", "const f32[1,2,1]=-0.3,1.5"]
+    attributes: {output_size: [3], kernel_size: [2]}
+    expect: ["[1,2,3]=7,6,2,7,4,2", "[1,2,3]=0,1,5,0,3,5"]
   - {name: planes, inputs: ["T[2,3,11,9]", "const f32[2,3,2]:0..0.99"], attributes: {output_size: [7, 4], kernel_size: [3, 2]}}
   - name: volume_in_half
     inputs: ["T[1,2,7,9,8]", "const f16[1,2,3]:0..0.99"]

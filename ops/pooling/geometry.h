@@ -90,13 +90,18 @@ struct FractionalAxis {
   /// 0 where the windows are disjoint.
   int64_t kernel = 1;
 
-  /// The window for the sample `u` in [0, 1], with each step of the arithmetic passed through `round`. Coarse
+  /// Samples belong in [0, 1], but overlapping windows follow any number, as in PyTorch.
+  constexpr bool takes(double u) const { return kernel > 0 ? u > -1e18 && u < 1e18 : u >= 0 && u <= 1; }
+
+  /// The window for a sample `u` that it takes, with each step of the arithmetic passed through `round`. Coarse
   /// rounding can push it past the edge, so ask `holds`.
   template <typename Real, typename Round>
   constexpr PoolWindow window(int64_t place, Real u, Round round) const {
     const auto real = [&](int64_t number) { return round(static_cast<Real>(number)); };
     // Sizes beyond the range of float16 become infinite, which no integer holds.
-    const auto whole = [&](Real number) { return number < Real{1e18} ? static_cast<int64_t>(number) : -input; };
+    const auto whole = [&](Real number) {
+      return number < Real{1e18} && number > Real{-1e18} ? static_cast<int64_t>(number) : -input;
+    };
     const auto edge = [&](int64_t i, Real alpha) {
       return whole(round(round(real(i) + u) * alpha)) - whole(round(u * alpha));
     };

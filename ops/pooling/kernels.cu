@@ -310,7 +310,7 @@ void place_fractional_windows(const KernelCall& call, Gpu& gpu, const ops::Fract
     spans[number] = {0, 1};
     if (own_axis < 0) return;
     const double u = samples ? samples[is_one_sample ? 0 : plane * geometry.rank + own_axis] : given;
-    if (!(u >= 0 && u <= 1)) return raise(bad_sample);
+    if (!geometry.axes[axis].takes(u)) return raise(bad_sample);
     const ops::PoolWindow window = geometry.axes[axis].window(place, u, [&](double x) { return precision.rounded(x); });
     if (!geometry.axes[axis].holds(window)) return raise(misplaced, place);
     spans[number] = {static_cast<int>(window.start), static_cast<int>(window.count)};

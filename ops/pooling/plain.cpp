@@ -96,7 +96,7 @@ void pool_maxima(const KernelCall& call, const PoolGeometry& geometry, Tables ta
 }
 
 std::vector<PoolWindow> fractional_windows(const FractionalAxis& axis, double u, DType rounding) {
-  if (!(u >= 0 && u <= 1)) throw Error::bad_input("fractional_max_pool takes samples from 0 to 1, but got {}", u);
+  if (!axis.takes(u)) throw Error::bad_input("fractional_max_pool takes samples from 0 to 1, but got {}", u);
   std::vector<PoolWindow> windows;
   for (int64_t place = 0; place < axis.output; ++place) {
     windows.push_back(axis.window(place, u, [&](double value) { return round_to(rounding, value); }));

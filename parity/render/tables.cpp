@@ -97,7 +97,8 @@ Facts details_of(const Divergence& divergence) {
   add("source", divergence.origin.source);
   if (divergence.other.op != divergence.origin.op || divergence.other.module != divergence.origin.module)
     add("other side", to_string(divergence.other));
-  add("cause", format_text("{}. {}", divergence.cause, divergence.detail));
+  add("cause", to_string(divergence.cause));
+  add("evidence", divergence.detail);
   for (const Origin& origin : divergence.merged_with)
     add("or just before", to_string(origin) + ", which the other side merges with it or lacks");
   return facts;

@@ -2,12 +2,14 @@
 #include <ATen/Parallel.h>
 #include <ATen/ScalarOps.h>
 #include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/function.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/runtime/print_handler.h>
 #include <torch/version.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <unordered_set>
 #include <utility>
 
 #include "converter/signature.h"
@@ -81,6 +83,21 @@ SourceValue as_declared(const SourceValue& value, const SourceType& declared) {
   return kind == SourceType::Kind::Float ? SourceValue(tensor.reals().front()) : value;
 }
 
+/// An operator whose derivative is defined in Python, as torchvision's are, has none here, and LibTorch only warns.
+void require_derivatives(const std::vector<at::Tensor>& terms) {
+  std::vector<const torch::autograd::Node*> pending;
+  for (const at::Tensor& term : terms) pending.push_back(term.grad_fn().get());
+  std::unordered_set<const torch::autograd::Node*> seen;
+  while (!pending.empty()) {
+    const torch::autograd::Node* node = pending.back();
+    pending.pop_back();
+    if (node == nullptr || !seen.insert(node).second) continue;
+    if (node->name().ends_with("WarnNotImplemented"))
+      throw Error::unsupported("the model has a custom operator whose library defines no derivative in C++");
+    for (const torch::autograd::Edge& edge : node->next_edges()) pending.push_back(edge.function.get());
+  }
+}
+
 /// The gradients of a sum by each of `leaves`, zeros where there is none.
 std::vector<at::Tensor> differentiate(const std::vector<at::Tensor>& terms, const std::vector<at::Tensor>& weights,
                                       const std::vector<at::Tensor>& leaves, bool again) {
@@ -91,11 +108,13 @@ std::vector<at::Tensor> differentiate(const std::vector<at::Tensor>& terms, cons
     live_terms.push_back(terms[i]);
     live_weights.push_back(weights.at(i));
   }
+  require_derivatives(live_terms);
   std::vector<at::Tensor> gradients(leaves.size());
   if (!live_terms.empty() && !leaves.empty())
     gradients = torch::autograd::grad(live_terms, leaves, live_weights, again, again, true);
   for (size_t i = 0; i < leaves.size(); ++i) {
-    if (!gradients[i].defined()) gradients[i] = leaves[i].detach().new_zeros(leaves[i].sizes());
+    if (!gradients[i].defined() || gradients[i]._is_zerotensor())
+      gradients[i] = leaves[i].detach().new_zeros(leaves[i].sizes());
     if (gradients[i].is_sparse()) gradients[i] = gradients[i].to_dense();
   }
   return gradients;

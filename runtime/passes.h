@@ -19,6 +19,8 @@ struct Pass {
   /// Before the next pass, unused nodes are dropped and small constants are folded; large ones, such as a
   /// transposed weight, are folded after the last.
   std::function<void(const Graph& source, Graph& target, const Device& device)> run;
+  /// False where `run` would change nothing, which spares the planner two copies of the graph.
+  std::function<bool(const Graph& graph, const Device& device)> may_apply;
 };
 
 /// In the order that they run.

@@ -70,6 +70,7 @@ std::unique_ptr<Graph> Planner::optimized(std::unique_ptr<Graph> graph) const {
     return graph;
   }
   for (const Pass* pass : passes_) {
+    if (!pass->may_apply(*graph, context_.device)) continue;
     const std::unique_ptr<Graph> source = simplified(*graph, Folding::Small, context_.host, context_.weights);
     graph = std::make_unique<Graph>();
     pass->run(*source, *graph, context_.device);

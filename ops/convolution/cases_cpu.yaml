@@ -2,6 +2,7 @@
 
 conv:
   - {name: patch_blocks, inputs: ["T[2,6,17,15]", "T[8,3,3,2]", "T[8]"], attributes: {groups: 2, pads_before: [1]}, dtypes: &wide [f32, f64], gradient: false}
+  - {name: vast_padding, inputs: ["T[1,2,3,3]", "T[2,2,1,1]", "none"], attributes: {strides: [1000000], pads_before: [1000000], pads_after: [1000000]}, dtypes: *wide, gradient: false}
 
 conv_transpose:
   - {name: phases, inputs: ["T[2,5,4,6]", "const T[6,9,3,4]", "const T[18]"], attributes: {strides: [2, 3], pads_before: [1, 2], pads_after: [0, -2], groups: 2, channels_last: true}, dtypes: *wide, gradient: false}

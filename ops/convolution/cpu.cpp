@@ -12,8 +12,17 @@ namespace {
 Value channels_to_back(Value x) { return x ? ops::move_axis(x, 1, -1) : x; }
 Value channels_to_front(Value x) { return ops::move_axis(x, -1, 1); }
 
+/// The vector kernels pad a copy of the input, which vast paddings and strides would make far larger than any tensor.
+bool suits_vectors(const Request& request, const ops::ConvGeometry& geometry) {
+  double padded = 1;
+  for (const ops::ConvAxis& axis : geometry.axes) padded *= static_cast<double>(covered(axis));
+  const auto needed = static_cast<double>(geometry.input_places() + geometry.output_places() * geometry.taps());
+  return request.is_vector_float() && padded <= 64 * needed;
+}
+
 Kernel fused_conv(const Request& request) {
-  if (!request.is_vector_float()) return {};
+  const ops::ConvGeometry geometry = ops::fused_conv_geometry(request.node);
+  if (!suits_vectors(request, geometry)) return {};
   auto attributes = ops::FusedConvAttributes::of(request.node);
   if (!attributes.channels_last) {
     attributes.channels_last = true;
@@ -23,14 +32,14 @@ Kernel fused_conv(const Request& request) {
                                                       channels_to_back(inputs[ops::kResidual]), attributes))};
     });
   }
-  const FusedConv conv = {ops::fused_conv_geometry(request.node), ops::Activation::of(attributes)};
+  const FusedConv conv = {geometry, ops::Activation::of(attributes)};
   Kernel kernel = depthwise_conv(request, conv);
   if (!kernel && attributes.winograd) kernel = winograd_conv(request, conv);
   return kernel ? kernel : direct_conv(request, conv);
 }
 
 Kernel conv_as_fused(const Request& request) {
-  if (!request.is_vector_float()) return {};
+  if (!suits_vectors(request, ops::ConvGeometry::of(request.node))) return {};
   return compose(request, [&](const Values& inputs) {
     return Values{
         ops::fused_conv(inputs[0], inputs[1], Value(), inputs[2], Value(), ops::fused_attributes_of(request.node))};
@@ -55,7 +64,7 @@ Kernel transpose_as_convs(const Request& request) {
 
 Kernel weight_gradient(const Request& request) {
   const auto geometry = ops::ConvGeometry::of(request.node);
-  if (!request.is_vector_float() || geometry.output_channels < kFewestGroupChannels * geometry.groups) return {};
+  if (!suits_vectors(request, geometry) || geometry.output_channels < kFewestGroupChannels * geometry.groups) return {};
   if (geometry.channels_last) return direct_weight_gradient(request, geometry);
   auto attributes = ops::ConvWeightGradientAttributes::of(request.node);
   attributes.channels_last = true;

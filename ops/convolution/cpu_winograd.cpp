@@ -18,8 +18,6 @@ constexpr int64_t kMostTiles = 60;
 constexpr int64_t kFewestChannels = 32;
 constexpr int64_t kFewestTiles = 24;
 
-std::array<float, 4> spread(float a, float b, float c) { return {a, (a + c + b) / 2, (a + c - b) / 2, c}; }
-
 /// Packs by block of columns, and within that by position, which is the order in which a task reads.
 struct WeightPacker {
   Threads threads;
@@ -39,26 +37,9 @@ struct WeightPacker {
                    taps.data());
         float* const target = packed + panel / panels_per_block() * kPositions * block_floats() +
                               panel % panels_per_block() * panels.stride();
-        for (int64_t channel = 0; channel < panels.depth; ++channel)
-          transform(&taps[9 * channel * panels.width], target + channel * panels.width);
+        vectors->winograd_weights(taps.data(), panels.depth, target, block_floats());
       }
     });
-  }
-
-  /// From [9, width] to one row of each position's panel.
-  void transform(const float* taps, float* target) const {
-    const int64_t width = panels.width;
-    for (int64_t column = 0; column < width; ++column) {
-      const auto row = [&](int64_t i) {
-        return spread(taps[3 * i * width + column], taps[(3 * i + 1) * width + column],
-                      taps[(3 * i + 2) * width + column]);
-      };
-      const std::array rows = {row(0), row(1), row(2)};
-      for (int j = 0; j < 4; ++j) {
-        const std::array<float, 4> down = spread(rows[0][j], rows[1][j], rows[2][j]);
-        for (int i = 0; i < 4; ++i) target[(4 * i + j) * block_floats() + column] = down[i];
-      }
-    }
   }
 };
 

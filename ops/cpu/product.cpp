@@ -56,7 +56,10 @@ ProductPlan::ProductPlan(const Request& request, int64_t products, int64_t rows,
   column_blocks_ = divide_up(panels.count(), std::max<int64_t>(kBlockFloats / panels.stride(), 1));
   row_blocks_ = column_blocks_ > 1 ? divide_up(rows, kMostBlockRows) : 1;
 
-  // Cutting the longer side further leaves each thread the least to read.
+  // Threads that keep to their own rows read what they wrote in the last op, but each reads all the weights.
+  const bool by_rows = rows * (panels.depth + panels.columns) > panels.depth * panels.columns;
+  if (by_rows && wanted >= threads_.count() * products)
+    row_blocks_ = std::min(round_up(row_blocks_, threads_.count()), strips);
   const auto enough = [&](int64_t other_blocks, int64_t limit, int64_t& blocks) {
     blocks = std::clamp(divide_up(wanted, products * other_blocks), blocks, limit);
   };

@@ -20,6 +20,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::ScalableTag<int32_t> kInts;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+inline constexpr int64_t kPanelWidth = 2 * kLanes;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
@@ -84,19 +85,34 @@ HWY_INLINE Floats exponential2(Floats x, float factor = 1) {
 
 inline constexpr float kLog2OfE = 1.44269504F;
 
+/// log(2) in two parts, of which the first is so short that its product with an exponent is exact.
+inline constexpr float kLog2High = 0.693359375F;
+inline constexpr float kLog2Low = -2.12194440e-4F;
+
+/// exp(x) as `2^n * (1 + excess)`. `shifted` is n plus `kRounder`.
+struct SplitExponential {
+  Floats shifted;
+  Floats excess;
+};
+
+HWY_INLINE SplitExponential split_exponential(Floats x) {
+  const Floats shifted = hn::MulAdd(x, splat(kLog2OfE), splat(kRounder));
+  const Floats n = shifted - splat(kRounder);
+  const Floats r = hn::NegMulAdd(n, splat(kLog2Low), hn::NegMulAdd(n, splat(kLog2High), x));
+  return {shifted,
+          hn::MulAdd(r * r, polynomial(r, 0.00138146128F, 0.00836871844F, 0.041668389F, 0.166665211F, 0.49999994F), r)};
+}
+
+/// 2 * atanh(s) / s - 2, for the s that a number between sqrt(1/2) and sqrt(2) gives as (m - 1) / (m + 1).
+HWY_INLINE Floats atanh_series(Floats s) { return s * s * polynomial(s * s, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3); }
+
 /// Within about one unit in the last place, down to the subnormal numbers and up to infinity.
 HWY_INLINE Floats exponential(Floats x) {
-  x = at_most(at_least(x, splat(-104.0F)), splat(89.0F));
-  const Floats shifted = hn::MulAdd(x, splat(kLog2OfE), splat(kRounder));
-  const Floats whole = shifted - splat(kRounder);
-  // The first part of log(2) is short, so that its product is exact.
-  const Floats r = hn::MulAdd(whole, splat(2.12194440e-4F), hn::MulAdd(whole, splat(-0.693359375F), x));
-  const Floats near_one =
-      polynomial(r, 0.00138146128F, 0.00836871844F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F);
+  const auto [shifted, excess] = split_exponential(at_most(at_least(x, splat(-104.0F)), splat(89.0F)));
   const Ints n = hn::BitCast(kInts, shifted) - hn::BitCast(kInts, splat(kRounder));
   const Ints half = hn::ShiftRight<1>(n);
   const Ints bias = hn::Set(kInts, 127);
-  return near_one * power_of_two(half + bias) * power_of_two(n - half + bias);
+  return (excess + splat(1)) * power_of_two(half + bias) * power_of_two(n - half + bias);
 }
 
 /// The parts of an epilogue that are cheap enough to apply while the sums are in registers.

@@ -20,9 +20,8 @@ HWY_INLINE Floats logarithm(Floats x) {
   const Floats n = hn::ConvertTo(kFloats, exponent) - hn::IfThenElseZero(subnormal, splat(24));
   const Floats f = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(exponent)) - splat(1);
   const Floats s = f / (f + splat(2));
-  const Floats series = s * s * polynomial(s * s, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3);
-  const Floats small = hn::MulAdd(n, splat(-2.12194440e-4F), hn::MulAdd(s, series - f, f));
-  const Floats y = hn::IfThenElse(x < splat(kInfinity), hn::MulAdd(n, splat(0.693359375F), small), x);
+  const Floats small = hn::MulAdd(n, splat(kLog2Low), hn::MulAdd(s, atanh_series(s) - f, f));
+  const Floats y = hn::IfThenElse(x < splat(kInfinity), hn::MulAdd(n, splat(kLog2High), small), x);
   const Floats outside = hn::IfThenElse(x == splat(0), splat(-kInfinity), hn::NaN(kFloats));
   return hn::IfThenElse(x > splat(0), y, outside);
 }

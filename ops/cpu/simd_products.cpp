@@ -14,7 +14,6 @@ namespace {
 
 /// Twelve sums hide the latency of two FMA units, and leave AVX2 the registers for the operands.
 constexpr int kTileRows = 6;
-constexpr int64_t kPanelWidth = 2 * kLanes;
 /// A sum starts afresh after this many terms, so its rounding error grows far slower than its length.
 constexpr int64_t kSumBlock = 256;
 
@@ -97,12 +96,12 @@ void multiply_strip(const Rows& a, const Strip& strip, const Finisher& finisher,
     HWY_UNROLL(12)
     for (int i = 0; i < Vectors * Height; ++i) sums[i / Height][i % Height] = splat(0);
     const float* panel = strip.panel + index * strip.panel_stride;
+    const int64_t column = index * kPanelWidth;
     if (is_short) {
       accumulate(sums, strip.rows, 0, a.run_length, panel, prefetcher);
     } else {
       accumulate_in_blocks(sums, a, strip.rows, panel, prefetcher);
     }
-    const int64_t column = index * kPanelWidth;
     HWY_UNROLL(2)
     for (int v = 0; v < Vectors; ++v) {
       finisher.apply(sums[v], strip.epilogue, column + v * kLanes,

@@ -1,6 +1,5 @@
 // Reductions, norms, softmax and scans. Sums run in float32 over short blocks, and in float64 across them.
 #include <cmath>
-#include <numbers>
 
 #include "ops/cpu/simd_targets.h"
 #include "ops/cpu/vector_kernels.h"
@@ -173,58 +172,53 @@ double attention_weights(float* x, int64_t count, float scale, const float* mask
   return peak == -kInfinity ? 0 : total;
 }
 
-HWY_INLINE Doubles wide(double value) { return hn::Set(kDoubles, value); }
-
-/// exp(-gap) to about 13 digits, for a gap that is not negative. It is 0 from 700 on.
-HWY_INLINE Doubles decay(Doubles gap) {
-  const Doubles rounder = wide(0x1.8p52 + 1023);
-  const Doubles shifted = hn::MulAdd(gap, wide(-std::numbers::log2e), rounder);
-  const Doubles r = hn::MulSub(shifted - rounder, wide(-std::numbers::ln2), gap);
-  Doubles series = wide(1.0 / 3628800);
-  HWY_UNROLL(10)
-  for (const double factorial : {362880.0, 40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0})
-    series = hn::MulAdd(series, r, wide(1 / factorial));
-  const Doubles power = hn::BitCast(kDoubles, hn::ShiftLeft<52>(hn::BitCast(hn::ScalableTag<int64_t>(), shifted)));
-  return hn::IfThenZeroElse(gap > wide(700), series * power);
+/// peak + log(1 + rest), for a finite rest that is not negative.
+HWY_INLINE Floats add_log_one_plus(Floats peak, Floats rest) {
+  // 1 + rest = m * 2^n with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh((m - 1) / (m + 1)).
+  const Ints biased = hn::ShiftRight<23>(hn::BitCast(kInts, hn::MulAdd(rest, splat(1.41421356F), splat(1.41421356F))));
+  const Floats power = power_of_two(biased);
+  const Floats n = hn::ConvertTo(kFloats, biased - hn::Set(kInts, 127));
+  const Floats s = (rest + (splat(1) - power)) / (rest + (splat(1) + power));
+  return hn::MulAdd(n, splat(kLog2High), peak) + hn::MulAdd(n, splat(kLog2Low), hn::MulAdd(s, atanh_series(s), s + s));
 }
 
-/// log(1 + x) to about 11 digits, for a finite x that is not negative.
-HWY_INLINE Doubles log_one_plus(Doubles x) {
-  const hn::ScalableTag<uint64_t> words;
-  // 1 + x = m * 2^n with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh((m - 1) / (m + 1)).
-  const auto biased = hn::ShiftRight<52>(hn::BitCast(words, (x + wide(1)) * wide(std::numbers::sqrt2)));
-  const Doubles power = hn::BitCast(kDoubles, hn::ShiftLeft<52>(biased));
-  const Doubles n = hn::BitCast(kDoubles, hn::Or(biased, hn::BitCast(words, wide(0x1p52)))) - wide(0x1p52 + 1023);
-  const Doubles s = (x + (wide(1) - power)) / (x + (wide(1) + power));
-  Doubles series = wide(2.0 / 13);
-  HWY_UNROLL(6)
-  for (const double odd : {11.0, 9.0, 7.0, 5.0, 3.0, 1.0}) series = hn::MulAdd(series, s * s, wide(2 / odd));
-  return hn::MulAdd(n, wide(std::numbers::ln2), s * series);
-}
-
-/// Two loops, since the processor overlaps more rounds of a short one.
-void log_scan(double* x, int64_t steps, double* peaks, double* rests) {
-  HWY_ALIGN double rest_after[kScanSteps * kScanLines];
-  for (int64_t step = 0; step < steps; ++step) {
-    for (int64_t line = 0; line < kScanLines; line += kDoubleLanes) {
-      const int64_t at = step * kScanLines + line;
-      const Doubles value = hn::LoadU(kDoubles, x + at);
-      const Doubles peak = hn::LoadU(kDoubles, peaks + line);
-      const Doubles rest = hn::LoadU(kDoubles, rests + line);
-      // The difference of two equal infinities would be NaN.
-      const Doubles term = decay(hn::IfThenZeroElse(value == peak, hn::Abs(value - peak)));
-      const auto rises = hn::Or(value > peak, hn::IsNaN(value));
-      const Doubles next_peak = hn::IfThenElse(rises, value, peak);
-      const Doubles next_rest = hn::IfThenElse(rises, hn::MulAdd(rest, term, term), rest + term);
-      hn::StoreU(next_peak, kDoubles, peaks + line);
-      hn::StoreU(next_rest, kDoubles, rests + line);
-      hn::StoreU(next_peak, kDoubles, x + at);
-      hn::Store(next_rest, kDoubles, rest_after + at);
+/// Three short loops, since the processor overlaps more rounds of those. Only the second, which carries the sums, is
+/// in float64. It gets each exponential in two parts, so that the rounding of those near 1 does not compound.
+void log_scan(float* x, int64_t steps, int64_t lines, float* peaks, double* rests) {
+  HWY_ALIGN float powers[kScanTile];
+  HWY_ALIGN float excesses[kScanTile];
+  const auto for_each_vector = [&](auto action) HWY_ATTR {
+    for (int64_t at = 0, line = 0; at < steps * lines; at += kLanes, line = line + kLanes == lines ? 0 : line + kLanes)
+      action(at, line);
+  };
+  for_each_vector([&](int64_t at, int64_t line) HWY_ATTR {
+    const Floats value = load(x + at);
+    const Floats peak = load(peaks + line);
+    // The difference of two equal infinities would be NaN.
+    const Floats fall = hn::IfThenZeroElse(value == peak, hn::Neg(hn::Abs(value - peak)));
+    const auto [shifted, excess] = split_exponential(at_least(fall, splat(-88)));
+    const Floats power = power_of_two(hn::BitCast(kInts, shifted));
+    // The sign marks a new peak.
+    store(hn::IfThenElse(value > peak, hn::Neg(power), power), powers + at);
+    store(excess, excesses + at);
+    store(maximum(peak, value), peaks + line);
+    store(maximum(peak, value), x + at);
+  });
+  for_each_vector([&](int64_t at, int64_t line) HWY_ATTR {
+    const hn::Rebind<float, hn::ScalableTag<double>> half;
+    HWY_UNROLL(2)
+    for (int64_t i = 0; i < kLanes; i += kDoubleLanes) {
+      const Doubles marked = hn::PromoteTo(kDoubles, hn::Load(half, powers + at + i));
+      const Doubles term =
+          hn::MulAdd(hn::Abs(marked), hn::PromoteTo(kDoubles, hn::Load(half, excesses + at + i)), hn::Abs(marked));
+      const Doubles before = hn::LoadU(kDoubles, rests + line + i);
+      const Doubles rest = hn::IfNegativeThenElse(marked, hn::MulAdd(before, term, term), before + term);
+      hn::StoreU(rest, kDoubles, rests + line + i);
+      hn::Store(hn::DemoteTo(half, rest), half, excesses + at + i);
     }
-  }
-  for (int64_t at = 0; at < steps * kScanLines; at += kDoubleLanes) {
-    hn::StoreU(hn::LoadU(kDoubles, x + at) + log_one_plus(hn::Load(kDoubles, rest_after + at)), kDoubles, x + at);
-  }
+  });
+  for (int64_t at = 0; at < steps * lines; at += kLanes)
+    store(add_log_one_plus(load(x + at), load(excesses + at)), x + at);
 }
 
 void fill_table(VectorKernels& kernels) {

@@ -54,6 +54,13 @@ HWY_INLINE void add_any_kernel_row(Floats (&sums)[kPixels], const DepthwiseRow& 
   }
 }
 
+template <int64_t Count>
+HWY_INLINE void prefetch(const float* x) {
+  constexpr int64_t kLineFloats = 16;
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < Count; i += kLineFloats) __builtin_prefetch(x + i, 0, 2);
+}
+
 /// Up to `kPixels` outputs from `pixel` on, in all channels. A `Kernel` of 0 stands for any shape of window.
 template <int Kernel, int Stride, bool Clipped>
 HWY_NOINLINE void depthwise_pixels(const DepthwiseRow& row, int64_t pixel, const Finisher& finisher) {
@@ -65,6 +72,14 @@ HWY_NOINLINE void depthwise_pixels(const DepthwiseRow& row, int64_t pixel, const
     Floats sums[kPixels];
     HWY_UNROLL(8)
     for (Floats& sum : sums) sum = splat(0);
+    if (Kernel > 0 && !row.sources.empty()) {
+      // Each vector of channels fetches its share of what the next pixels are the first to read, and to write.
+      for (const DepthwiseRow::Source& source : row.sources.last(std::min<size_t>(Stride, row.sources.size()))) {
+        prefetch<kPixels * Stride * kLanes>(source.x + (first + kPixels * Stride + Kernel - Stride) * channels +
+                                            channel * kPixels * Stride);
+      }
+      prefetch<kPixels * kLanes>(y + (pixel + kPixels) * channels + channel * kPixels);
+    }
     for (const DepthwiseRow::Source& source : row.sources) {
       if constexpr (Kernel == 0) {
         add_any_kernel_row(sums, row, source.x + channel, source.weights + channel, first);
@@ -107,6 +122,26 @@ void depthwise(const DepthwiseRow& row) {
   if (is(5, 2)) return depthwise_row<5, 2>(row);
   if (is(7, 1)) return depthwise_row<7, 1>(row);
   depthwise_row<0, 1>(row);
+}
+
+/// One of the four values that Winograd's algorithm makes of three taps.
+HWY_INLINE Floats spread(int position, Floats a, Floats b, Floats c) {
+  if (position == 0 || position == 3) return position == 0 ? a : c;
+  return (position == 1 ? a + c + b : a + c - b) * splat(0.5F);
+}
+
+/// A few panels at a time, since sixteen streams that lie a power of two apart would evict each other.
+void winograd_weights(const float* taps, int64_t channels, float* y, int64_t stride) {
+  for (int j = 0; j < 4; ++j) {
+    for (int64_t at = 0; at < channels * kPanelWidth; at += kLanes) {
+      const float* first = taps + at / kPanelWidth * 9 * kPanelWidth + at % kPanelWidth;
+      const auto tap = [&](int index) HWY_ATTR { return load(first + index * kPanelWidth); };
+      const Floats rows[] = {spread(j, tap(0), tap(1), tap(2)), spread(j, tap(3), tap(4), tap(5)),
+                             spread(j, tap(6), tap(7), tap(8))};
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i) store(spread(i, rows[0], rows[1], rows[2]), y + (4 * i + j) * stride + at);
+    }
+  }
 }
 
 void winograd_input(const float* const* pixels, int64_t channels, float* y, int64_t stride) {
@@ -254,6 +289,7 @@ void mean_of_columns(const PoolColumns& columns, float divisor, const float* div
 
 void fill_table(VectorKernels& kernels) {
   kernels.depthwise = depthwise;
+  kernels.winograd_weights = winograd_weights;
   kernels.winograd_input = winograd_input;
   kernels.winograd_output = winograd_output;
   kernels.max_of_rows = max_of_rows;

@@ -105,9 +105,8 @@ struct Standardization {
 
 enum class Reduction : uint8_t { Sum, Max, Min };
 
-/// How many lines `log_scan` advances at once, and by how many steps at most.
-inline constexpr int64_t kScanLines = 16;
-inline constexpr int64_t kScanSteps = 64;
+/// The most elements that `log_scan` takes at once.
+inline constexpr int64_t kScanTile = 1024;
 
 struct VectorKernels {
   /// "AVX2"
@@ -125,7 +124,9 @@ struct VectorKernels {
 
   // Convolutions. They need as many channels as there are lanes.
   void (*depthwise)(const DepthwiseRow& row) = nullptr;
-  /// Winograd's F(2x2, 3x3) on a tile of 4x4 pixels, into 16 rows that lie `stride` apart.
+  /// Winograd's F(2x2, 3x3) on taps[channels, 9, panel_width], into 16 panels that lie `stride` apart.
+  void (*winograd_weights)(const float* taps, int64_t channels, float* y, int64_t stride) = nullptr;
+  /// The same on a tile of 4x4 pixels, into 16 rows that lie `stride` apart.
   void (*winograd_input)(const float* const* pixels, int64_t channels, float* y, int64_t stride) = nullptr;
   /// The way back to 2x2 pixels at `y + offsets[i]`, but for negative offsets. False where a sum is not finite.
   bool (*winograd_output)(const float* x, int64_t stride, int64_t channels, float* y, const int64_t* offsets,
@@ -151,8 +152,9 @@ struct VectorKernels {
   /// Replaces `x`, which has room for whole vectors, by the softmax of `x * scale + mask`. The mask may be null.
   /// Gives the sum of the exponentials, or 0 where every score is -inf.
   double (*attention_weights)(float* x, int64_t count, float scale, const float* mask) = nullptr;
-  /// Replaces x[steps, kScanLines] by its running log-sum-exp. A line's sum so far is `exp(peak) * (1 + rest)`.
-  void (*log_scan)(double* x, int64_t steps, double* peaks, double* rests) = nullptr;
+  /// Replaces x[steps, lines] by its running log-sum-exp, for lines that fill whole vectors. A line's sum so far is
+  /// `exp(peak) * (1 + rest)`.
+  void (*log_scan)(float* x, int64_t steps, int64_t lines, float* peaks, double* rests) = nullptr;
 
   // Pooling. Sums are divided by `divisor`, and by their column's entry in `divisors`.
   void (*max_of_rows)(const PoolRows& rows) = nullptr;

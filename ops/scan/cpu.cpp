@@ -1,8 +1,9 @@
-// logcumsumexp advances many lines at once, one in each lane, in float64. Where lines are few and long, each is cut
-// into segments that serve as lines: a first pass sums them, and a second scans each from the sum of those before it.
+// logcumsumexp advances many lines at once, one in each lane. Where lines are few and long, each is cut into segments
+// that serve as lines: a first pass sums them, and a second scans each from the sum of those before it.
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "ops/build.h"
 #include "ops/cpu/kernels.h"
@@ -12,14 +13,17 @@
 namespace lockstep::cpu {
 namespace {
 
-constexpr double kNothing = -std::numeric_limits<double>::infinity();
+constexpr float kNothing = -std::numeric_limits<float>::infinity();
 constexpr int64_t kSegments = 64;
+/// How many lines go together: enough for any vector, or where they lie side by side, enough to read long runs.
+constexpr int64_t kFewLines = 16;
+constexpr int64_t kManyLines = 256;
 /// A scan of one element is about this many simple operations.
-constexpr int64_t kCost = 32;
+constexpr int64_t kCost = 16;
 
 /// The sum `exp(peak) * (1 + rest)`.
 struct LogSum {
-  double peak = kNothing;
+  float peak = kNothing;
   double rest = 0;
 
   LogSum plus(const LogSum& other) const {
@@ -28,7 +32,7 @@ struct LogSum {
   }
 
   LogSum absorbing(const LogSum& smaller) const {
-    return {peak, std::isfinite(peak) ? rest + std::exp(smaller.peak - peak) * (1 + smaller.rest) : 0};
+    return {peak, std::isfinite(peak) ? rest + std::exp(double{smaller.peak} - peak) * (1 + smaller.rest) : 0};
   }
 };
 
@@ -39,19 +43,24 @@ class LogScan {
         vectors_(request.vectors),
         split_(request.node.output().dims(), attributes.flatten ? 0 : attributes.axis),
         exclusive_(attributes.exclusive),
-        step_(attributes.reverse ? -split_.inner : split_.inner) {
-    const int64_t lines = split_.outer * split_.inner;
-    segments_ = lines < kScanLines && split_.length >= kSegments * kScanSteps ? kSegments : 1;
-    count_ = lines * segments_;
-  }
+        step_(attributes.reverse ? -split_.inner : split_.inner),
+        group_size_(split_.inner >= 4 * kManyLines ? kManyLines : kFewLines),
+        segments_(split_.outer * split_.inner < kFewLines && split_.length >= kSegments * kSegments ? kSegments : 1),
+        count_(split_.outer * split_.inner * segments_) {}
 
   void operator()(const KernelCall& call) const {
     std::vector<LogSum> sums(segments_ > 1 ? count_ : 0);
     const auto pass = [&](float* y) {
-      threads_.split(divide_up(count_, kScanLines), kCost * kScanLines * split_.length / segments_,
+      threads_.split(divide_up(count_, group_size_), kCost * group_size_ * split_.length / segments_,
                      [&](Range groups, int /*thread*/) {
+                       std::vector<Segment> lanes;
                        for (int64_t group = groups.begin; group < groups.end; ++group) {
-                         scan_group(Range{0, count_}.block(group, kScanLines), call.input().data<float>(), y, sums);
+                         const Range indices = Range{0, count_}.block(group, group_size_);
+                         lanes.clear();
+                         for (int64_t index = indices.begin; index < indices.end; ++index)
+                           lanes.push_back(segment(index));
+                         scan_group(lanes, call.input().data<float>(), y,
+                                    sums.empty() ? nullptr : &sums[indices.begin]);
                        }
                      });
     };
@@ -76,59 +85,90 @@ class LogScan {
     bool opens_line = false;
   };
 
+  /// How to move a whole tile at once.
+  struct Spacing {
+    /// Between the lanes' starts, where it is the same for all and the tensor is dense in one direction; else 0.
+    int64_t distance = 0;
+    /// The steps for which every lane has a result to store.
+    int64_t steps = 0;
+  };
+
   Segment segment(int64_t index) const {
     const int64_t line = index / segments_;
-    const Range part = Range{0, split_.length}.part(index % segments_, segments_);
+    const Range part = Range{0, split_.length}.block(index % segments_, divide_up(split_.length, segments_));
     const int64_t position = step_ > 0 ? part.begin : split_.length - 1 - part.begin;
     return {split_.offset(line / split_.inner, position, line % split_.inner), part.size(),
             part.size() - (exclusive_ && part.end == split_.length ? 1 : 0), part.begin == 0};
   }
 
-  /// Goes on from `sums`, if there are any, and leaves the new ones there. Stores nothing where `y` is null.
-  void scan_group(Range indices, const float* x, float* y, std::vector<LogSum>& sums) const {
-    std::array<Segment, kScanLines> lanes{};
-    std::array<double, kScanLines> peaks{};
-    std::array<double, kScanLines> rests{};
-    for (int64_t lane = 0; lane < indices.size(); ++lane) {
-      lanes[lane] = segment(indices.begin + lane);
-      const LogSum start = sums.empty() ? LogSum() : sums[indices.begin + lane];
-      peaks[lane] = start.peak;
-      rests[lane] = start.rest;
-      if (y != nullptr && exclusive_ && lanes[lane].opens_line) y[lanes[lane].start] = static_cast<float>(kNothing);
-    }
-    const int64_t longest = std::ranges::max(lanes, {}, &Segment::length).length;
-    const int64_t shortest = std::ranges::min(lanes, {}, &Segment::length).length;
-    std::array<double, kScanSteps * kScanLines> tile;
-    for (int64_t done = 0; done < longest; done += kScanSteps) {
-      const int64_t steps = std::min(kScanSteps, longest - done);
-      if (done + steps > shortest) std::fill_n(tile.begin(), steps * kScanLines, kNothing);
-      for_each_element(lanes, &Segment::length, done, steps, [&](int64_t offset, int64_t at) { tile[at] = x[offset]; });
-      vectors_->log_scan(tile.data(), steps, peaks.data(), rests.data());
-      if (y == nullptr) continue;
-      float* const shifted = exclusive_ ? y + step_ : y;
-      for_each_element(lanes, &Segment::stored, done, steps,
-                       [&](int64_t offset, int64_t at) { shifted[offset] = static_cast<float>(tile[at]); });
-    }
-    for (int64_t lane = 0; lane < indices.size() && !sums.empty(); ++lane)
-      sums[indices.begin + lane] = {peaks[lane], rests[lane]};
+  Spacing spacing_of(std::span<const Segment> lanes) const {
+    if (std::ssize(lanes) % kFewLines != 0) return {};
+    const int64_t distance = lanes[1].start - lanes[0].start;
+    const auto is_uneven = [&](const Segment& a, const Segment& b) { return b.start - a.start != distance; };
+    if (std::ranges::adjacent_find(lanes, is_uneven) != lanes.end() || (distance != 1 && std::abs(step_) != 1))
+      return {};
+    return {distance, std::ranges::min(lanes, {}, &Segment::stored).stored};
   }
 
-  /// Calls `visit(offset in the tensor, offset in the tile)`, in whichever order follows the tensor's memory.
-  template <typename Visit>
-  void for_each_element(const std::array<Segment, kScanLines>& lanes, int64_t Segment::* limit, int64_t done,
-                        int64_t steps, Visit visit) const {
-    const int64_t stride = step_;
-    if (split_.inner < kScanLines) {
-      for (int64_t lane = 0; lane < kScanLines; ++lane) {
-        const int64_t start = lanes[lane].start + done * stride;
-        const int64_t count = std::min(steps, lanes[lane].*limit - done);
-        for (int64_t i = 0; i < count; ++i) visit(start + i * stride, i * kScanLines + lane);
-      }
-      return;
+  /// Goes on from `sums`, unless that is null, and leaves the new ones there. Stores nothing where `y` is null.
+  void scan_group(std::span<const Segment> lanes, const float* x, float* y, LogSum* sums) const {
+    const int64_t width = round_up(std::ssize(lanes), kFewLines);
+    std::array<float, kManyLines> peaks;
+    std::array<double, kManyLines> rests;
+    for (int64_t lane = 0; lane < width; ++lane) {
+      const LogSum start = sums != nullptr ? sums[lane] : LogSum();
+      peaks[lane] = start.peak;
+      rests[lane] = start.rest;
     }
-    for (int64_t i = 0; i < steps; ++i) {
-      for (int64_t lane = 0; lane < kScanLines; ++lane) {
-        if (done + i < lanes[lane].*limit) visit(lanes[lane].start + (done + i) * stride, i * kScanLines + lane);
+    for (const Segment& lane : lanes) {
+      if (y != nullptr && exclusive_ && lane.opens_line) y[lane.start] = kNothing;
+    }
+    float* const results = y != nullptr && exclusive_ ? y + step_ : y;
+    const Spacing spacing = spacing_of(lanes);
+    const Range all = {0, std::ranges::max(lanes, {}, &Segment::length).length};
+    alignas(kCacheLine) std::array<float, kScanTile> tile;
+    for (int64_t index = 0; index * (kScanTile / width) < all.end; ++index) {
+      const Range steps = all.block(index, kScanTile / width);
+      const int64_t corner = lanes[0].start + steps.begin * step_;
+      if (steps.end <= spacing.steps) {
+        read_tile(x + corner, spacing.distance, steps.size(), width, tile.data());
+      } else {
+        std::fill_n(tile.begin(), steps.size() * width, kNothing);
+        for_each_element(lanes, &Segment::length, steps, [&](int64_t offset, int64_t at) { tile[at] = x[offset]; });
+      }
+      vectors_->log_scan(tile.data(), steps.size(), width, peaks.data(), rests.data());
+      if (y == nullptr) continue;
+      if (steps.end <= spacing.steps) {
+        write_tile(tile.data(), spacing.distance, steps.size(), width, results + corner);
+      } else {
+        for_each_element(lanes, &Segment::stored, steps,
+                         [&](int64_t offset, int64_t at) { results[offset] = tile[at]; });
+      }
+    }
+    for (int64_t lane = 0; lane < width && sums != nullptr; ++lane) sums[lane] = {peaks[lane], rests[lane]};
+  }
+
+  void read_tile(const float* x, int64_t distance, int64_t steps, int64_t width, float* tile) const {
+    if (step_ == 1) return vectors_->transpose(x, distance, tile, width, width, steps);
+    if (step_ == -1)
+      return vectors_->transpose(x - (steps - 1), distance, tile + (steps - 1) * width, -width, width, steps);
+    for (int64_t i = 0; i < steps; ++i) std::copy_n(x + i * step_, width, tile + i * width);
+  }
+
+  void write_tile(const float* tile, int64_t distance, int64_t steps, int64_t width, float* y) const {
+    if (step_ == 1) return vectors_->transpose(tile, width, y, distance, steps, width);
+    if (step_ == -1)
+      return vectors_->transpose(tile + (steps - 1) * width, -width, y - (steps - 1), distance, steps, width);
+    for (int64_t i = 0; i < steps; ++i) std::copy_n(tile + i * width, width, y + i * step_);
+  }
+
+  /// Calls `visit(offset in the tensor, offset in the tile)` for the steps that lie within each lane's `limit`.
+  template <typename Visit>
+  void for_each_element(std::span<const Segment> lanes, int64_t Segment::* limit, Range steps, Visit visit) const {
+    const int64_t width = round_up(std::ssize(lanes), kFewLines);
+    for (int64_t lane = 0; lane < std::ssize(lanes); ++lane) {
+      for (int64_t step = steps.begin; step < std::min(steps.end, lanes[lane].*limit); ++step) {
+        visit(lanes[lane].start + step * step_, (step - steps.begin) * width + lane);
       }
     }
   }
@@ -138,9 +178,10 @@ class LogScan {
   ops::AxisSplit split_;
   bool exclusive_;
   int64_t step_;
+  int64_t group_size_;
   /// Of each line, and of all.
-  int64_t segments_ = 1;
-  int64_t count_ = 0;
+  int64_t segments_;
+  int64_t count_;
 };
 
 Kernel logcumsumexp(const Request& request) {

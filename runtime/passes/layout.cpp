@@ -63,26 +63,21 @@ struct Edited {
   }
 };
 
+bool wants_channels_last(const Node& node, const Device& device) {
+  return is_any_of(node, {"conv", "conv_transpose", "conv_weight_gradient"}) &&
+         device.prefers_channels_last(node.input().dtype()) && !Edited{node}["channels_last"][0].truth();
+}
+
 class LayoutRewriter final : public Rewriter {
  public:
   LayoutRewriter(const Graph& source, Graph& target, const Device& device)
       : Rewriter(source, target), device_(device), held_(source.value_count()) {}
-
-  /// Whether any node would ask for another layout than it has.
-  bool has_work() const {
-    return std::ranges::any_of(source().main().nodes, [&](const Node* node) { return wants_channels_last(*node); });
-  }
 
  private:
   struct Held {
     Value value;
     Order order;
   };
-
-  bool wants_channels_last(const Node& node) const {
-    return is_any_of(node, {"conv", "conv_transpose", "conv_weight_gradient"}) &&
-           device_.prefers_channels_last(node.input().dtype()) && !Edited{node}["channels_last"][0].truth();
-  }
 
   void rewrite(const Node& node) override {
     if (node.op().control || node.inputs().empty() || has_empty_tensor(node) || !follow_layout(node))
@@ -91,7 +86,7 @@ class LayoutRewriter final : public Rewriter {
 
   /// False where the node is to run in the source's own order.
   bool follow_layout(const Node& node) {
-    if (wants_channels_last(node)) return run_channels_last(node);
+    if (wants_channels_last(node, device_)) return run_channels_last(node);
     if (node.op().elementwise || node.is("cast")) return follow_elementwise(node);
     if (is_any_of(node, {"concat", "gather", "scatter"})) return follow_axis(node, node.inputs().size());
     if (node.is("permute")) return follow_permute(node);
@@ -246,12 +241,11 @@ class LayoutRewriter final : public Rewriter {
 }  // namespace
 
 void choose_layouts(const Graph& source, Graph& target, const Device& device) {
-  LayoutRewriter rewriter(source, target, device);
-  if (rewriter.has_work()) {
-    rewriter.run();
-  } else {
-    Rewriter(source, target).run();
-  }
+  LayoutRewriter(source, target, device).run();
+}
+
+bool wants_other_layout(const Graph& graph, const Device& device) {
+  return std::ranges::any_of(graph.main().nodes, [&](const Node* node) { return wants_channels_last(*node, device); });
 }
 
 }  // namespace lockstep::passes

@@ -86,9 +86,7 @@ class WinogradMarker final : public Rewriter {
 
 }  // namespace
 
-void merge_projections(const Graph& source, Graph& target, const Device& device) {
-  // On the host three products cost what one does, and the merged weight would be a second copy in its memory.
-  if (device.is_host()) return Rewriter(source, target).run();
+void merge_projections(const Graph& source, Graph& target, const Device& /*device*/) {
   ProjectionMerger(source, target).run();
 }
 

@@ -101,6 +101,16 @@ TEST(CpuKernels, LongSumsKeepTheirDigits) {
             2e-7);
 }
 
+TEST(CpuKernels, LogcumsumexpDoesNotDriftWhereEachElementIsANewPeak) {
+  std::vector<double> rising(1 << 17);
+  for (size_t i = 0; i < rising.size(); ++i) rising[i] = -12 + 1e-5 * static_cast<double>(i);
+  const Tensor x = Tensor::from_reals(DType::F32, {16, std::ssize(rising) / 16}, rising);
+  const Attributes along_rows = ops::LogcumsumexpAttributes().encode();
+  const std::vector<double> got = run_on_cpu(ops::logcumsumexp_op(), {x}, along_rows).reals();
+  const std::vector<double> wanted = exact(ops::logcumsumexp_op(), {x}, along_rows);
+  for (size_t i = 0; i < got.size(); ++i) ASSERT_NEAR(got[i], wanted[i], 2e-7 * std::abs(wanted[i])) << i;
+}
+
 TEST(CpuKernels, TheNumberOfThreadsChangesNoBit) {
   struct Call {
     const OpDef& op;

@@ -21,6 +21,11 @@ Value Storage::read() {
   return value_;
 }
 
+bool Storage::is_in_doubt() const {
+  return std::any_of(shares_.begin(), shares_.end(),
+                     [](const Share& share) { return share.writes_seen != share.doubt->writes; });
+}
+
 void Storage::write(Value value) {
   value_ = value;
   for (Share& share : shares_) {

@@ -1,5 +1,6 @@
 #include <torch/csrc/jit/runtime/operator.h>
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -188,8 +189,7 @@ class ScriptReader {
   void inline_call(jit::Node& node, jit::Function& function, const Variables& arguments, Frame& frame,
                    SourceBlock& target) {
     if (!function.isGraphFunction()) {
-      Instruction& instruction = start(node, frame, target);
-      instruction.op = function.qualname().qualifiedName();
+      Instruction& instruction = start(node, frame, target, function.qualname().qualifiedName());
       instruction.results = declare(node.outputs(), frame);
       return;
     }
@@ -225,6 +225,49 @@ class ScriptReader {
     return function != nullptr;
   }
 
+  /// Calls the method on whichever module of a `ModuleList` or `ModuleDict` has the key, trying them from `slot` on.
+  VariableId call_chosen(jit::Node& node, Frame& frame, size_t slot, SourceBlock& target) {
+    Variables arguments = frame.find(node.inputs());
+    const auto [container, key] = choices_.at(arguments.front());
+    const KnownModule owner = modules_.at(container);
+    const std::vector<c10::IValue>& slots = owner.object->slots();
+    const auto is_module = [](const c10::IValue& value) { return value.isModule(); };
+    while (slot < slots.size() && !is_module(slots[slot])) ++slot;
+    const auto emit = [&](const char* op, const char* overload, const Variables& operands,
+                          const SourceType& type) -> Instruction& {
+      Instruction& instruction = start(node, frame, target, op);
+      instruction.overload = overload;
+      for (const VariableId operand : operands) instruction.arguments.push_back({.variable = operand});
+      instruction.results = {program_.add_variable(type)};
+      return instruction;
+    };
+    const SourceType result = source_type(node.output()->type());
+    if (slot == slots.size()) {
+      const VariableId message = program_.add_constant(format_text("{} has no module with that key", owner.path));
+      emit("prim::RaiseException", "", {message, program_.add_constant({})}, {}).results.clear();
+      return emit("prim::Uninitialized", "", {}, result).results[0];
+    }
+
+    const std::string& name = owner.object->type()->getAttributeName(slot);
+    const int64_t from_end = std::count_if(slots.begin() + static_cast<int64_t>(slot), slots.end(), is_module);
+    const int64_t place = std::count_if(slots.begin(), slots.end(), is_module) - from_end;
+    const bool by_name = program_.variables[key].type.kind == TypeKind::Text;
+    const SourceValue keys = SourceValue::list(by_name ? SourceValues{name} : SourceValues{place, -from_end});
+    const VariableId key_list = program_.add_constant(keys, {TypeKind::List, {program_.variables[key].type}});
+    const VariableId matches =
+        emit("aten::__contains__", by_name ? "str_list" : "int_list", {key_list, key}, {TypeKind::Bool}).results[0];
+    arguments.front() =
+        emit("prim::GetAttr", "", {container, program_.add_constant(name)}, source_type(slots[slot].type())).results[0];
+    const KnownModule& module = modules_[arguments.front()] = {slots[slot].toObject(), owner.path + "." + name};
+
+    Instruction& branch = emit("prim::If", "", {matches}, result);
+    branch.blocks.resize(2);
+    inline_call(node, module.object->type()->getMethod(node.s(jit::attr::name)), arguments, frame, branch.blocks[0]);
+    branch.blocks[0].results = frame.find(node.outputs());
+    branch.blocks[1].results = {call_chosen(node, frame, slot + 1, branch.blocks[1])};
+    return branch.results[0];
+  }
+
   void read_node(jit::Node& node, Frame& frame, SourceBlock& target) {
     if (node.kind() == jit::prim::Constant) {
       const std::optional<c10::IValue> value = jit::toIValue(node.output());
@@ -237,17 +280,22 @@ class ScriptReader {
                    inline_graph(*node.g(jit::attr::Subgraph), frame.find(node.inputs()), callee, target));
     } else if (node.kind() == jit::aten::wait) {
       frame.assign(node.outputs(), frame.find(node.inputs()));
+    } else if (node.kind() == jit::prim::ModuleContainerIndex && modules_.contains(frame.variables.at(node.input(0)))) {
+      const VariableId choice = frame.variables[node.output()] = program_.add_constant({});
+      choices_[choice] = {frame.variables.at(node.input(0)), frame.variables.at(node.input(1))};
+    } else if (node.kind() == jit::prim::CallMethod && choices_.contains(frame.variables.at(node.input(0)))) {
+      frame.assign(node.outputs(), {call_chosen(node, frame, 0, target)});
     } else if (!read_call(node, frame, target)) {
-      read_instruction(node, frame, start(node, frame, target));
+      read_instruction(node, frame, start(node, frame, target, node.kind().toQualString()));
     }
   }
 
-  Instruction& start(jit::Node& node, const Frame& frame, SourceBlock& target) {
+  Instruction& start(jit::Node& node, const Frame& frame, SourceBlock& target, const std::string& op) {
     if (next_instruction_ == kMostInstructions) {
       throw Error::bad_input("{} has more than {} instructions, which is the limit", program_.path, kMostInstructions);
     }
     Instruction& instruction = target.instructions.emplace_back();
-    instruction.op = node.kind().toQualString();
+    instruction.op = op;
     instruction.origin = std::make_shared<const Origin>(
         Origin{instruction.op, frame.module, source_of(node, frame), next_instruction_++});
     return instruction;
@@ -307,6 +355,8 @@ class ScriptReader {
   Program& program_;
   ConstantReader constants_;
   std::unordered_map<VariableId, KnownModule> modules_;
+  /// The container and the key of each module that is picked by `prim::ModuleContainerIndex`.
+  std::unordered_map<VariableId, std::pair<VariableId, VariableId>> choices_;
   std::unordered_map<const jit::Operator*, OperatorSchema> schemas_;
   int64_t next_instruction_ = 0;
 };

@@ -106,15 +106,6 @@ std::optional<SourceValue> apply_to_optional(Call& call) {
   throw Error::unsupported("the run decides whether one of its arguments is None");
 }
 
-bool needs_rows(const Call& call) {
-  const bool only_passes_on =
-      call.op() == "aten::__is__" || call.op() == "aten::__isnot__" || call.op() == "aten::_set_item";
-  const auto& arguments = call.arguments();
-  const auto checked = only_passes_on ? arguments.begin() + (call.op() == "aten::_set_item" ? 1 : 0) : arguments.end();
-  return std::any_of(arguments.begin(), checked,
-                     [](const Call::Argument& argument) { return is_rows(argument.value); });
-}
-
 }  // namespace
 
 Call Walk::make_call(const Instruction& instruction, const SourceValues& arguments) {
@@ -176,10 +167,13 @@ SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arg
     return instruction.results.size() > 1 ? result.items() : SourceValues{result};
   }
 
-  if (instruction.op == "aten::unbind" && size_control_ == SizeControl::Keep && !program_.traced &&
-      program_.format == SourceFormat::TorchScript && !call.tensor("self").size(call.integer("dim")).is_constant()) {
-    kept_size_control_ = true;
-    return {unbind_to_rows(call)};
+  // A list that is unpacked at once has as many items as it has names.
+  if (instruction.results.size() == 1 && !unpacked_.contains(instruction.results[0])) {
+    if (const std::optional<Rows> rows = split_to_rows(call, size_control_ == SizeControl::Keep)) {
+      kept_size_control_ |= rows->count().example().has_value();
+      tensor_instructions_.insert(&instruction);
+      return {rows->to_list()};
+    }
   }
 
   SourceValues results = spread(instruction, (*mapping)(call));

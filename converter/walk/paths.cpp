@@ -72,6 +72,7 @@ void Repetition::generalize() {
 Block* Repetition::settle(const Round& round) {
   for (int probe = 0; probe < kMostProbes; ++probe) {
     Block& block = graph_.new_block();
+    const int64_t in_doubt = before_.count_in_doubt();
     {
       const Graph::BlockScope scope(graph_, block);
       TensorTypes types;
@@ -84,7 +85,8 @@ Block* Repetition::settle(const Round& round) {
     }
     const Form assumed = *form_;
     generalize();
-    if (!form_->matches(assumed)) continue;
+    // A round that casts doubt on a tensor is walked again, since the next one may read it.
+    if (!form_->matches(assumed) || before_.count_in_doubt() != in_doubt) continue;
     const Graph::BlockScope scope(graph_, block);
     form_->flatten(&samples_.back(), block.results);
     return &block;

@@ -3,9 +3,7 @@
 #include "mappings/elements.h"
 #include "mappings/promotion.h"
 #include "mappings/source_tensor.h"
-#include "mappings/table.h"
 #include "ops/build.h"
-#include "ops/elementwise/ops.h"
 #include "ops/reduction/ops.h"
 
 namespace lockstep::walk {
@@ -13,77 +11,12 @@ namespace {
 
 constexpr const char* kRows = "?rows";
 
-/// A tensor that holds copies of what PyTorch would share with `sources`.
-SourceValue standing_for(Value value, const SourceValues& sources) {
-  const SourceValue copy = value;
-  for (const SourceValue& source : sources) {
-    if (source.is_tensor()) copy.tensor()->storage()->may_alias(*source.tensor()->storage(), true);
-  }
-  return copy;
+Rows single(Graph& graph, const SourceValue& item) {
+  const Value row = item.is_number() ? number_as_tensor(graph, item.number()) : item.value();
+  return {.joined = standing_for(ops::unsqueezed(row, 0), {item}), .of_numbers = item.is_number()};
 }
 
-void require_items(const Rows& rows, Call& call) {
-  ops::check_that(call.graph(), gt(rows.count(), 0), format_text("{} needs at least one tensor", call.op()));
-}
-
-/// The items along a new first axis.
-Value stack_of(const Rows& rows, const std::string& otherwise) {
-  const Value joined = rows.joined.value();
-  if (!rows.ragged_axis) return joined;
-  const int64_t axis = *rows.ragged_axis;
-  const Expr length = floor_div(joined.size(axis), max_of(rows.count(), 1));
-  ops::check_all(ops::equal(rows.lengths.value(), length), otherwise);
-  Shape shape = joined.shape();
-  shape[axis] = length;
-  shape.insert(shape.begin() + axis, rows.count());
-  return ops::move_axis(ops::reshaped(joined, shape), axis, 0);
-}
-
-Value stack(const Rows& rows, Call& call) {
-  require_items(rows, call);
-  const Value stacked = stack_of(rows, "stack needs tensors of one shape");
-  return ops::move_axis(stacked, 0, call.axis("dim", stacked.rank()));
-}
-
-Value concatenate(const Rows& rows, Call& call) {
-  require_items(rows, call);
-  const int64_t axis = normalize_axis(call.integer("dim"), rows.item_type().rank());
-  if (rows.ragged_axis == axis) return rows.joined.value();
-  const Value stacked = stack_of(rows, "cat needs tensors whose other sizes agree");
-  return ops::flattened(ops::move_axis(stacked, 0, axis), axis, axis + 1);
-}
-
-Rows extended(Rows rows, const SourceValue& more) {
-  if (is_rows(more))
-    throw Error::unsupported("joining a list whose length depends on the run to another is not supported");
-  for (const SourceValue& item : more.items()) rows = rows.with(item);
-  return rows;
-}
-
-Rows reversed(Rows rows) {
-  rows.joined = standing_for(ops::flipped(rows.joined.value(), 0), {rows.joined});
-  return rows;
-}
-
-Rows sliced(Rows rows, Call& call) {
-  const Expr step = call.optional_number("step").value_or(1);
-  if (step.is(-1) && !call.has("start") && call.optional_number("end").value_or(INT64_MAX).is(INT64_MAX)) {
-    return reversed(rows);
-  }
-  if (!provably(gt(step, 0)))
-    throw Error::unsupported("a list whose length depends on the run cannot be sliced backwards");
-  rows.joined = call.invoke("aten::slice", {{"self", rows.joined},
-                                            {"dim", 0},
-                                            {"start", call.argument("start")},
-                                            {"end", call.argument("end")},
-                                            {"step", step}});
-  return rows;
-}
-
-SourceValue replace(const SourceValue& list, const Rows& rows) {
-  list.items() = rows.to_list().items();
-  return list;
-}
+Expr total_of(Value lengths) { return ops::read_size(ops::sum(lengths, {.axes = {0}}), "length"); }
 
 }  // namespace
 
@@ -132,80 +65,89 @@ TensorType Rows::item_type() const {
   return type;
 }
 
-SourceValue Rows::item(const Expr& index) const {
-  const Value all = joined.value();
-  ops::check_that(all.graph(), le(-count(), index) && lt(index, count()),
+Rows Rows::of(Graph& graph, const SourceValue& list) {
+  if (is_rows(list)) return of(list);
+  if (list.items().empty()) throw Error::bad_input("the list is empty");
+  for (const SourceValue& item : list.items()) {
+    if (!item.is_number() && !item.is_tensor())
+      throw Error::unsupported("only the run knows which item of {} is meant", list);
+  }
+  Rows rows = single(graph, list.items().front());
+  for (size_t i = 1; i < list.items().size(); ++i) rows = rows.with(list.items()[i]);
+  return rows;
+}
+
+Expr Rows::place_of(const Expr& index) const {
+  ops::check_that(joined.value().graph(), le(-count(), index) && lt(index, count()),
                   format_text("index {} is out of range for {} items", index, count()));
-  const Expr place = choose(lt(index, 0), index + count(), index);
-  if (of_numbers) return element_of(ops::selected(all, 0, place));
-  if (!ragged_axis) return standing_for(ops::selected(all, 0, place), {joined});
-  const Expr start = ops::read_size(ops::sum(ops::narrowed(lengths.value(), 0, 0, place), {.axes = {0}}), "start");
-  const Expr length = ops::read_size(ops::selected(lengths.value(), 0, place), "length");
-  return standing_for(ops::narrowed(all, *ragged_axis, start, length), {joined});
+  return choose(lt(index, 0), index + count(), index);
+}
+
+SourceValue Rows::item(const Expr& index) const {
+  const Rows one = part(place_of(index), 1);
+  if (ragged_axis) return one.joined;
+  const Value row = ops::squeezed(one.joined.value(), 0);
+  return of_numbers ? SourceValue(element_of(row)) : standing_for(row, {joined});
+}
+
+Rows Rows::part(const Expr& first, const Expr& count) const {
+  const Value all = joined.value();
+  if (!ragged_axis) return {standing_for(ops::narrowed(all, 0, first, count), {joined}), {}, {}, of_numbers};
+  const Value own = ops::narrowed(lengths.value(), 0, first, count);
+  const Expr start = first.is(0) ? 0 : total_of(ops::narrowed(lengths.value(), 0, 0, first));
+  return {standing_for(ops::narrowed(all, *ragged_axis, start, total_of(own)), {joined}), ragged_axis, own};
 }
 
 Rows Rows::ragged_along(int64_t axis) const {
   if (ragged_axis) return *this;
   const Value all = joined.value();
   return {standing_for(ops::flattened(ops::move_axis(all, 0, axis), axis, axis + 1), {joined}), axis,
-          ops::filled(all.graph(), {count()}, all.size(axis + 1), DType::I64), of_numbers};
+          ops::filled(all.graph(), {count()}, all.size(axis + 1), DType::I64)};
 }
 
-Rows Rows::with(const SourceValue& item) const {
-  Graph& graph = joined.value().graph();
-  Value row = of_numbers ? number_as_tensor(graph, item.number()) : item.value();
-  TensorType type = item_type();
-  if (row.dtype() != type.dtype || row.rank() != type.rank()) {
-    throw Error::unsupported("a list whose length depends on the run holds {}, and cannot take {}", type, row);
+Rows Rows::followed_by(Rows other) const {
+  const TensorType type = item_type();
+  const TensorType other_type = other.item_type();
+  const bool axes_clash = ragged_axis && other.ragged_axis && ragged_axis != other.ragged_axis;
+  if (type.dtype != other_type.dtype || type.rank() != other_type.rank() || axes_clash) {
+    throw Error::unsupported("a list whose length depends on the run holds {}, and cannot take {}", type, other_type);
   }
-  Rows rows = *this;
-  for (int64_t axis = 0; axis < type.rank(); ++axis) {
-    const Expr same = eq(row.size(axis), type.size(axis));
-    if (!provably(same)) rows = rows.ragged_along(axis);
-    if (rows.ragged_axis == axis) {
-      type.shape[axis] = row.size(axis);
-    } else if (!ops::decide(graph, same, "the tensors in a list that grows can differ along one axis only", true)) {
+  std::optional<int64_t> axis = ragged_axis ? ragged_axis : other.ragged_axis;
+  for (int64_t candidate = 0; candidate < type.rank(); ++candidate) {
+    const Expr same = eq(type.size(candidate), other_type.size(candidate));
+    if (!axis && !provably(same)) axis = candidate;
+    if (axis == candidate) continue;
+    if (!ops::decide(joined.value().graph(), same, "the tensors in a list that grows can differ along one axis only",
+                     true)) {
       throw Error::unsupported("the tensors in a list whose length depends on the run differ along several axes");
     }
   }
-  row = ops::reshaped(row, type.shape);
-  if (rows.ragged_axis) {
-    rows.lengths = ops::concatenated({rows.lengths.value(), ops::vector_of(graph, {row.size(*rows.ragged_axis)})}, 0);
-  } else {
-    row = ops::unsqueezed(row, 0);
+  Rows rows = axis ? ragged_along(*axis) : *this;
+  if (axis) {
+    other = other.ragged_along(*axis);
+    rows.lengths = ops::concatenated({rows.lengths.value(), other.lengths.value()}, 0);
   }
+  // Sizes that are equal only under the guard take this list's expressions, so that its type stays the same.
+  Shape shape = rows.joined.value().shape();
+  shape[axis.value_or(0)] = other.joined.value().size(axis.value_or(0));
+  const Value more = ops::reshaped(other.joined.value(), shape);
   rows.joined =
-      standing_for(ops::concatenated({rows.joined.value(), row}, rows.ragged_axis.value_or(0)), {rows.joined, item});
+      standing_for(ops::concatenated({rows.joined.value(), more}, axis.value_or(0)), {rows.joined, other.joined});
   return rows;
 }
 
-SourceValue unbind_to_rows(Call& call) {
-  const SourceValue& x = call.argument("self");
-  return Rows{.joined = standing_for(ops::move_axis(x.value(), call.integer("dim"), 0), {x})}.to_list();
+Rows Rows::with(const SourceValue& item) const {
+  if (!item.is_number() && !item.is_tensor())
+    throw Error::unsupported("a list whose length depends on the run cannot take {}", item);
+  return followed_by(single(joined.value().graph(), item));
 }
 
-SourceValue apply_to_rows(Call& call) {
-  const std::string& op = call.op();
-  if (const SourceValue& list = call.argument_at(0); is_rows(list)) {
-    const Rows rows = Rows::of(list);
-    if (const std::optional<SourceValue> result = apply_onnx_to_rows(rows, call)) return *result;
-    if (op == "aten::len") return rows.count();
-    if (op == "aten::__getitem__") return rows.item(call.argument_at(1).number());
-    if (op == "aten::append") return replace(list, rows.with(call.argument_at(1)));
-    if (op == "aten::extend" || op == "aten::add_") return replace(list, extended(rows, call.argument_at(1)));
-    if (op == "aten::add") return extended(rows, call.argument_at(1)).to_list();
-    if (op == "aten::list" || op == "aten::copy") return rows.to_list();
-    if (op == "aten::stack") return stack(rows, call);
-    if (op == "aten::cat" || op == "aten::concat" || op == "aten::concatenate") return concatenate(rows, call);
-    if (op == "aten::tensor" && rows.of_numbers) {
-      const DType own = rows.item_type().dtype;
-      return ops::to_dtype(rows.joined.value(),
-                           call.optional_dtype("dtype").value_or(own == DType::F64 ? DType::F32 : own));
-    }
-    if (op == "aten::reverse" && !rows.ragged_axis) return replace(list, reversed(rows));
-    if (op == "aten::slice" && !rows.ragged_axis) return sliced(rows, call).to_list();
+SourceValue standing_for(Value value, const SourceValues& sources) {
+  const SourceValue copy = value;
+  for (const SourceValue& source : sources) {
+    if (source.is_tensor()) copy.tensor()->storage()->may_alias(*source.tensor()->storage(), true);
   }
-  throw Error::unsupported("it is not supported on a list whose length depends on the run");
+  return copy;
 }
 
 }  // namespace lockstep::walk

@@ -86,6 +86,12 @@ bool Snapshot::existed(const Expr& number) const {
                      [&](const Expr& symbol) { return symbol.example() || symbols_.contains(*symbol.symbol_name()); });
 }
 
+int64_t Snapshot::count_in_doubt() const {
+  return std::count_if(cells_.begin(), cells_.end(), [](const Cell& cell) {
+    return cell.is_storage && cell.owner.tensor()->storage()->is_in_doubt();
+  });
+}
+
 const void* Snapshot::identity(size_t cell) const {
   const auto& [owner, is_storage] = cells_[cell];
   return is_storage ? owner.tensor()->storage().get() : owner.identity();

@@ -27,6 +27,9 @@ class Snapshot {
   /// Adds the cells that `contents` has changed. Throws unsupported where that is a tensor's shape.
   void add_changes(const Contents& contents, std::set<size_t>& cells) const;
 
+  /// How many of the storages a write to another may have changed.
+  int64_t count_in_doubt() const;
+
   /// The storage, list, dict or object that a cell is.
   const void* identity(size_t cell) const;
 

@@ -81,10 +81,19 @@ SourceValue& attribute(Arguments arguments, bool create) {
   return object.attributes.emplace_back(name, SourceValue()).second;
 }
 
+void find_unpacked(const SourceBlock& block, std::set<VariableId>& lists) {
+  for (const Instruction& instruction : block.instructions) {
+    if (instruction.op == "prim::ListUnpack") lists.insert(instruction.arguments.at(0).variable);
+    for (const SourceBlock& inner : instruction.blocks) find_unpacked(inner, lists);
+  }
+}
+
 }  // namespace
 
 Walk::Walk(const Program& program, Graph& graph, SizeControl size_control)
-    : program_(program), graph_(graph), size_control_(size_control), values_(program.variables.size()) {}
+    : program_(program), graph_(graph), size_control_(size_control), values_(program.variables.size()) {
+  find_unpacked(program.main, unpacked_);
+}
 
 const std::map<std::string_view, Walk::Evaluator>& Walk::evaluators() {
   using Step = const Instruction&;

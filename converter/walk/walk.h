@@ -80,6 +80,8 @@ class Walk {
   Graph& graph_;
   SizeControl size_control_;
   SourceValues values_;
+  /// The variables that `prim::ListUnpack` takes.
+  std::set<VariableId> unpacked_;
   bool grad_enabled_ = true;
 
   /// The conditions of the branches that the walk is in.

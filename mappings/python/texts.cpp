@@ -67,6 +67,16 @@ std::string replace(Call& call) {
   return text;
 }
 
+int64_t find(Call& call) {
+  const int64_t size = std::ssize(text_at(call));
+  const int64_t start = fixed_integer(call, 2);
+  const int64_t end = fixed_integer(call, 3);
+  // Unlike Python's, TorchScript's end of -1 is the text's own end.
+  const std::string_view text =
+      std::string_view(text_at(call)).substr(0, end < 0 ? std::max<int64_t>(size + end + 1, 0) : end);
+  return static_cast<int64_t>(text.find(text_at(call, 1), start < 0 ? std::max<int64_t>(size + start, 0) : start));
+}
+
 std::string join_texts(Call& call) {
   std::vector<std::string> parts;
   for (const SourceValue& item : call.argument_at(1).items()) parts.push_back(item.text());
@@ -87,7 +97,7 @@ void add_text_builtins(MappingTable& table) {
   table.add("aten::rstrip", stripping(false, true));
   table.add("aten::startswith", [](Call& call) { return text_at(call).starts_with(text_at(call, 1)); });
   table.add("aten::endswith", [](Call& call) { return text_at(call).ends_with(text_at(call, 1)); });
-  table.add("aten::find", [](Call& call) { return static_cast<int64_t>(text_at(call).find(text_at(call, 1))); });
+  table.add("aten::find", find);
   table.add("aten::split", split);
   table.add("aten::replace", replace);
   table.add("aten::join", join_texts);

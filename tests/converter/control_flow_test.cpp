@@ -62,12 +62,37 @@ for row in rows:
   out += [h]
 return torch.stack(out, 1))",
        kRows},
-      {"found = annotate(List[int], [])\nfor i in range(a.size(0)):\n  if a[i, 0] > 0:\n    continue\n  "
+      {"found: List[int] = []\nfor i in range(a.size(0)):\n  if a[i, 0] > 0:\n    continue\n  "
        "found.append(i)\n"
        "return torch.tensor(found + [9])",
        kRows},
       // The list is returned, so its length is fixed.
       {"[row * 2 for row in a]", kRows, true},
+  });
+}
+
+TEST(Lists, WhoseLengthTheRunDecides) {
+  expect_matches_torch({
+      {"torch.cat([part - part.mean(0) for part in a.split(2)]), torch.stack([part.sum() for part in a.chunk(3)])",
+       kRows},
+      {"torch.pad_sequence(a.split(2)[1:] + [a[:1]], True, 7.0), torch.pad_sequence(a.split(3), False, 1.0, 'left')",
+       kRows},
+      {R"(
+lengths: List[int] = b.tolist()
+x = torch.arange(sum(lengths))
+return torch.stack([part.sum() for part in x.split(lengths)]), max(lengths), 2 in lengths)",
+       {"f32[1]", "i64[k=4]:1..5"}},
+      {R"(
+stack = [a[0]]
+for i in range(1, a.size(0)):
+  if a[i, 0] > 0 and len(stack) > 1:
+    top = stack.pop()
+    stack[-1] = stack[-1] + top * a[i]
+  else:
+    stack.insert(0, a[i])
+return torch.stack(stack))",
+       {"f32[n=9,3]"}},
+      {"[a, a[:1] * 2, a[1:]][int(b)].sum(0)", {"f32[n=5,3]", "i64[]:-3..3"}},
   });
 }
 
@@ -92,9 +117,8 @@ TEST_F(ControlFlow, AddsSubgraphsOnlyWhereTheRunMustDecide) {
 }
 
 TEST_F(ControlFlow, ARaisedExceptionStopsOnlyTheRunsThatReachIt) {
-  const Snippet snippet{
-      "if a.sum() < 0:\n  raise Exception('negative mass')\nassert a.size(0) < 3, 'too long'\nreturn a + 1",
-      {"f32[n=2]"}};
+  const Snippet snippet{"assert a.sum() >= 0, 'negative mass'\nassert a.size(0) < 3, 'too long'\nreturn a + 1",
+                        {"f32[n=2]"}};
   const Session session(convert_snippet(snippet).require_model());
   EXPECT_EQ(session.run({floats({1, 2})}).outputs.at(0).reals(), (std::vector<double>{2, 3}));
   EXPECT_TRUE(throws_error(ExitCode::BadInput, "negative mass", [&] { session.run({floats({-1})}); }));
@@ -108,6 +132,9 @@ TEST_F(ControlFlow, RefusesWhatItCannotRepresent) {
                  "share memory");
   expect_refused(
       {"out = []\nh = a * 1\nwhile h.sum() < 99:\n  h += 1\n  out.append(h)\nreturn torch.stack(out)", kRows},
+      ExitCode::Unsupported, "share memory");
+  expect_refused(
+      {"x = a * 1\nwhile a.sum() < 99:\n  a = a + x\n  y = x if a.max() > 5 else x * 2\n  y += 1\nreturn a", kRows},
       ExitCode::Unsupported, "share memory");
   expect_refused({"k = a.dim()\nwhile k > 0:\n  k += 1\nreturn k", kRows}, ExitCode::BadInput, "has not ended");
 }

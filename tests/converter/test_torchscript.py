@@ -66,6 +66,28 @@ def test_another_method(lockstep, save_model):
     assert lockstep.run("m.lks", [torch.tensor([1.0, -2.0])])["0"].tolist() == [-1.0, 2.0]
 
 
+@torch.jit.interface
+class Layer(nn.Module):
+    def forward(self, input: Tensor) -> Tensor:
+        pass
+
+
+class Picks(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2)])
+
+    def forward(self, x: Tensor, picks: Tensor) -> Tensor:
+        for pick in picks:
+            layer: Layer = self.layers[int(pick)]
+            x = torch.jit.wait(torch.jit.fork(self.layers[1], layer.forward(x)))
+        return x
+
+
+def test_the_data_picks_a_module(lockstep, save_model):
+    lockstep("verify", save_model(Picks(), form="script"), "--input", "f32[40,2]", "--input", "i64[n=9]:-3..3")
+
+
 class Remembers(nn.Module):
     first: Tensor | None
 

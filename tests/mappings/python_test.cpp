@@ -32,7 +32,7 @@ TEST(PythonBuiltins, Containers) {
       {"d = {'x': a, 'y': a * 2}\nd['x'] = -a\nd.update({'z': a + 1})\nz = d.pop('z')\nreturn d, z, d.get('q', a), 'y' "
        "in d, len(d)",
        vector},
-      {"d = {2: a}\nd.setdefault(1, a * 3)\nreturn [v * k for k, v in d.items()], d.keys()", vector},
+      {"d = {2: a}\nd.setdefault(1, a * 3)\nreturn [entry[1] * entry[0] for entry in d.items()], d.keys()", vector},
   });
 }
 
@@ -43,7 +43,7 @@ TEST(PythonBuiltins, Strings) {
        "'--')[1:])",
        {"f32[4]"}},
   });
-  expect_refused({"'a_b_{}'.format(a.size(0)).find('_', 2)", {"f32[4]"}}, ExitCode::Unsupported, "start=2");
+  expect_refused({"'a_b_{}'.format(a.size(0)).startswith('_', 1)", {"f32[4]"}}, ExitCode::Unsupported, "start=1");
 }
 
 }  // namespace

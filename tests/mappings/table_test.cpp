@@ -47,7 +47,7 @@ TEST(Promotion, FollowsPyTorchForEveryPairOfOperands) {
   // Left out: f16 beside a complex number or scalar, which gives complex32.
   const std::string code = format_text(R"(
 all = [{}]
-found = annotate(List[int], [])
+found: List[int] = []
 for x in all:
   for y in all:
     found.append(torch.result_type(x, y))

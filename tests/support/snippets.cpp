@@ -67,7 +67,16 @@ void expect_match(const Snippet& snippet) {
   collect_guards(model.graph->main(), guards);
   EXPECT_EQ(!guards.empty(), snippet.guarded) << "guards: " << to_string(guards);
   const Report report = verify(SourceSide{source.program, source.signature}, NativeSide{model}, {.threads = 1});
-  EXPECT_TRUE(passes(report.verdict)) << render_text(report, false);
+  // An empty output says nothing about values, but its dtype and shape have been compared.
+  const auto is_empty = [](const OutputReport& output) {
+    return output.verdict == Verdict::Inconclusive && output.statistics.count == 0;
+  };
+  const auto is_right = [&](const OutputReport& output) { return passes(output.verdict) || is_empty(output); };
+  const auto& outputs = report.outputs;
+  const bool only_lacks_values = report.verdict == Verdict::Inconclusive &&
+                                 std::any_of(outputs.begin(), outputs.end(), is_empty) &&
+                                 std::all_of(outputs.begin(), outputs.end(), is_right);
+  EXPECT_TRUE(passes(report.verdict) || only_lacks_values) << render_text(report, false);
 }
 
 }  // namespace

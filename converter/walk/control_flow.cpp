@@ -3,6 +3,7 @@
 
 #include "converter/walk/markers.h"
 #include "converter/walk/walk.h"
+#include "core/bindings.h"
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
 
@@ -13,6 +14,7 @@ namespace {
 /// A counted loop that is longer becomes a `while` if it can, although its length is known.
 constexpr int64_t kLongestUnrolledLoop = 2048;
 constexpr int64_t kMostRounds = 200'000;
+constexpr int64_t kManyItems = 100;
 
 struct VariableUse {
   std::set<VariableId> read;
@@ -32,6 +34,26 @@ struct VariableUse {
 bool always_raises(const SourceBlock& block) {
   return std::any_of(block.instructions.begin(), block.instructions.end(),
                      [](const Instruction& instruction) { return instruction.op == "prim::RaiseException"; });
+}
+
+/// The example's answer. For a condition on sizes that depend on data, such as whether anything was detected, the
+/// answer that both small and large sizes give.
+std::optional<bool> usual_answer(const Expr& condition) {
+  if (const std::optional<Expr> example = condition.example()) return example->truth();
+  Bindings small;
+  Bindings large;
+  for (const Expr& symbol : symbols_in(condition)) {
+    if (symbol.type() != Expr::Type::Int || !provably(ge(symbol, 0))) return std::nullopt;
+    small.set(*symbol.symbol_name(), symbol.example().value_or(1));
+    large.set(*symbol.symbol_name(), symbol.example().value_or(kManyItems));
+  }
+  try {
+    const bool answer = small.substitute(condition).truth();
+    return answer == large.substitute(condition).truth() ? std::optional(answer) : std::nullopt;
+  } catch (const Error&) {
+    // The condition divides by zero at sizes that were only made up here.
+    return std::nullopt;
+  }
 }
 
 std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
@@ -94,21 +116,23 @@ Walk::Fork Walk::fork(const Instruction& instruction, const Expr& condition, con
 SourceValues Walk::branch(const Instruction& instruction, const Expr& stated) {
   const Expr condition = simplified(stated);
   const auto take = [&](bool first) { return walk_block(instruction.blocks.at(first ? 0 : 1), {}); };
-  const auto take_guarded = [&] { return take(ops::decide(graph_, condition, "the model branches on it")); };
   if (condition.is_constant()) return take(condition.truth());
   const bool on_sizes = condition.example().has_value();
-  if (on_sizes && (size_control_ == SizeControl::Fix || guarded_.contains(&instruction))) return take_guarded();
+  // In a loop, a size may well be 0 in the first round of every run.
+  const std::optional<bool> usual = on_sizes || while_depth_ == 0 ? usual_answer(condition) : std::nullopt;
+  const auto take_usual = [&] { return take(ops::decide(graph_, condition, "the model branches on it", *usual)); };
+  if (usual && ((on_sizes && size_control_ == SizeControl::Fix) || guarded_.contains(&instruction)))
+    return take_usual();
 
   const Snapshot before = snapshot_for(instruction, {condition});
   const Mark start = mark();
   const Fork both = fork(instruction, condition, before);
-  if (both.error && (raised_ || !on_sizes)) {
+  if (both.error && (raised_ || !usual)) {
     rewind(start);
     const bool other = both.failing_side == 1;
-    const Expr holds = other ? condition : !condition;
-    if (on_sizes && !holds.example()->truth()) throw Error(*both.error);
+    if (on_sizes && *usual != other) throw Error(*both.error);
     raised_ = false;
-    ops::check_that(graph_, holds, first_line(both.error->what()));
+    ops::check_that(graph_, other ? condition : !condition, first_line(both.error->what()));
     return take(other);
   }
   if (!both.error && failures_.size() == start.failures) {
@@ -118,13 +142,14 @@ SourceValues Walk::branch(const Instruction& instruction, const Expr& stated) {
       return results;
     } catch (const Error& error) {
       before.restore(before.initial());
-      if (!on_sizes || error.code() == ExitCode::Internal) throw;
+      // After a failure the arms may hold unknown values, which is no fault of this branch.
+      if ((!usual && failures_.empty()) || error.code() == ExitCode::Internal) throw;
     }
   }
-  if (!on_sizes) return {};
+  if (!usual) return {};
   rewind(start);
   guarded_.insert(&instruction);
-  return take_guarded();
+  return take_usual();
 }
 
 struct Walk::LoopState {
@@ -174,16 +199,21 @@ std::optional<SourceValues> Walk::try_while(const Instruction& instruction, cons
   roots.insert(roots.end(), {state.limit, state.condition});
   const Snapshot before = snapshot_for(instruction, roots);
   const Mark start = mark();
+  std::optional<SourceValues> results;
+  std::optional<Error> error;
+  ++while_depth_;
   try {
-    if (std::optional<SourceValues> results = add_while(instruction, state, before)) {
-      kept_size_control_ |= !is_last_resort;
-      return results;
-    }
-  } catch (const Error& error) {
-    before.restore(before.initial());
-    if (is_last_resort || error.code() == ExitCode::Internal) throw;
+    results = add_while(instruction, state, before);
+  } catch (const Error& caught) {
+    error = caught;
+  }
+  --while_depth_;
+  if (results) {
+    kept_size_control_ |= !is_last_resort;
+    return results;
   }
   before.restore(before.initial());
+  if (error && ((is_last_resort && start.failures == 0) || error->code() == ExitCode::Internal)) throw Error(*error);
   if (!is_last_resort) rewind(start);
   return std::nullopt;
 }

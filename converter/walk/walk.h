@@ -86,6 +86,8 @@ class Walk {
 
   /// The conditions of the branches that the walk is in.
   std::vector<Expr> assumptions_;
+  /// How many `while` bodies it is in.
+  int while_depth_ = 0;
   /// The branches on sizes that did not convert as an `if`, and are not tried again.
   std::set<const Instruction*> guarded_;
   /// The error in flight is one that the model raises itself.

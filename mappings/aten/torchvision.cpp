@@ -23,7 +23,7 @@ Value roi_align(Call& call) {
                         ops::to_dtype(ops::selected(regions, 1, 0), DType::I64),
                         {.height = call.number("pooled_height"),
                          .width = call.number("pooled_width"),
-                         .scale = call.real("spatial_scale"),
+                         .scale = call.number("spatial_scale"),
                          .sampling_ratio = call.integer("sampling_ratio"),
                          .aligned = call.flag("aligned")});
 }

@@ -11,7 +11,7 @@ struct RoiAlignOptions {
   Expr height = 1;
   Expr width = 1;
   /// The factor from the boxes' coordinates to those of the image.
-  double scale = 1;
+  Expr scale = 1;
   /// Samples per bin along each axis. Where it is not positive, about one per pixel.
   int64_t sampling_ratio = 0;
   /// Shift by half a pixel, and let a box be smaller than one.

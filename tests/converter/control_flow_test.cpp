@@ -42,6 +42,7 @@ TEST(Branches, OnSizes) {
       {"k = 2 if a.size(0) > 3 else 1\nreturn a[:k]", kRows},
       // The two sides differ in rank, so the example's is taken.
       {"if a.size(0) > 1:\n  return a\nreturn a[0]", kRows, true},
+      {"x = a[a > 0]\nif x.numel() > 0:\n  x = x.view(-1, 1)\nreturn x", {"f32[n=5,30]"}, true},
       {"if a.size(0) > 9:\n  return torch._dirichlet_grad(a, a, a)\nreturn a", kRows, true},
   });
 }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "converter/walk/markers.h"
 #include "converter/walk/walk.h"
@@ -78,34 +77,63 @@ Expr Walk::simplified(const Expr& condition) const {
   return condition;
 }
 
+SourceValue Walk::simplified(const SourceValue& value) const {
+  if (value.is_number() && value.number().type() == Expr::Type::Bool) return simplified(value.number());
+  if (is_maybe(value)) {
+    const Maybe maybe = as_maybe(value);
+    const Expr present = simplified(maybe.present);
+    return present.is_constant() ? simplified(to_value(Maybe{present, maybe.value})) : value;
+  }
+  if (!is_either(value)) return value;
+  const Either either = as_either(value);
+  const Expr condition = simplified(either.condition);
+  return condition.is_constant() ? simplified(condition.truth() ? either.when_true : either.when_false) : value;
+}
+
+SourceValues Walk::simplified(SourceValues values) const {
+  if (assumptions_.empty()) return values;
+  for (SourceValue& value : values) value = simplified(value);
+  return values;
+}
+
+SourceValues Walk::under(const Expr& assumption, const std::function<SourceValues()>& work) {
+  assumptions_.push_back(assumption);
+  try {
+    const SourceValues results = simplified(work());
+    assumptions_.pop_back();
+    return results;
+  } catch (...) {
+    assumptions_.pop_back();
+    throw;
+  }
+}
+
 /// Both arms of a branch, or the error that one of them ends in.
 struct Walk::Fork {
-  std::array<Arm, 2> arms;
+  Arm when_true;
+  Arm when_false;
   std::optional<Error> error;
-  size_t failing_side = 0;
+  bool failing_side = false;
 };
 
-Walk::Fork Walk::fork(const Instruction& instruction, const Expr& condition, const Snapshot& before) {
+Walk::Fork Walk::fork(const Instruction& instruction, const Expr& condition, const Snapshot& before, const Side& side) {
   Fork fork;
-  const size_t assumed = assumptions_.size();
   const bool grad_enabled = grad_enabled_;
   // An arm that raises goes first, which saves walking the other one twice.
-  const size_t first = always_raises(instruction.blocks.at(1)) ? 1 : 0;
-  for (const size_t side : {first, 1 - first}) {
-    Arm& arm = fork.arms[side];
+  const bool first = instruction.blocks.empty() || !always_raises(instruction.blocks.back());
+  for (const bool holds : {first, !first}) {
+    Arm& arm = holds ? fork.when_true : fork.when_false;
     arm.block = &graph_.new_block();
-    assumptions_.push_back(side == 0 ? condition : !condition);
     raised_ = false;
     try {
       const Graph::BlockScope scope(graph_, *arm.block);
-      arm.results = walk_block(instruction.blocks[side], {});
+      arm.results = under(holds ? condition : !condition, [&] { return side(holds); });
       arm.contents = before.capture();
     } catch (const Error& error) {
       if (error.code() != ExitCode::BadInput) throw;
       fork.error = error;
-      fork.failing_side = side;
+      fork.failing_side = holds;
     }
-    assumptions_.resize(assumed);
     grad_enabled_ = grad_enabled;
     before.restore(before.initial());
     if (fork.error) break;
@@ -113,31 +141,30 @@ Walk::Fork Walk::fork(const Instruction& instruction, const Expr& condition, con
   return fork;
 }
 
-SourceValues Walk::branch(const Instruction& instruction, const Expr& stated) {
-  const Expr condition = simplified(stated);
-  const auto take = [&](bool first) { return walk_block(instruction.blocks.at(first ? 0 : 1), {}); };
-  if (condition.is_constant()) return take(condition.truth());
+SourceValues Walk::branch(const Instruction& instruction, const Expr& condition, const SourceValues& arguments,
+                          const Side& side) {
+  if (condition.is_constant()) return side(condition.truth());
   const bool on_sizes = condition.example().has_value();
   // In a loop, a size may well be 0 in the first round of every run.
   const std::optional<bool> usual = on_sizes || while_depth_ == 0 ? usual_answer(condition) : std::nullopt;
+  const auto take = [&](bool holds) { return under(holds ? condition : !condition, [&] { return side(holds); }); };
   const auto take_usual = [&] { return take(ops::decide(graph_, condition, "the model branches on it", *usual)); };
-  if (usual && ((on_sizes && size_control_ == SizeControl::Fix) || guarded_.contains(&instruction)))
-    return take_usual();
+  const bool is_guarded = guarded_.contains(&instruction) || (on_sizes && size_control_ == SizeControl::Fix);
+  if (usual && is_guarded) return take_usual();
 
-  const Snapshot before = snapshot_for(instruction, {condition});
+  const Snapshot before = snapshot_for(instruction, arguments);
   const Mark start = mark();
-  const Fork both = fork(instruction, condition, before);
+  const Fork both = fork(instruction, condition, before, side);
   if (both.error && (raised_ || !usual)) {
     rewind(start);
-    const bool other = both.failing_side == 1;
-    if (on_sizes && *usual != other) throw Error(*both.error);
+    if (on_sizes && *usual == both.failing_side) throw Error(*both.error);
     raised_ = false;
-    ops::check_that(graph_, other ? condition : !condition, first_line(both.error->what()));
-    return take(other);
+    ops::check_that(graph_, both.failing_side ? !condition : condition, first_line(both.error->what()));
+    return take(!both.failing_side);
   }
   if (!both.error && failures_.size() == start.failures) {
     try {
-      const SourceValues results = join_arms(graph_, condition, before, both.arms[0], both.arms[1]);
+      const SourceValues results = join_arms(graph_, condition, before, both.when_true, both.when_false);
       kept_size_control_ |= on_sizes;
       return results;
     } catch (const Error& error) {

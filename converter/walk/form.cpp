@@ -43,6 +43,13 @@ bool is_one_known_value(const Samples& samples, const Snapshot& outside) {
          holds_for_all(samples, [&](const Sample& sample) { return sample.original.identity() == first.identity(); });
 }
 
+/// A string, or a choice among strings that can be made outside.
+bool is_outer_text(const SourceValue& value, const Snapshot& outside) {
+  if (!is_either(value)) return value.is_text();
+  const auto [condition, when_true, when_false] = as_either(value);
+  return outside.existed(condition) && is_outer_text(when_true, outside) && is_outer_text(when_false, outside);
+}
+
 Value take_front(std::span<const Value>& tensors) {
   const Value front = tensors.front();
   tensors = tensors.subspan(1);
@@ -82,6 +89,10 @@ Form::Form(const Samples& all, const Context& context) : graph_(&context.graph) 
   const SourceValue& first = samples.front()->copy;
   if (!holds_for_all(samples, [](const Sample& sample) { return !sample.copy.is_none() && !is_maybe(sample.copy); })) {
     join_optionals(samples, inner);
+  } else if (inner.condition && holds_for_all(samples, [&](const Sample& sample) {
+               return is_outer_text(sample.copy, context.outside);
+             })) {
+    value_ = to_value(Either{*inner.condition, first, samples.back()->copy});
   } else if (!holds_for_all(samples, [&](const Sample& sample) { return sample.copy.kind() == first.kind(); })) {
     throw misfit(samples);
   } else if (first.is_number()) {
@@ -295,7 +306,7 @@ SourceValue Form::rebuild(std::span<const Value>& tensors) const {
   }
   SourceValues parts;
   for (const Form& part : parts_) parts.push_back(part.rebuild(tensors));
-  return kind_ == Kind::Optional ? to_value({parts[0].number(), parts[1]}) : with_parts(value_, parts);
+  return kind_ == Kind::Optional ? to_value(Maybe{parts[0].number(), parts[1]}) : with_parts(value_, parts);
 }
 
 }  // namespace lockstep::walk

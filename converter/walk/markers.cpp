@@ -5,6 +5,7 @@ namespace {
 
 constexpr const char* kUnknown = "?unknown";
 constexpr const char* kUnset = "?unset";
+constexpr const char* kEither = "?string";
 constexpr const char* kMaybe = "?optional";
 
 bool has_class(const SourceValue& value, std::string_view name) {
@@ -35,6 +36,19 @@ Maybe as_maybe(const SourceValue& value) {
   if (value.is_none()) return {false, unset()};
   if (!is_maybe(value)) return {true, value};
   return {value.object().find("present")->number(), *value.object().find("value")};
+}
+
+SourceValue to_value(const Either& either) {
+  return SourceValue::object(
+      {.class_name = kEither,
+       .attributes = {{"condition", either.condition}, {"true", either.when_true}, {"false", either.when_false}}});
+}
+
+bool is_either(const SourceValue& value) { return has_class(value, kEither); }
+
+Either as_either(const SourceValue& value) {
+  SourceObject& marker = value.object();
+  return {marker.find("condition")->number(), *marker.find("true"), *marker.find("false")};
 }
 
 }  // namespace lockstep::walk

@@ -26,4 +26,14 @@ bool is_maybe(const SourceValue& value);
 /// Any value as an optional one.
 Maybe as_maybe(const SourceValue& value);
 
+/// One of two strings, where the run decides which. Each may be such a choice itself.
+struct Either {
+  Expr condition;
+  SourceValue when_true;
+  SourceValue when_false;
+};
+SourceValue to_value(const Either& either);
+bool is_either(const SourceValue& value);
+Either as_either(const SourceValue& value);
+
 }  // namespace lockstep::walk

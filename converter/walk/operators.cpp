@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "converter/walk/markers.h"
 #include "converter/walk/rows.h"
@@ -86,24 +87,19 @@ AxisOrder result_order(const Instruction& instruction, const Call& call, const s
   return {};
 }
 
-/// An optional that the run decides can be compared with None and unwrapped, and stored as any value can.
-std::optional<SourceValue> apply_to_optional(Call& call) {
-  const std::string& op = call.op();
-  if (op == "aten::__is__" || op == "aten::__isnot__") {
-    const SourceValue& a = call.argument_at(0);
-    const SourceValue& b = call.argument_at(1);
-    if (a.is_none() || b.is_none()) {
-      const Expr present = as_maybe(a.is_none() ? b : a).present;
-      return op == "aten::__is__" ? !present : present;
-    }
-  } else if (op == "aten::_unwrap_optional" || op == "prim::unchecked_unwrap_optional") {
-    const Maybe maybe = as_maybe(call.argument_at(0));
-    ops::check_that(call.graph(), maybe.present, "the model unwraps an optional value that is None");
-    return maybe.value;
-  } else if (op == "aten::append" || op == "aten::_set_item" || op == "aten::format" || op == "prim::Print") {
-    return std::nullopt;
+/// The condition on which an argument's kind or text depends, for an operator that needs to know.
+std::optional<Expr> open_question(const std::string& op, const SourceValues& arguments) {
+  // A container stores such a value as it does any other.
+  const bool stores = op == "aten::append" || op == "aten::_set_item";
+  for (const SourceValue& argument : std::span(arguments).first(arguments.size() - (stores ? 1 : 0))) {
+    if (is_maybe(argument)) return as_maybe(argument).present;
+    if (is_either(argument)) return as_either(argument).condition;
   }
-  throw Error::unsupported("the run decides whether one of its arguments is None");
+  return std::nullopt;
+}
+
+bool is_flag_from_data(const SourceValue& value) {
+  return value.is_number() && value.number().type() == Expr::Type::Bool && !value.number().example();
 }
 
 }  // namespace
@@ -147,8 +143,8 @@ SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arg
     skim(instruction);
     return {};
   }
-  if (std::any_of(arguments.begin(), arguments.end(), is_maybe)) {
-    if (const std::optional<SourceValue> result = apply_to_optional(call)) return {*result};
+  if (const std::optional<Expr> question = open_question(instruction.op, arguments)) {
+    return apply_in_each_case(instruction, *question, arguments);
   }
   if (needs_rows(call)) {
     const SourceValue result = apply_to_rows(call);
@@ -176,8 +172,30 @@ SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arg
     }
   }
 
-  SourceValues results = spread(instruction, (*mapping)(call));
-  call.require_all_settled();
+  return apply_mapping(instruction, *mapping, call, arguments);
+}
+
+SourceValues Walk::apply_in_each_case(const Instruction& instruction, const Expr& condition,
+                                      const SourceValues& arguments) {
+  return branch(instruction, condition, arguments, [&](bool) {
+    SourceValues results = apply(instruction, simplified(arguments));
+    results.resize(instruction.results.size(), unknown());
+    return results;
+  });
+}
+
+SourceValues Walk::apply_mapping(const Instruction& instruction, const Mapping& mapping, Call& call,
+                                 const SourceValues& arguments) {
+  SourceValues results;
+  try {
+    results = spread(instruction, mapping(call));
+    call.require_all_settled();
+  } catch (const Error& error) {
+    // A mapping needs most flags fixed, and a flag has only two values to try.
+    const auto flag = std::find_if(arguments.begin(), arguments.end(), is_flag_from_data);
+    if (error.code() != ExitCode::Unsupported || flag == arguments.end()) throw;
+    return apply_in_each_case(instruction, flag->number(), arguments);
+  }
   finish_tensors(instruction, call, results);
   return results;
 }

@@ -81,6 +81,11 @@ SourceValue& attribute(Arguments arguments, bool create) {
   return object.attributes.emplace_back(name, SourceValue()).second;
 }
 
+std::string message_of(const SourceValue& text) {
+  if (!is_either(text)) return python_text(text);
+  return message_of(as_either(text).when_true) + ", or " + message_of(as_either(text).when_false);
+}
+
 void find_unpacked(const SourceBlock& block, std::set<VariableId>& lists) {
   for (const Instruction& instruction : block.instructions) {
     if (instruction.op == "prim::ListUnpack") lists.insert(instruction.arguments.at(0).variable);
@@ -102,7 +107,11 @@ const std::map<std::string_view, Walk::Evaluator>& Walk::evaluators() {
     return unpack(walk.graph_, x.at(0), step.results.size());
   };
   static const std::map<std::string_view, Evaluator> kEvaluators = {
-      {"prim::If", [](Walk& walk, Step step, Arguments x) { return walk.branch(step, to_bool(x.at(0).number())); }},
+      {"prim::If",
+       [](Walk& walk, Step step, Arguments x) {
+         const auto side = [&](bool holds) { return walk.walk_block(step.blocks.at(holds ? 0 : 1), {}); };
+         return walk.branch(step, to_bool(x.at(0).number()), x, side);
+       }},
       {"prim::Loop", [](Walk& walk, Step step, Arguments x) { return walk.loop(step, x); }},
       {"prim::ListConstruct", [](Walk&, Step, Arguments x) { return Results{SourceValue::list(x)}; }},
       {"prim::TupleConstruct", [](Walk&, Step, Arguments x) { return Results{SourceValue::tuple(x)}; }},
@@ -136,7 +145,7 @@ const std::map<std::string_view, Walk::Evaluator>& Walk::evaluators() {
        [](Walk& walk, Step, Arguments x) -> Results {
          walk.raised_ = true;
          const std::string kind = x.size() > 1 && x[1].is_text() ? x[1].text() : "an exception";
-         throw Error::bad_input("the model raises {}: {}", kind.substr(kind.rfind('.') + 1), python_text(x.at(0)));
+         throw Error::bad_input("the model raises {}: {}", kind.substr(kind.rfind('.') + 1), message_of(x.at(0)));
        }},
       {"aten::is_grad_enabled", [](Walk& walk, Step, Arguments) { return Results{walk.grad_enabled_}; }},
       {"aten::set_grad_enabled",
@@ -179,7 +188,7 @@ void Walk::step(const Instruction& instruction) {
   const bool had_failed = !failures_.empty();
   try {
     const Graph::OriginScope scope(graph_, instruction.origin);
-    results = evaluate(instruction, arguments);
+    results = evaluate(instruction, simplified(std::move(arguments)));
   } catch (Error& error) {
     if (error.code() == ExitCode::Unsupported) {
       failures_.push_back({&instruction, error.what()});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -8,7 +9,7 @@
 
 #include "converter/program.h"
 #include "converter/walk/paths.h"
-#include "mappings/call.h"
+#include "mappings/table.h"
 
 namespace lockstep::walk {
 
@@ -61,20 +62,30 @@ class Walk {
 
   // In operators.cpp.
   SourceValues apply(const Instruction& instruction, const SourceValues& arguments);
+  SourceValues apply_in_each_case(const Instruction& instruction, const Expr& condition, const SourceValues& arguments);
+  SourceValues apply_mapping(const Instruction& instruction, const Mapping& mapping, Call& call,
+                             const SourceValues& arguments);
   Call make_call(const Instruction& instruction, const SourceValues& arguments);
   SourceValues spread(const Instruction& instruction, const SourceValue& result) const;
   void finish_tensors(const Instruction& instruction, const Call& call, SourceValues& results);
 
   // In control_flow.cpp.
-  SourceValues branch(const Instruction& instruction, const Expr& condition);
+  /// The two sides of a branch: the blocks of a `prim::If`, or one operator on what its arguments are in each case.
+  using Side = std::function<SourceValues(bool condition_holds)>;
+  SourceValues branch(const Instruction& instruction, const Expr& condition, const SourceValues& arguments,
+                      const Side& side);
   struct Fork;
-  Fork fork(const Instruction& instruction, const Expr& condition, const Snapshot& before);
+  Fork fork(const Instruction& instruction, const Expr& condition, const Snapshot& before, const Side& side);
+  SourceValues under(const Expr& assumption, const std::function<SourceValues()>& work);
   SourceValues loop(const Instruction& instruction, const SourceValues& arguments);
   struct LoopState;
   std::optional<SourceValues> try_while(const Instruction& instruction, const LoopState& state, bool is_last_resort);
   std::optional<SourceValues> add_while(const Instruction& instruction, const LoopState& state, const Snapshot& before);
   Snapshot snapshot_for(const Instruction& instruction, SourceValues roots) const;
+  /// With what the branches around it have decided.
   Expr simplified(const Expr& condition) const;
+  SourceValue simplified(const SourceValue& value) const;
+  SourceValues simplified(SourceValues values) const;
 
   const Program& program_;
   Graph& graph_;

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "core/expr_node.h"
 #include "mappings/python/builtins.h"
 #include "ops/build.h"
 
@@ -40,9 +41,24 @@ Mapping fixed_function(double (*function)(double)) {
   return [function](Call& call) { return function(fixed_real(call)); };
 }
 
+/// Compares each of the numbers that branches have left, so that `(3 if c else 0) > 0` is `c` itself.
+Expr compare_choices(Expr (*function)(const Expr&, const Expr&), const Expr& a, const Expr& b, int depth = 0) {
+  constexpr int kDeepestChoice = 8;
+  if (!has_op(a, ExprOp::Choose) || !b.is_constant() || depth == kDeepestChoice) return function(a, b);
+  const std::vector<Expr>& parts = a.node()->operands;
+  return choose(parts[0], compare_choices(function, parts[1], b, depth + 1),
+                compare_choices(function, parts[2], b, depth + 1));
+}
+
+Expr are_equal(Call& call) {
+  const SourceValue& a = call.argument_at(0);
+  const SourceValue& b = call.argument_at(1);
+  return a.is_number() && b.is_number() ? compare_choices(eq, a.number(), b.number()) : equality(a, b);
+}
+
 Mapping comparison(Expr (*function)(const Expr&, const Expr&)) {
   return [function](Call& call) {
-    if (!call.argument_at(0).is_text()) return function(operand(call), operand(call, 1));
+    if (!call.argument_at(0).is_text()) return compare_choices(function, operand(call), operand(call, 1));
     return function(call.argument_at(0).text().compare(call.argument_at(1).text()), 0);
   };
 }
@@ -163,8 +179,8 @@ void add_arithmetic(MappingTable& table) {
 void add_logic(MappingTable& table) {
   const auto both = [](const Expr& a, const Expr& b) { return a && b; };
   const auto either = [](const Expr& a, const Expr& b) { return a || b; };
-  table.add("aten::eq", [](Call& call) { return equality(call.argument_at(0), call.argument_at(1)); });
-  table.add("aten::ne", [](Call& call) { return !equality(call.argument_at(0), call.argument_at(1)); });
+  table.add("aten::eq", are_equal);
+  table.add("aten::ne", [](Call& call) { return !are_equal(call); });
   table.add("aten::lt", comparison(lt));
   table.add("aten::le", comparison(le));
   table.add("aten::gt", comparison(gt));
@@ -213,7 +229,7 @@ void add_number_builtins(MappingTable& table) {
   add_functions(table);
   table.add("aten::Int", [](Call& call) { return parsed_or_converted(call, to_int); });
   table.add("aten::Float", [](Call& call) { return parsed_or_converted(call, to_real); });
-  table.add("aten::Bool", unary(to_bool));
+  table.add("aten::Bool", unary([](const Expr& a) { return a.type() == Type::Bool ? a : compare_choices(ne, a, 0); }));
   table.add("aten::Complex", [](Call& call) {
     return std::complex(fixed_real(call), call.arguments().size() == 2 ? fixed_real(call, 1) : 0.0);
   });

@@ -36,6 +36,20 @@ if x is not None:
 return y)");
 }
 
+TEST(Branches, LeaveArgumentsOpen) {
+  expect_both_sides(
+      "low: Optional[Tensor] = None\nif a.sum() > 0:\n  low = a.mean(0)\nreturn torch.clamp(a, low, a.max() / 2)");
+  expect_both_sides("a.sort(0, bool(a.sum() > 0))[0]");
+  expect_both_sides(
+      "mode = 'floor' if a.sum() > 0 else 'trunc'\nreturn torch.div(a, -0.3, rounding_mode=mode), mode == 'floor'");
+  // As PyTorch's transformer layers decide against their fast path.
+  expect_both_sides(R"(
+why_not = 'positive' if a.sum() > 0 else ''
+if len(why_not) == 0:
+  why_not = 'needs gradients'
+return torch._dirichlet_grad(a, a, a) if len(why_not) == 0 else a)");
+}
+
 TEST(Branches, OnSizes) {
   expect_matches_torch({
       {"if a.size(0) % 2 == 1:\n  a = torch.cat([a, a[:1]])\nreturn a.view(2, -1)", kRows},

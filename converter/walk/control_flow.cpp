@@ -12,7 +12,7 @@ namespace {
 
 /// A counted loop that is longer becomes a `while` if it can, although its length is known.
 constexpr int64_t kLongestUnrolledLoop = 2048;
-constexpr int64_t kMostRounds = 200'000;
+constexpr int64_t kMostRounds = 100'000;
 constexpr int64_t kManyItems = 100;
 
 struct VariableUse {
@@ -165,6 +165,7 @@ SourceValues Walk::branch(const Instruction& instruction, const Expr& condition,
   if (!both.error && failures_.size() == start.failures) {
     try {
       const SourceValues results = join_arms(graph_, condition, before, both.when_true, both.when_false);
+      for (const Arm* arm : {&both.when_true, &both.when_false}) twins_.add(results, arm->results, before);
       kept_size_control_ |= on_sizes;
       return results;
     } catch (const Error& error) {
@@ -236,6 +237,7 @@ std::optional<SourceValues> Walk::try_while(const Instruction& instruction, cons
   }
   --while_depth_;
   if (results) {
+    twins_.add(*results, state.carried, before);
     kept_size_control_ |= !is_last_resort;
     return results;
   }

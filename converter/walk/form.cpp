@@ -43,6 +43,11 @@ bool is_one_known_value(const Samples& samples, const Snapshot& outside) {
          holds_for_all(samples, [&](const Sample& sample) { return sample.original.identity() == first.identity(); });
 }
 
+/// Such an object is the same in all samples or an error, so its whole tree need not be copied.
+bool is_outer_module(const SourceValue& value, const Snapshot& outside) {
+  return value.kind() == ValueKind::Object && !value.object().path.empty() && outside.existed(value);
+}
+
 /// A string, or a choice among strings that can be made outside.
 bool is_outer_text(const SourceValue& value, const Snapshot& outside) {
   if (!is_either(value)) return value.is_text();
@@ -60,8 +65,7 @@ Value take_front(std::span<const Value>& tensors) {
 
 Sample::Sample(const SourceValue& value, const Snapshot& outside) : original(value), copy(value) {
   if (value.is_tensor()) copy = value.value();
-  const bool is_outer_object = value.kind() == ValueKind::Object && !is_marker(value) && outside.existed(value);
-  if (value.kind() <= ValueKind::Tensor || is_outer_object) return;
+  if (value.kind() <= ValueKind::Tensor || is_outer_module(value, outside)) return;
   SourceValues copies;
   for (const SourceValue& part : parts_of(value)) copies.push_back(parts.emplace_back(part, outside).copy);
   copy = with_parts(value, copies);
@@ -176,7 +180,8 @@ void Form::join_containers(const Samples& samples, const Context& context) {
   const auto fits = [&](const Sample& sample) {
     if (!same_value(SourceValue::tuple(keys_of(sample.copy)), keys)) return false;
     if (value_.kind() != ValueKind::Object) return true;
-    return sample.copy.object().class_name == value_.object().class_name && !context.outside.existed(sample.original);
+    return sample.copy.object().class_name == value_.object().class_name &&
+           !is_outer_module(sample.original, context.outside);
   };
   if (value_.kind() < ValueKind::List || !holds_for_all(samples, fits)) throw misfit(samples);
   for (size_t i = 0; i < keys.items().size(); ++i) {

@@ -20,7 +20,7 @@ struct Sample {
 
   /// The value itself, for its identity.
   SourceValue original;
-  /// A deep copy, but for the objects that existed outside.
+  /// A deep copy, but for the modules that existed outside.
   SourceValue copy;
   std::vector<Sample> parts;
 };

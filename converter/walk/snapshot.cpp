@@ -56,6 +56,10 @@ SourceValue with_parts(const SourceValue& like, const SourceValues& parts) {
   return SourceValue::object(std::move(object));
 }
 
+bool has_same_parts(const SourceValue& a, const SourceValue& b) {
+  return are_unchanged(parts_of(a), parts_of(b)) && are_unchanged(keys_of(a), keys_of(b));
+}
+
 Snapshot::Snapshot(const SourceValues& roots, bool keeps_sizes) : keeps_sizes_(keeps_sizes) {
   for (const SourceValue& root : roots) add(root);
   initial_ = capture();
@@ -137,9 +141,7 @@ void Snapshot::add_changes(const Contents& contents, std::set<size_t>& cells) co
     if (cells_[cell].is_storage) {
       if (before.tensor()->storage()->contents() != after.tensor()->storage()->contents()) cells.insert(cell);
     } else if (!before.is_tensor()) {
-      if (!are_unchanged(parts_of(before), parts_of(after)) || !are_unchanged(keys_of(before), keys_of(after))) {
-        cells.insert(cell);
-      }
+      if (!has_same_parts(before, after)) cells.insert(cell);
     } else if (!before.tensor()->same_view(*after.tensor())) {
       const SourceTensor& was = *before.tensor();
       const SourceTensor& is = *after.tensor();

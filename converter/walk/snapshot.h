@@ -61,5 +61,7 @@ SourceValues parts_of(const SourceValue& value);
 SourceValues keys_of(const SourceValue& value);
 /// A new container of the kind and with the keys of `like`.
 SourceValue with_parts(const SourceValue& like, const SourceValues& parts);
+/// Whether two containers hold the very same things under the same keys.
+bool has_same_parts(const SourceValue& a, const SourceValue& b);
 
 }  // namespace lockstep::walk

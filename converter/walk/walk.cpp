@@ -178,6 +178,7 @@ SourceValues Walk::walk_block(const SourceBlock& block, const SourceValues& argu
   for (const Instruction& instruction : block.instructions) step(instruction);
   SourceValues results;
   for (const VariableId result : block.results) results.push_back(values_[result]);
+  if (&block == &program_.main) twins_.require_current(results);
   return results;
 }
 
@@ -207,6 +208,7 @@ SourceValues Walk::evaluate(const Instruction& instruction, const SourceValues& 
     skim(instruction);
     return {};
   }
+  twins_.require_current(arguments);
   const auto evaluator = evaluators().find(instruction.op);
   return evaluator == evaluators().end() ? apply(instruction, arguments)
                                          : evaluator->second(*this, instruction, arguments);

@@ -9,6 +9,7 @@
 
 #include "converter/program.h"
 #include "converter/walk/paths.h"
+#include "converter/walk/twins.h"
 #include "mappings/table.h"
 
 namespace lockstep::walk {
@@ -93,6 +94,7 @@ class Walk {
   SourceValues values_;
   /// The variables that `prim::ListUnpack` takes.
   std::set<VariableId> unpacked_;
+  Twins twins_;
   bool grad_enabled_ = true;
 
   /// The conditions of the branches that the walk is in.

@@ -3,8 +3,6 @@
 #include "mappings/source_tensor.h"
 #include "mappings/table.h"
 #include "ops/build.h"
-#include "ops/elementwise/ops.h"
-#include "ops/indexing/ops.h"
 
 // Questions about tensors, conversions between tensors and numbers, and assertions.
 namespace lockstep {
@@ -115,14 +113,6 @@ Shape broadcast_shapes(Call& call) {
   return shape;
 }
 
-/// Whether no row of a padding mask has a true element after a false one.
-Expr is_left_aligned(Call& call) {
-  call.waive("t");
-  const Value mask = call.tensor_as("mask", DType::Bool);
-  const Value previous = ops::narrowed(ops::padded(mask, 1, 1, 0, true), 1, 0, mask.size(1));
-  return element_of(ops::equal(ops::count_true(ops::logical_and(mask, ops::logical_not(previous))), 0));
-}
-
 /// Answers the same whatever its arguments are.
 Mapping always(SourceValue answer) {
   return [answer = std::move(answer)](Call& call) {
@@ -186,7 +176,6 @@ void add_queries(MappingTable& table) {
   table.add({"aten::Float", "aten::FloatImplicit"}, [](Call& call) { return to_real(item(call)); });
   table.add({"aten::Bool", "aten::is_nonzero"},
             [](Call& call) { return element_of(ops::to_dtype(subject(call).read(), DType::Bool)); });
-  table.add("aten::_nested_tensor_from_mask_left_aligned", is_left_aligned);
   table.add({"aten::_infer_size", "aten::broadcast_shapes"}, broadcast_shapes);
   table.add("prim::tolist", to_list);
   table.add("prim::NumToTensor", [](Call& call) { return call.tensor("a"); });

@@ -151,6 +151,8 @@ TEST_F(ControlFlow, RefusesWhatItCannotRepresent) {
   expect_refused(
       {"x = a * 1\nwhile a.sum() < 99:\n  a = a + x\n  y = x if a.max() > 5 else x * 2\n  y += 1\nreturn a", kRows},
       ExitCode::Unsupported, "share memory");
+  expect_refused({"x, y = [a], [a * 2]\nz = x if a.sum() > 0 else y\nz.append(a)\nreturn torch.cat(x), z", kRows},
+                 ExitCode::Unsupported, "whether they are one");
   expect_refused({"k = a.dim()\nwhile k > 0:\n  k += 1\nreturn k", kRows}, ExitCode::BadInput, "has not ended");
 }
 

@@ -1,5 +1,7 @@
 #include "app/source_model.h"
 
+#include <filesystem>
+
 #include "converter/read.h"
 
 namespace lockstep {
@@ -22,6 +24,11 @@ Program read_source(const ModelOptions& options) {
   return read_program(options.path, {.method = options.method, .torch_libraries = options.torch_libraries});
 }
 
-bool is_lks_file(const std::string& path) { return detect_format(path) == SourceFormat::Lockstep; }
+bool is_lks_file(const std::string& path) {
+  if (std::error_code ignored; std::filesystem::is_fifo(path, ignored)) {
+    throw Error::bad_input("{} is a pipe, but a model is read more than once; save it as a file", path);
+  }
+  return detect_format(path) == SourceFormat::Lockstep;
+}
 
 }  // namespace lockstep

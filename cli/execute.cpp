@@ -3,12 +3,17 @@
 #include "cli/reports.h"
 #include "core/current_error.h"
 #include "core/files/output_file.h"
+#include "parity/markup.h"
 #include "parity/render.h"
 
 namespace lockstep::cli {
 namespace {
 
 constexpr std::string_view kStandardOutput = "-";
+constexpr std::string_view kErrorPage = R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><title>Lockstep: no verdict</title></head>
+<body><h1>No verdict</h1><pre>{}</pre></body></html>
+)";
 
 std::vector<std::string> files_read_by(const ModelOptions& model) {
   std::vector<std::string> files = model.input_files;
@@ -113,7 +118,7 @@ class Executor {
     if (!reports_are_safe_ && output_.json != kStandardOutput) return;
     try {
       write_json(error);
-      if (reports_are_safe_) write_junit_error("lockstep", error.what());
+      if (reports_are_safe_) write_error_reports("lockstep", error.what());
     } catch (const Error& second) {
       print_error(second.what());
     }
@@ -149,7 +154,8 @@ class Executor {
     if (!output_.json.empty()) write_json_text(as_json(result));
   }
 
-  void write_junit_error(const std::string& name, const std::string& message) const {
+  void write_error_reports(const std::string& name, const std::string& message) const {
+    if (!output_.html.empty()) write_file(output_.html, format_text(kErrorPage, escape_markup(message)));
     if (output_.junit.empty()) return;
     const JunitCase failure{name, JunitCase::Result::Error, message.substr(0, message.find('\n')), message};
     write_file(output_.junit, render_junit("lockstep", {failure}));
@@ -165,7 +171,7 @@ class Executor {
     write_json(outcome);
     if (!outcome.unsupported.empty()) {
       const Error error = unsupported_error(outcome.unsupported);
-      write_junit_error(model, error.what());
+      write_error_reports(model, error.what());
       print_error(error.what());
     } else if (outcome.report) {
       const Report& report = *outcome.report;

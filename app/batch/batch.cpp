@@ -103,7 +103,11 @@ std::string end_of_log(const fs::path& path) {
 class Batch {
  public:
   Batch(const BatchJob& job, const Listing& listing, int jobs)
-      : job_(job), listing_(listing), output_(fs::absolute(job.output)), jobs_(jobs) {}
+      : job_(job),
+        listing_(listing),
+        output_(fs::absolute(job.output)),
+        build_(build_checksum(job.program)),
+        jobs_(jobs) {}
 
   ModelResult process(int position) const {
     const ListedModel& model = listing_.models[position];
@@ -137,7 +141,7 @@ class Batch {
   ModelResult recall_or_convert(const ListedModel& model) const {
     const std::vector<std::string> arguments = arguments_of(model);
     const Workplace place(output_, model);
-    const std::string sources = fingerprint(listing_.folder, model.path, arguments);
+    const std::string sources = build_ + fingerprint(listing_.folder, model.path, arguments);
     if (std::optional<ModelResult> known = job_.force ? std::nullopt : place.recall(sources)) {
       known->cached = true;
       return *known;
@@ -186,6 +190,7 @@ class Batch {
   const BatchJob& job_;
   const Listing& listing_;
   fs::path output_;
+  std::string build_;
   int jobs_;
 };
 

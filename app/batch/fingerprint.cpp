@@ -47,10 +47,19 @@ std::string file_checksum(const std::string& path) {
   return file ? checksum_of(file->view()) : "unreadable";
 }
 
+std::string build_checksum(const std::string& program) {
+  std::set<std::string> facts = {std::string(version())};
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(fs::path(program).parent_path() / "../lib", ignored)) {
+    if (entry.path().filename().string().starts_with("liblockstep")) facts.insert(file_checksum(entry.path()));
+  }
+  return checksum_of(join(facts, " "));
+}
+
 std::string fingerprint(const std::string& folder, const std::string& model,
                         const std::vector<std::string>& arguments) {
   const fs::path path = fs::path(folder) / model;
-  std::vector<std::string> facts = {std::string(version()), model};
+  std::vector<std::string> facts = {model};
   if (const std::optional<MappedFile> file = map_if_readable(path)) {
     facts.push_back(checksum_of(file->view()));
     if (!file->view().starts_with("PK")) {

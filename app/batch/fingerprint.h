@@ -5,8 +5,11 @@
 
 namespace lockstep {
 
-/// A checksum of all that a conversion depends on: Lockstep's version, the arguments, and the content of the
-/// model, of its external data and of every file that an argument names. Paths are relative to `folder`.
+/// Tells one build of Lockstep from another, even of the same version: a checksum of the libraries of `program`.
+std::string build_checksum(const std::string& program);
+
+/// A checksum of all else that a conversion depends on: the arguments, and the content of the model, of its
+/// external data and of every file that an argument names. Paths are relative to `folder`.
 std::string fingerprint(const std::string& folder, const std::string& model, const std::vector<std::string>& arguments);
 
 /// The checksum of a file's content; a fixed word where it is no file or cannot be read.

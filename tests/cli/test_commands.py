@@ -104,12 +104,13 @@ def test_convert_keeps_the_old_file_unless_it_passes(lockstep, relu):
 
 
 def test_a_failure_replaces_the_reports_of_an_earlier_pass(lockstep, relu):
-    reports = ["--json", "report.json", "--junit", "junit.xml"]
+    reports = ["--json", "report.json", "--junit", "junit.xml", "--html", "page.html"]
     assert lockstep("verify", "relu.onnx", "--quiet", *reports).stdout == ""
     lockstep("verify", "gone.onnx", *reports, exit=2)
     report = json.loads((lockstep.folder / "report.json").read_text())
     assert (report["schema"], report["exit"], report["verdict"]) == (1, 2, None)
     assert "gone.onnx" in ElementTree.parse(lockstep.folder / "junit.xml").find(".//error").get("message")
+    assert "gone.onnx" in (lockstep.folder / "page.html").read_text()
 
 
 @pytest.mark.parametrize("command", ["convert", "verify", "inspect"])
@@ -207,6 +208,10 @@ def test_colour_and_progress_appear_on_a_terminal_alone(lockstep, relu):
     assert re.search(colour, shown)
     assert re.search(bar, shown)
     assert not re.search(colour, on_terminal(lockstep, "verify", "relu.onnx", TERM="xterm", NO_COLOR="1"))
+
+
+def test_a_model_in_a_pipe_is_refused(lockstep):
+    assert "is a pipe" in lockstep("inspect", "/dev/stdin", input="", exit=2).stderr
 
 
 def test_a_name_cannot_control_the_terminal(lockstep):

@@ -49,7 +49,7 @@ def build_fuzzer(compiler):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_one, [source for pattern in SOURCES for source in ROOT.glob(pattern)]))
     libraries = [f"-L{BUILD / 'lib'}", "-llockstep_tools", "-llockstep", f"-L{prefix / 'lib'}", "-lz"]
-    search_path = f"-Wl,-rpath,{BUILD / 'lib'}:{prefix / 'lib'}"
+    search_path = f"-Wl,-rpath,{BUILD / 'lib'}:{prefix / 'lib'},-rpath-link,{prefix / 'lib'}"
     subprocess.run([compiler, *SANITIZERS, *objects, *libraries, search_path, "-o", WORK / "fuzzer"], check=True)
 
 

@@ -43,7 +43,7 @@ def build_fuzzer(compiler):
         output.parent.mkdir(parents=True, exist_ok=True)
         includes = [f"-I{ROOT}", f"-I{BUILD / 'generated'}", "-isystem", prefix / "include"]
         flags = ["-std=c++20", "-gline-tables-only", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS, *includes]
-        subprocess.run(["ccache", compiler, *flags, "-c", source, "-o", output], check=True)
+        subprocess.run(["ccache", compiler, *flags, "-c", source, "-o", output], cwd=ROOT, check=True)
         return output
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -18,7 +18,7 @@ struct Rows {
   Layout<2> within;
   int64_t count;
   int64_t length;
-  /// Between the parameters of a pack's elements: 0 or 1.
+  /// Between the parameters of a pack's elements.
   int64_t parameter_step;
   bool in_fours;
   int team;
@@ -50,10 +50,14 @@ struct Rows {
 };
 
 /// One thread's share of its team's row. A team beyond the last row has no elements, but joins in the sums.
-template <typename T, int Width>
+/// These kernels are compiled for each dtype: left to look at four dtypes in a loop, the compiler copies the loop
+/// for every combination of them.
+template <typename Stored, int Width>
 class Share {
  public:
-  __device__ Share(const Rows& rows, Elements<T> x) : rows_(rows), x_(x) {
+  using T = std::conditional_t<std::is_same_v<Stored, double>, double, float>;
+
+  __device__ Share(const Rows& rows, const Stored* x) : rows_(rows), x_(x) {
     const int64_t row = thread_number() >> (__ffs(rows.team) - 1);
     length_ = row < rows.count ? rows.length : 0;
     start_ = rows.starts.offsets(row);
@@ -61,30 +65,26 @@ class Share {
 
   template <typename Visit>
   __device__ void read(Visit visit) const {
-    for_each_pack([&](const Pack<T, Width>& pack, int64_t /*data*/, int64_t /*parameter*/) {
-      for (int i = 0; i < Width; ++i) visit(pack[i]);
+    for_each_pack([&](const Values& pack, int64_t /*data*/, int64_t /*parameter*/) {
+      for (int i = 0; i < Width; ++i) visit(static_cast<T>(pack[i]));
     });
   }
 
-  /// Stores `map(element) * weight + bias`. Either may be left out.
+  /// Stores `map(element) * weight + bias`. Either may be null.
   template <typename Map>
-  __device__ void write(Elements<T> y, Elements<T> weight, Elements<T> bias, Map map) const {
-    for_each_pack([&](Pack<T, Width> pack, int64_t data, int64_t parameter) {
-      const Pack<T, Width> factors = parameters(weight, parameter, 1);
-      const Pack<T, Width> terms = parameters(bias, parameter, 0);
-      for (int i = 0; i < Width; ++i) pack[i] = fma(map(pack[i]), factors[i], terms[i]);
-      y.store(data, pack);
+  __device__ void write(Stored* y, const Stored* weight, const Stored* bias, Map map) const {
+    for_each_pack([&](Values pack, int64_t data, int64_t parameter) {
+      for (int i = 0; i < Width; ++i, parameter += rows_.parameter_step) {
+        const T factor = weight != nullptr ? static_cast<T>(weight[parameter]) : 1;
+        const T term = bias != nullptr ? static_cast<T>(bias[parameter]) : 0;
+        pack[i] = static_cast<Stored>(fma(map(static_cast<T>(pack[i])), factor, term));
+      }
+      *reinterpret_cast<Values*>(y + data) = pack;
     });
   }
 
  private:
-  __device__ Pack<T, Width> parameters(Elements<T> given, int64_t first, T otherwise) const {
-    if (Width > 1 && given && rows_.parameter_step == 1) return given.template load<Width>(first);
-    const T common = given ? given[first] : otherwise;
-    Pack<T, Width> pack;
-    for (T& item : pack.items) item = common;
-    return pack;
-  }
+  using Values = Pack<Stored, Width>;
 
   template <typename Visit>
   __device__ void for_each_pack(Visit visit) const {
@@ -92,35 +92,37 @@ class Share {
     for (int64_t i = (threadIdx.x & (rows_.team - 1)) * Width; i < length_; i += rows_.team * Width) {
       const auto offsets = rows_.within.offsets(i);
       const int64_t data = start_.of[kData] + offsets.of[kData];
-      visit(x_.template load<Width>(data), data, start_.of[kParameters] + offsets.of[kParameters]);
+      const Values pack = *reinterpret_cast<const Values*>(x_ + data);
+      visit(pack, data, start_.of[kParameters] + offsets.of[kParameters]);
     }
   }
 
   const Rows& rows_;
-  Elements<T> x_;
+  const Stored* x_;
   int64_t length_;
   Layout<2>::Offsets start_;
 };
 
-template <typename T, int Width>
+template <typename Stored, int Width, typename T = typename Share<Stored, Width>::T>
 __global__ void __launch_bounds__(kLargestTeam)
-    softmax_kernel(const __grid_constant__ Rows rows, Elements<T> x, bool logarithm, Elements<T> y) {
-  const Share<T, Width> share(rows, x);
+    softmax_kernel(const __grid_constant__ Rows rows, const Stored* x, bool logarithm, Stored* y) {
+  const Share<Stored, Width> share(rows, x);
   T peak = -kInfinity<T>;
   share.read([&](T value) { peak = fmax(peak, value); });
   peak = team_max(peak, rows.team);
   T total = 0;
   share.read([&](T value) { total += exp(value - peak); });
   total = team_sum(total, rows.team);
-  const T log_total = log(total);
-  share.write(y, {}, {}, [&](T value) { return logarithm ? value - peak - log_total : exp(value - peak) / total; });
+  const T of_total = logarithm ? log(total) : 1 / total;
+  share.write(y, nullptr, nullptr,
+              [&](T value) { return logarithm ? value - peak - of_total : exp(value - peak) * of_total; });
 }
 
-template <typename T, int Width>
+template <typename Stored, int Width, typename T = typename Share<Stored, Width>::T>
 __global__ void __launch_bounds__(kLargestTeam)
-    standardize_kernel(const __grid_constant__ Rows rows, Elements<T> x, bool centered, double epsilon,
-                       Elements<T> weight, Elements<T> bias, Elements<T> y) {
-  const Share<T, Width> share(rows, x);
+    standardize_kernel(const __grid_constant__ Rows rows, const Stored* x, bool centered, double epsilon,
+                       const Stored* weight, const Stored* bias, Stored* y) {
+  const Share<Stored, Width> share(rows, x);
   // In float, squares would overflow, and the mean's rounding would count where it dwarfs the spread.
   const auto length = static_cast<double>(rows.length);
   double mean = 0;
@@ -136,21 +138,36 @@ __global__ void __launch_bounds__(kLargestTeam)
   share.write(y, weight, bias, [&](T value) { return (value - center - lost) * scale; });
 }
 
+/// Calls `visitor(Pack<Stored, Width>{})` with the stored type of a floating dtype.
+template <typename Visitor>
+void visit_stored(DType dtype, const Rows& rows, Visitor visitor) {
+  const auto with = [&]<typename Stored>(Stored) {
+    rows.in_fours ? visitor(Pack<Stored, 4>{}) : visitor(Pack<Stored, 1>{});
+  };
+  switch (dtype) {
+    case DType::F16: return with(__half{});
+    case DType::BF16: return with(__nv_bfloat16{});
+    case DType::F32: return with(float{});
+    default: return visitor(Pack<double, 1>{});
+  }
+}
+
 template <typename Attributes, bool Logarithm>
 void run_softmax(const KernelCall& call, Gpu& gpu) {
   const ops::AxisSplit split(call.input().dims(), Attributes::of(call.node()).axis);
   const Dims strides{split.length * split.inner, 1, split.inner};
   const Rows rows(gpu, {{split.outer, split.inner, split.length}, {strides, strides}}, 2);
-  visit_packed(call.input().dtype(), rows.in_fours, [&]<typename T, int Width>(Pack<T, Width>) {
-    launch(gpu, softmax_kernel<T, Width>, rows.grid(), rows, Elements<T>(call.input()), Logarithm,
-           Elements<T>(call.output()));
+  visit_stored(call.input().dtype(), rows, [&]<typename Stored, int Width>(Pack<Stored, Width>) {
+    launch(gpu, softmax_kernel<Stored, Width>, rows.grid(), rows, call.input().data<Stored>(), Logarithm,
+           call.output().data<Stored>());
   });
 }
 
 void standardize(const KernelCall& call, Gpu& gpu, const Rows& rows, bool centered, double epsilon) {
-  visit_packed(call.input().dtype(), rows.in_fours, [&]<typename T, int Width>(Pack<T, Width>) {
-    launch(gpu, standardize_kernel<T, Width>, rows.grid(), rows, Elements<T>(call.input()), centered, epsilon,
-           Elements<T>(call.input(1)), Elements<T>(centered ? call.input(2) : Tensor()), Elements<T>(call.output()));
+  visit_stored(call.input().dtype(), rows, [&]<typename Stored, int Width>(Pack<Stored, Width>) {
+    const auto operand = [&](size_t index) { return call.input(index).data<Stored>(); };
+    launch(gpu, standardize_kernel<Stored, Width>, rows.grid(), rows, operand(0), centered, epsilon, operand(1),
+           centered ? operand(2) : nullptr, call.output().data<Stored>());
   });
 }
 

@@ -1,5 +1,5 @@
 // Sliding, adaptive and fractional pooling differ only in where their windows lie. So tables say that for each
-// axis, and one kernel gives a thread to each window.
+// axis, and one kernel gives each thread a window or two.
 
 #include "ops/cuda/elements.cuh"
 #include "ops/cuda/indices.cuh"
@@ -102,49 +102,86 @@ __device__ void for_each_tap(Span depth, Span row, Span column, Visit visit) {
   }
 }
 
-template <bool IsMax, int Depth, int Side, typename T, typename Index>
-__global__ void __launch_bounds__(kBlock) pool_kernel(const __grid_constant__ Pooling<T, Index> pooling) {
-  if (thread_number() >= pooling.count) return;
-  const auto number = static_cast<Index>(thread_number());
-  const auto place = pooling.places.find(number, Depth != 1);
-  const Span* const spans = pooling.windows.spans + static_cast<int64_t>(place.plane) * pooling.windows.plane_stride;
-  const Span depth = Depth == 1 ? Span{0, 1} : spans[place.entries[0]];
-  const Span row = spans[place.entries[1]];
-  const Span column = spans[place.entries[2]];
-  const Index corner = depth.start * pooling.strides[0] + row.start * pooling.strides[1] + column.start;
+/// A small window alone has too few loads in flight to keep the memory busy.
+template <int Depth, int Side>
+constexpr int kWindowsPerThread = Side > 0 && Depth < 3 ? 2 : 1;
 
-  constexpr T kNeutral = IsMax ? -kInfinity<T> : 0;
-  T result = kNeutral;
-  Index winner = depth.count > 0 && row.count > 0 && column.count > 0 ? corner : -1;
-  const auto read_window = [&](const auto* data, Index spacing, Index column_step) {
-    data += place.plane * pooling.plane_size + place.channel;
-    for_each_tap<Depth, Side>(depth, row, column, [&](bool is_inside, int d, int h, int w) {
+/// One window, and what has been made of its elements.
+template <bool IsMax, int Depth, int Side, typename T, typename Index>
+class Window {
+ public:
+  __device__ void find(const Pooling<T, Index>& pooling, Index number) {
+    place_ = pooling.places.find(number, Depth != 1);
+    const Span* const spans = pooling.windows.spans + static_cast<int64_t>(place_.plane) * pooling.windows.plane_stride;
+    depth_ = Depth == 1 ? Span{0, 1} : spans[place_.entries[0]];
+    row_ = spans[place_.entries[1]];
+    column_ = spans[place_.entries[2]];
+  }
+
+  template <typename Stored>
+  __device__ void read(const Pooling<T, Index>& pooling, const Stored* data, Index spacing, Index column_step) {
+    const Index corner = depth_.start * pooling.strides[0] + row_.start * pooling.strides[1] + column_.start;
+    winner_ = depth_.count > 0 && row_.count > 0 && column_.count > 0 ? corner : -1;
+    data += place_.plane * pooling.plane_size + place_.channel;
+    for_each_tap<Depth, Side>(depth_, row_, column_, [&](bool is_inside, int d, int h, int w) {
       const Index line = corner + d * pooling.steps[0] + h * pooling.steps[1];
       const T value = is_inside ? Elements<T>::widen((data + line * spacing)[w * column_step * spacing]) : kNeutral;
-      const bool wins = value > result || value != value;
-      winner = wins ? line + w * column_step : winner;
-      result = IsMax ? (wins ? value : result) : result + value;
+      const bool wins = value > result_ || value != value;
+      winner_ = wins ? line + w * column_step : winner_;
+      result_ = IsMax ? (wins ? value : result_) : result_ + value;
     });
+  }
+
+  __device__ void write(const Pooling<T, Index>& pooling, Index number) {
+    if constexpr (IsMax) {
+      if (pooling.indices != nullptr) pooling.indices[number] = winner_;
+    } else {
+      const auto factor = [&](int axis) { return pooling.windows.divisors[place_.entries[axis]]; };
+      result_ /= static_cast<T>(factor(0) * factor(1) * factor(2));
+    }
+    pooling.y.store(number, result_);
+  }
+
+ private:
+  static constexpr T kNeutral = IsMax ? -kInfinity<T> : 0;
+
+  typename Places<Index>::Place place_;
+  Span depth_;
+  Span row_;
+  Span column_;
+  T result_ = kNeutral;
+  Index winner_;
+};
+
+template <bool IsMax, int Depth, int Side, typename T, typename Index>
+__global__ void __launch_bounds__(kBlock) pool_kernel(const __grid_constant__ Pooling<T, Index> pooling) {
+  constexpr int kWindows = kWindowsPerThread<Depth, Side>;
+  const Index first = static_cast<Index>(blockIdx.x) * kBlock * kWindows + static_cast<Index>(threadIdx.x);
+  Window<IsMax, Depth, Side, T, Index> windows[kWindows];
+#pragma unroll
+  for (int i = 0; i < kWindows; ++i) windows[i].find(pooling, std::min<Index>(first + i * kBlock, pooling.count - 1));
+  const auto read = [&](const auto* data, Index spacing, Index column_step) {
+#pragma unroll
+    for (auto& window : windows) window.read(pooling, data, spacing, column_step);
   };
-  // With constant steps, a row of the window needs one address. Addresses are most of the work.
+  // With constant steps, a row of a window needs one address. Addresses are most of the work.
   const Index spacing = pooling.places.channels.value();
   if (Side > 0 && pooling.x.dtype() == DType::F32 && spacing == 1 && pooling.steps[2] == 1) {
-    read_window(static_cast<const float*>(pooling.x.data()), 1, 1);
+    read(static_cast<const float*>(pooling.x.data()), 1, 1);
   } else {
-    pooling.x.visit([&](const auto* data) { read_window(data, spacing, pooling.steps[2]); });
+    pooling.x.visit([&](const auto* data) { read(data, spacing, pooling.steps[2]); });
   }
-  if constexpr (IsMax) {
-    if (pooling.indices != nullptr) pooling.indices[number] = winner;
-  } else {
-    const double* const divisors = pooling.windows.divisors;
-    result /= static_cast<T>(divisors[place.entries[0]] * divisors[place.entries[1]] * divisors[place.entries[2]]);
+#pragma unroll
+  for (int i = 0; i < kWindows; ++i) {
+    if (first + i * kBlock < pooling.count) windows[i].write(pooling, first + i * kBlock);
   }
-  pooling.y.store(number, result);
 }
 
-template <typename T, typename Index>
-void launch_pooling(void (*kernel)(Pooling<T, Index>), const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry,
-                    const Windows& windows, int64_t* indices) {
+/// Unrolled kernels index in 32 bits.
+template <bool IsMax, int Depth, int Side, typename T = float>
+void launch_pooling(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const Windows& windows,
+                    int64_t* indices) {
+  using Index = std::conditional_t<Side == 0, int64_t, int>;
   const Places<Index> places(geometry, &ops::PoolAxis::output);
   Pooling<T, Index> pooling{.places = places,
                             .windows = windows,
@@ -158,20 +195,21 @@ void launch_pooling(void (*kernel)(Pooling<T, Index>), const KernelCall& call, G
     pooling.strides[axis] = static_cast<Index>(stride);
     pooling.steps[axis] = static_cast<Index>(stride * geometry.axes[axis].dilation);
   }
-  launch(gpu, kernel, {ceil_div(pooling.count, kBlock)}, pooling);
+  const Grid grid{ceil_div(pooling.count, kBlock * kWindowsPerThread<Depth, Side>)};
+  launch(gpu, pool_kernel<IsMax, Depth, Side, T, Index>, grid, pooling);
 }
 
 template <bool IsMax>
 void pool(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const Windows& windows, int64_t* indices) {
-  const auto run = [&](auto kernel) { launch_pooling(kernel, call, gpu, geometry, windows, indices); };
-  if (call.input().dtype() == DType::F64) return run(pool_kernel<IsMax, 0, 0, double, int64_t>);
+  const auto run = [&](auto launcher) { launcher(call, gpu, geometry, windows, indices); };
+  if (call.input().dtype() == DType::F64) return run(launch_pooling<IsMax, 0, 0, double>);
   const bool is_flat = geometry.rank < kSpatialAxes;
   const int side = *std::max_element(windows.most.begin(), windows.most.end());
-  if (side > 3 || std::max(call.input().count(), call.output().count()) > INT32_MAX) {
-    return run(pool_kernel<IsMax, 0, 0, float, int64_t>);
-  }
-  if (side == 3) return run(is_flat ? pool_kernel<IsMax, 1, 3, float, int> : pool_kernel<IsMax, 3, 3, float, int>);
-  run(is_flat ? pool_kernel<IsMax, 1, 2, float, int> : pool_kernel<IsMax, 2, 2, float, int>);
+  // The half leaves room for the threads beyond the last window.
+  const bool is_small = std::max(call.input().count(), call.output().count()) <= INT32_MAX / 2;
+  if (side > 3 || !is_small) return run(launch_pooling<IsMax, 0, 0>);
+  if (side == 3) return is_flat ? run(launch_pooling<IsMax, 1, 3>) : run(launch_pooling<IsMax, 3, 3>);
+  is_flat ? run(launch_pooling<IsMax, 1, 2>) : run(launch_pooling<IsMax, 2, 2>);
 }
 
 bool fits_tables(const PoolGeometry& geometry) {

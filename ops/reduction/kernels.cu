@@ -12,7 +12,7 @@
 namespace lockstep::cuda {
 namespace {
 
-/// Each thread has this many loads in flight, and an accumulator for each.
+/// A thread reads this many elements at a time, and has an accumulator for each.
 constexpr int kItems = 4;
 /// Longer runs of additions in float would lose accuracy.
 constexpr int64_t kLongestRun = 256;
@@ -91,6 +91,57 @@ struct Pass {
   int64_t blocks;
 };
 
+/// Adds a thread's elements, from position `first` on, or its partial results where there is no `x`.
+template <typename Reducer, typename T, typename State>
+__device__ void add_singles(const Pass& pass, const Reducer& reducer, Elements<T> x, const State* partials,
+                            int64_t base, int64_t first, int64_t end, State (&states)[kItems]) {
+#pragma unroll 1
+  for (int64_t position = first; position < end; position += pass.team * kItems) {
+    T elements[kItems];
+    if (x) {
+      int64_t offsets[kItems];
+      for (int i = 0; i < kItems; ++i) offsets[i] = pass.reduced.offset(std::min(position + i * pass.team, end - 1));
+      x.visit([&](const auto* data) {
+        for (int i = 0; i < kItems; ++i) elements[i] = Elements<T>::widen(data[base + offsets[i]]);
+      });
+    }
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      const int64_t own = position + i * pass.team;
+      if (own < end) states[i] = reducer.combine(states[i], x ? reducer.lift(elements[i], own) : partials[base + own]);
+    }
+  }
+}
+
+template <typename Reducer, typename T, typename State>
+__device__ void add_packs(const Pass& pass, const Reducer& reducer, Elements<T> x, int64_t base, int64_t first,
+                          int64_t end, State (&states)[kItems]) {
+  constexpr int kLoads = std::is_same_v<T, float> ? 4 : 1;
+  const int spacing = pass.packing == Packing::OfOneResult ? 1 : 0;
+  const int step = pass.team * (spacing == 1 ? kItems : 1);
+  x.visit([&]<typename Stored>(Stored* data) {
+#pragma unroll 1
+    for (int64_t start = first; start < end; start += kLoads * step) {
+      int64_t offsets[kLoads];
+      for (int load = 0; load < kLoads; ++load) {
+        offsets[load] = pass.reduced.offset(start + load * step < end ? start + load * step : start);
+      }
+      Pack<Stored, kItems> packs[kLoads];
+      for (int load = 0; load < kLoads; ++load) {
+        packs[load] = *reinterpret_cast<const Pack<Stored, kItems>*>(data + base + offsets[load]);
+      }
+#pragma unroll
+      for (int load = 0; load < kLoads; ++load) {
+        const int64_t position = start + load * step;
+        for (int i = 0; i < kItems; ++i) {
+          const State next = reducer.lift(Elements<T>::widen(packs[load][i]), position + i * spacing);
+          states[i] = reducer.combine(states[i], position < end ? next : reducer.identity());
+        }
+      }
+    }
+  });
+}
+
 /// Reads `x`, or else `partials`. Writes `y` where there is one chunk, and else `partials`, as [results, chunks].
 template <typename Reducer, typename T = typename Reducer::Element, typename State = typename Reducer::State>
 __global__ void __launch_bounds__(kBlock)
@@ -107,26 +158,11 @@ __global__ void __launch_bounds__(kBlock)
   if (result < pass.results) {
     const int64_t base = pass.kept.offset(result);
     const int64_t end = std::min(pass.length, (chunk + 1) * pass.chunk_length);
-    const int spacing = is_across ? 0 : (pass.packing == Packing::None ? pass.team : 1);
     const int64_t first = chunk * pass.chunk_length + member * (pass.packing == Packing::OfOneResult ? kItems : 1);
-#pragma unroll 1
-    for (int64_t position = first; position < end; position += pass.team * (is_across ? 1 : kItems)) {
-      Pack<T, kItems> elements;
-      if (pass.packing != Packing::None) {
-        elements = x.template load<kItems>(base + pass.reduced.offset(position));
-      } else if (x) {
-        int64_t offsets[kItems];
-        for (int i = 0; i < kItems; ++i) offsets[i] = pass.reduced.offset(std::min(position + i * spacing, end - 1));
-        x.visit([&](const auto* data) {
-          for (int i = 0; i < kItems; ++i) elements[i] = Elements<T>::widen(data[base + offsets[i]]);
-        });
-      }
-#pragma unroll
-      for (int i = 0; i < kItems; ++i) {
-        const int64_t own = position + i * spacing;
-        if (own < end)
-          states[i] = reducer.combine(states[i], x ? reducer.lift(elements[i], own) : partials[base + own]);
-      }
+    if (pass.packing == Packing::None) {
+      add_singles(pass, reducer, x, partials, base, first, end, states);
+    } else {
+      add_packs(pass, reducer, x, base, first, end, states);
     }
   }
   if (!is_across)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numbers>
+
 #include "ops/cuda/elements.cuh"
 
 // What each scan carries from one element to the next. A scan that runs in tiles can also `reduce` a thread's run
@@ -7,6 +9,18 @@
 namespace lockstep::cuda {
 
 inline constexpr int kRun = 16;
+
+/// `__expf` and `__logf` without their care for subnormal numbers, which triples their cost.
+__device__ inline float fast_exp(float x) {
+  x *= std::numbers::log2e_v<float>;
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float fast_log(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x * std::numbers::ln2_v<float>;
+}
 
 template <typename Scan, typename T>
 __device__ void scan_stepwise(typename Scan::State state, bool exclusive, T* run, int stride) {
@@ -63,7 +77,7 @@ struct RunningLogSum {
   /// The error of the hardware's exponential grows with the gap, as the term's share of the sum shrinks.
   __device__ static T share(T gap) {
     if constexpr (std::is_same_v<T, float>) {
-      return __expf(gap);
+      return fast_exp(gap);
     } else {
       return exp(gap);
     }
@@ -108,7 +122,7 @@ struct RunningLogSum {
 #pragma unroll
         for (int i = 0; i < kRun; ++i) {
           const float next = added + share(items[i] - state.largest);
-          run[i * stride] = state.largest + __logf(state.rest + (exclusive ? added : next));
+          run[i * stride] = state.largest + fast_log(state.rest + (exclusive ? added : next));
           added = next;
         }
         return;

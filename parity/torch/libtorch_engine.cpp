@@ -1,11 +1,13 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ScalarOps.h>
+#include <dlfcn.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/runtime/print_handler.h>
 #include <torch/version.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -14,6 +16,7 @@
 
 #include "converter/signature.h"
 #include "converter/torch/libtorch.h"
+#include "core/shared_library.h"
 #include "parity/torch/program_interpreter.h"
 
 namespace lockstep::libtorch {
@@ -301,8 +304,18 @@ class LibTorchEngine : public Engine {
   c10::Device device_;
 };
 
+/// LibTorch's CUDA half lies beside its CPU half where it has one. It takes seconds to load, so nothing links it.
+void load_cuda_half() {
+  Dl_info cpu_half{};
+  if (dladdr(reinterpret_cast<void*>(&at::get_num_threads), &cpu_half) == 0) return;
+  const std::string file = cpu_half.dli_fname;
+  const std::string cuda_half = file.substr(0, file.rfind('/') + 1) + "libtorch_cuda.so";
+  if (access(cuda_half.c_str(), F_OK) == 0) SharedLibrary::open(cuda_half);
+}
+
 c10::Device find_device(const std::string& name) {
   if (name == "cpu") return c10::kCPU;
+  load_cuda_half();
   const int gpus = at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
   for (int index = 0; index < gpus; ++index) {
     if (name == "cuda" || name == format_text("cuda:{}", index))

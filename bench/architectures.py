@@ -148,10 +148,23 @@ def subjects(pretrained: bool) -> Iterator[tuple[str, Callable[[], Subject]]]:
     yield from ((name, partial(from_transformers, name)) for name in (*TEXT, *VISION, *SPEECH))
 
 
+def save(subject: Subject, stem: Path) -> Path:
+    """As a trace, or as an export archive where PyTorch cannot save a trace."""
+    module, example = subject.module.eval(), tuple(subject.example)
+    try:
+        with torch.no_grad():
+            torch.jit.trace(module, example, check_trace=False, strict=False).save(stem.with_suffix(".pt"))
+        return stem.with_suffix(".pt")
+    except RuntimeError:
+        shapes = torch.export.ShapesCollection()
+        for tensor, spec in zip(example, subject.specs, strict=True):
+            shapes[tensor] = {axis: torch.export.Dim.AUTO for axis, size in enumerate(spec.split(",")) if "=" in size}
+        torch.export.save(torch.export.export(module, example, dynamic_shapes=shapes), stem.with_suffix(".pt2"))
+        return stem.with_suffix(".pt2")
+
+
 def verify(program: str, subject: Subject, path: Path) -> tuple[bool, str]:
     """Whether it passed, and the verdict or else the error."""
-    with torch.no_grad():
-        torch.jit.trace(subject.module.eval(), tuple(subject.example), check_trace=False, strict=False).save(path)
     options = [word for spec in subject.specs for word in ("--input", spec)]
     command = [program, "verify", str(path), *options, "--json", "-"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -164,21 +177,22 @@ def main() -> int:
     parser.add_argument("--lockstep", default="build/bin/lockstep", help="the program")
     parser.add_argument("--only", default="", help="a regular expression that names must match")
     parser.add_argument("--pretrained", action="store_true", help="download and verify Whisper and DETR instead")
-    parser.add_argument("--keep", type=Path, help="an existing folder to leave the traced models in")
+    parser.add_argument("--keep", type=Path, help="an existing folder to leave the saved models in")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     results = []
-    print("| Model | Verdict |\n|---|---|")
+    print("| Model | Form | Verdict |\n|---|---|---|")
     for name, build in subjects(arguments.pretrained):
         if not re.search(arguments.only, name):
             continue
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as scratch:
-            path = Path(arguments.keep or scratch) / f"{Path(name).name}.pt"
-            passed, verdict = verify(arguments.lockstep, build(), path)
+            subject = build()
+            path = save(subject, Path(arguments.keep or scratch) / Path(name).name)
+            passed, verdict = verify(arguments.lockstep, subject, path)
         results.append(passed)
-        print(f"| {name} | {verdict} |", flush=True)
+        print(f"| {name} | {path.suffix} | {verdict} |", flush=True)
     print(f"\n{sum(results)} of {len(results)} convert and verify.")
     return 0 if results and all(results) else 1
 

@@ -61,7 +61,7 @@ NodeRecord resolve_references(NodeRecord node, const NodeRecord* call) {
     if (attribute.reference.empty()) {
       resolved.push_back(std::move(attribute));
     } else if (const AttributeRecord* given = call ? call->attribute(attribute.reference) : nullptr) {
-      resolved.emplace_back(*given).name = attribute.name;
+      if (given->reference.empty()) resolved.emplace_back(*given).name = attribute.name;
     }
   }
   node.attributes = std::move(resolved);

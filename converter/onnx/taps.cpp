@@ -148,8 +148,8 @@ class Tapper {
       }
       return tap;
     };
-    if (node.op.starts_with("RandomNormal")) return draw("normal", {{"mean", 0}, {"scale", 1}});
-    if (node.op.starts_with("RandomUniform")) return draw("uniform", {{"low", 0}, {"high", 1}});
+    if (node.op == "RandomNormal" || node.op == "RandomNormalLike") return draw("normal", {{"mean", 0}, {"scale", 1}});
+    if (node.op == "RandomUniform" || node.op == "RandomUniformLike") return draw("uniform", {{"low", 0}, {"high", 1}});
     if (node.op == "Bernoulli") return draw("bernoulli", {});
     if (node.op == "Multinomial") return draw("categorical", {});
     if (node.op != "Dropout") return std::nullopt;

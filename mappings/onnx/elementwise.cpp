@@ -4,6 +4,7 @@
 #include "mappings/onnx/element_types.h"
 #include "ops/elementwise/ops.h"
 #include "ops/movement/ops.h"
+#include "runtime/interpreter.h"
 
 namespace lockstep::onnx {
 namespace {
@@ -28,8 +29,16 @@ Mapping unary(Unary op) {
   };
 }
 
+bool is_constant_count(Value x) { return x.dtype() == DType::I64 && x.constant() && x.constant().count() == 1; }
+
 Mapping binary(Binary op) {
-  return [op](Call& call) { return op(input(call), second_operand(call)); };
+  return [op](Call& call) {
+    const Value a = input(call);
+    const Value b = second_operand(call);
+    const Value y = op(a, b);
+    // This keeps the counter of an unrolled loop a constant, which would otherwise be an ever longer chain of sums.
+    return is_constant_count(a) && is_constant_count(b) ? call.graph().constant(evaluate_constant(y)) : y;
+  };
 }
 
 Value combine_all(Call& call, Binary op) {

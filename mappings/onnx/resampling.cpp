@@ -46,7 +46,8 @@ void set_scales(Call& call, Value x, Axes& axes) {
     Taps& taps = axes[i].taps;
     const Expr& size = x.size(axes[i].axis);
     const bool is_whole = scales[i].is_constant() && provably(eq(scales[i], to_int(scales[i])));
-    taps.scale = scales[i];
+    // Before opset 19, corners are aligned by the size of the result, and from then on by that size before rounding.
+    if (taps.coordinates != Taps::Coordinates::AlignCorners || call.opset() >= 19) taps.scale = scales[i];
     // The product is rounded to float32 first, so that 10 times 0.7 is 7.
     taps.output_size = is_whole ? size * to_int(scales[i]) : to_int(apply(RealFunction::Float32, size * scales[i]));
     // Opset 10 does not say how nearest rounds. ONNX Runtime rounds up when it shrinks.

@@ -63,6 +63,11 @@ resize_11_with_empty_inputs:
     y = Resize<mode="cubic">(x, none, none, sizes)
     y1 = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, none, none, sizes)
 
+resize_18_aligns_whole_sizes:
+  opset: 18
+  inputs: float[n,2,5,7] x <float[4] s = {1,1,0.5,1.5}>
+  nodes: y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, "", s)
+
 batch_norm_per_element:
   opset: 7
   inputs: float[n,2,3] x, float[2,3] s, float[2,3] b

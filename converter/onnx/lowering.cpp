@@ -241,7 +241,9 @@ class Lowering {
       }
       std::vector<std::string> names;
       for (const auto& input : inputs) names.push_back(input ? input->declared_name : "");
-      if (const auto function = standard_.definition(call, *schema, opset, names)) {
+      if (auto function = standard_.definition(call, *schema, opset, names)) {
+        // A definition outside the default domain may not say which standard operators it means.
+        function->opsets.insert(scope.frame.opsets.begin(), scope.frame.opsets.end());
         return inline_function({function->opsets, &*function, &call, place, true}, inputs, scope);
       }
     }

@@ -8,19 +8,19 @@ from torch import nn
 
 
 class Reader(nn.Module):
-    """Convolutions, attention and a recurrent layer, joined by reshapes that depend on the sizes."""
+    """A convolution and attention, joined by reshapes that depend on the sizes."""
 
     def __init__(self, slope=0.1):
         super().__init__()
         torch.manual_seed(0)
         self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, stride=2, padding=1), nn.LeakyReLU(slope), nn.GroupNorm(2, 8))
-        self.mix = nn.GRU(8, 8, batch_first=True)
+        self.head = nn.Linear(8, 8)
 
     def forward(self, image):
         tokens = self.stem(image).flatten(2).transpose(1, 2)
         heads = tokens.reshape(tokens.shape[0], tokens.shape[1], 2, -1).transpose(1, 2)
         attended = nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
-        return self.mix(attended.transpose(1, 2).flatten(2))[0][:, -1]
+        return self.head(attended.transpose(1, 2).flatten(2))[:, 1:]
 
 
 IMAGE = torch.ones(2, 3, 6, 8)

@@ -15,16 +15,22 @@ PLAIN_TYPES = set(range(TensorProto.FLOAT, TensorProto.COMPLEX64)) - {TensorProt
 LEFT_OUT = {"Bernoulli", "Dropout", "ImageDecoder"}
 
 
+def is_comparable(graph: onnx.GraphProto) -> bool:
+    is_plain = all(value.type.tensor_type.elem_type in PLAIN_TYPES for value in (*graph.input, *graph.output))
+    return is_plain and all(size.dim_value for size in graph.output[0].type.tensor_type.shape.dim)
+
+
 def cases_by_operator() -> dict[str, Path]:
     """The test with the longest name, which tends to set the most attributes."""
     found = {}
     for folder in sorted(FOLDER.glob("test_*"), key=lambda path: (len(path.name), path.name)):
-        if "expanded" in folder.name or "empty" in folder.name or "zero" in folder.name:
+        if "expanded" in folder.name:
             continue
         graph = onnx.load(folder / "model.onnx").graph
-        is_plain = all(value.type.tensor_type.elem_type in PLAIN_TYPES for value in (*graph.input, *graph.output))
-        if is_plain and len(graph.node) == 1 and not graph.node[0].domain and graph.node[0].op_type not in LEFT_OUT:
-            found[graph.node[0].op_type] = folder
+        node = graph.node[0]
+        is_standard = node.domain in ("", "ai.onnx.preview") and node.op_type not in LEFT_OUT
+        if is_standard and len(graph.node) == 1 and is_comparable(graph):
+            found[node.op_type] = folder
     return found
 
 

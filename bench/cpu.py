@@ -1,7 +1,7 @@
 """Times Lockstep on the CPU beside ONNX Runtime and frozen TorchScript, and prints Markdown tables.
 
 The engines take turns on the same inputs and threads, and their outputs must agree. Each lives in a process of its
-own, which is stopped while the others run.
+own, which is stopped while the others run. Run this from the checkout as `python -m bench.cpu`.
 """
 
 from __future__ import annotations
@@ -24,7 +24,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from cpu_subjects import MODELS, OPS, Files, build_model, example_of
+
+from bench.cpu_subjects import MODELS, OPS, Files, build_model, example_of
 
 SECTIONS = ["models", "forms", "startup", "ops", "training"]
 # Of the largest output. Rounding stays a hundred times below it, and a wrong kernel far above.
@@ -204,7 +205,7 @@ class Benchmark:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench.cpu", description=__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--models", nargs="+", default=MODELS, help="torchvision's names, timm.NAME, or bert_base")
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 8])

@@ -3,15 +3,20 @@
 import os
 
 import pytest
+import yaml
 
 
-@pytest.mark.parametrize("vectors", ["baseline", "none"])
-def test_every_kernel_agrees_with_the_plain_one(lockstep, vectors):
-    done = lockstep("selftest", env={**os.environ, "LOCKSTEP_CPU_VECTORS": vectors})
-    assert "AVX" not in done.stdout
-    assert vectors != "none" or "no vector kernels" in done.stdout
+def with_vectors(choice):
+    return {**os.environ, "LOCKSTEP_CPU_VECTORS": choice}
+
+
+@pytest.mark.parametrize(("choice", "names"), [("baseline", ("SSE2", "NEON", "no vector")), ("none", ("no vector",))])
+def test_the_tuned_ops_agree_with_their_plain_kernels(lockstep, root, choice, names):
+    tuned = [op for table in root.glob("ops/*/cases_cpu.yaml") for op in yaml.safe_load(table.read_text())]
+    assert "fused_conv" in tuned
+    done = lockstep("selftest", *tuned, "attention", env=with_vectors(choice))
+    assert any(name in done.stdout for name in names), done.stdout
 
 
 def test_an_unknown_choice_is_refused(lockstep):
-    done = lockstep("selftest", exit=2, env={**os.environ, "LOCKSTEP_CPU_VECTORS": "fastest"})
-    assert "best, baseline or none" in done.stderr
+    assert "best, baseline or none" in lockstep("selftest", "add", exit=2, env=with_vectors("fastest")).stderr

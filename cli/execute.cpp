@@ -52,8 +52,9 @@ class Executor {
   }
 
   ExitCode operator()(const RunJob& job) {
-    // The next state may well replace the last one, so that file is not among those to keep.
-    begin({job.model, job.inputs, job.cotangents}, {job.output, job.state_out});
+    begin({job.model, job.inputs, job.cotangents, job.state}, {job.output});
+    // The next state, and nothing else, may replace the last one.
+    check_destinations({job.output, job.state_out}, {job.model, job.inputs, job.cotangents});
     const RunOutcome outcome = run_job(job);
     warn_of(outcome.host_ops);
     if (!job.output.starts_with("/dev/")) show(as_text(outcome, job.output));

@@ -78,6 +78,7 @@ def test_the_manual_names_every_option(lockstep, root):
         ("run relu.onnx --inputs x.npy -o out", "lockstep convert"),
         ("run relu.lks -o out", "input x is missing"),
         ("run relu.lks --inputs x.npy -o out --state-out out", "two results"),
+        ("run relu.lks --state x.npy -o x.npy", "would replace x.npy"),
         ("run relu.lks --inputs x.npy -o out --device abacus", "abacus"),
         ("batch . -o out --shard 2/2", "I/N"),
     ],

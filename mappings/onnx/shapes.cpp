@@ -32,6 +32,11 @@ Expr remaining_size(Shape whole, const Shape& parts) {
   return floor_div(product(whole), divisor);
 }
 
+/// As against a number that the run reads from a tensor, which may well be 0 or -1.
+bool is_computed_from_sizes(const Expr& number) {
+  return std::ranges::all_of(symbols_in(number), [](const Expr& symbol) { return provably(ge(symbol, 0)); });
+}
+
 /// One entry of Reshape's target with its 0 resolved, and whether it is still open if the entry is -1.
 struct TargetSize {
   Expr size;
@@ -45,7 +50,7 @@ TargetSize target_size(Graph& graph, const Expr& entry, const Expr& for_zero, bo
   if (entry.is_constant()) return {entry.is(0) ? for_zero : entry, entry.is(-1)};
   if (identical(entry, for_zero)) return {entry};
   const std::optional<Expr> example = entry.example();
-  const bool is_size = example ? example->integer() > 0 : provably(ge(entry, 0));
+  const bool is_size = example ? example->integer() > 0 : is_computed_from_sizes(entry);
   if (!is_size) return {choose(eq(entry, 0), for_zero, entry), true};
   if (!others_are_fixed)
     ops::decide(graph, ne(entry, 0) || eq(for_zero, 0), "Reshape reads a 0 as the input's size", true);

@@ -6,9 +6,6 @@ if(hwy_FOUND)
   target_link_libraries(lockstep PRIVATE hwy::hwy)
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/ops/cpu/vector_kernels.cpp APPEND PROPERTY COMPILE_DEFINITIONS
     LOCKSTEP_HAS_HIGHWAY)
-  # GCC interleaves independent chains of arithmetic only when asked to.
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/ops/cpu/simd_elements.cpp APPEND PROPERTY COMPILE_OPTIONS
-    "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 else()
   message(STATUS "Left out: the vectorised CPU kernels, which need Highway")
   set_property(SOURCE ${vector_sources} PROPERTY HEADER_FILE_ONLY ON)

@@ -1,4 +1,10 @@
 // The elementwise formulas and casts that networks spend their time in. The polynomials are minimax fits.
+
+// GCC interleaves independent chains of arithmetic only when asked to.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include "ops/cpu/simd_targets.h"
 #include "ops/cpu/vector_kernels.h"
 

@@ -6,6 +6,7 @@
 #include "ops/attention/compose.h"
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
+#include "ops/indexing/ops.h"
 #include "ops/normalization/compose.h"
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"
@@ -162,24 +163,26 @@ Value encoder_layer(Call& call, Value source, Value seen) {
 // `nn.TransformerEncoder` hands its layers a nested tensor in place of a padding mask. Here that is a list of the
 // padded tensor and bool[batch, length], which no other mapping takes for a tensor.
 
-void require_left_aligned(Value present) {
-  ops::check_all(ops::logical_or(ops::padded(present, 1, 1, -1, true), ops::logical_not(present)),
-                 "this nn.TransformerEncoder was converted for masks that pad only the end of a sequence");
+Value follows_no_gap(Value present) {
+  return ops::logical_or(ops::padded(present, 1, 1, -1, true), ops::logical_not(present));
 }
 
 SourceValue nested_from_mask(Call& call) {
   const Value present = with_rank(call, call.tensor("mask"), 2);
-  if (call.flag("mask_check")) require_left_aligned(present);
+  if (call.flag("mask_check")) {
+    ops::check_all(follows_no_gap(present),
+                   "this nn.TransformerEncoder was converted for masks that pad only the end of a sequence");
+  }
   // Each sequence ends at its first gap.
   const Value gaps = ops::cumsum(ops::to_dtype(ops::logical_not(present), DType::I64));
   return SourceValue::list({call.tensor("t"), ops::equal(gaps, 0)});
 }
 
-/// A script chooses a text by the answer, which therefore cannot be left to the run. A run checks it instead.
-SourceValue is_left_aligned(Call& call) {
+/// The answer is a size, so that a branch on it which does not convert both ways is guarded for aligned masks.
+Expr is_left_aligned(Call& call) {
   call.waive("t");
-  require_left_aligned(with_rank(call, call.tensor("mask"), 2));
-  return true;
+  const Value misplaced = ops::count_true(ops::logical_not(follows_no_gap(with_rank(call, call.tensor("mask"), 2))));
+  return gt(ops::read_size(ops::equal(misplaced, 0), "aligned"), 0);
 }
 
 SourceValue transformer_encoder_layer(Call& call) {

@@ -22,10 +22,11 @@
 namespace lockstep::libtorch {
 namespace {
 
+/// A model that asks for the gradient mode is converted with it on, which is how PyTorch starts.
 bool takes_gradients(const SourceBlock& block) {
   return std::ranges::any_of(block.instructions, [](const Instruction& instruction) {
     return instruction.op == "aten::grad" || instruction.op == "aten::backward" ||
-           std::ranges::any_of(instruction.blocks, takes_gradients);
+           instruction.op == "aten::is_grad_enabled" || std::ranges::any_of(instruction.blocks, takes_gradients);
   });
 }
 

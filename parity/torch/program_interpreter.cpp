@@ -40,6 +40,9 @@ c10::TypePtr element_type(const SourceType& container) {
     case SourceType::Kind::Float: return c10::FloatType::get();
     case SourceType::Kind::Complex: return c10::ComplexType::get();
     case SourceType::Kind::List: return c10::ListType::create(element_type(element));
+    // `dict` takes the types of its keys and values from a list of pairs.
+    case SourceType::Kind::Tuple:
+      return c10::TupleType::create(std::vector<c10::TypePtr>(element.elements.size(), c10::AnyType::get()));
     default: return c10::AnyType::get();
   }
 }
@@ -234,6 +237,11 @@ std::optional<IValues> ProgramInterpreter::evaluate_structure(const Instruction&
   if (op == "prim::TupleConstruct") return IValues{c10::ivalue::Tuple::create(std::move(arguments))};
   if (op == "prim::DictConstruct") return IValues{make_dict(arguments)};
   if (op == "prim::CreateObject") return IValues{make_object(result_type().name)};
+  if (op == "prim::requires_grad") {
+    const at::Tensor& tensor = arguments.at(0).toTensor();
+    const auto is_it = [&](const Weight& weight) { return weight.trained && weight.tensor.is_same(tensor); };
+    return IValues{tensor.requires_grad() || std::ranges::any_of(weights_, is_it)};
+  }
   if (op == "prim::Uninitialized") return IValues(1);
   if (op == "prim::unchecked_cast" || op == "prim::unchecked_unwrap_optional") return std::move(arguments);
   if (op == "prim::GetAttr") return IValues{object_in(arguments[0]).attributes.at(arguments[1].toStringRef())};

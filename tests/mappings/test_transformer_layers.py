@@ -27,8 +27,20 @@ def test_encoder_with_a_padding_mask(form, lockstep, save_model):
     torch.testing.assert_close(torch.as_tensor(got), saved(x, padding), rtol=1e-4, atol=1e-5)
 
 
-def test_scripted_encoder_refuses_padding_in_front(lockstep, save_model):
-    path = save_model(PaddedEncoder().eval(), form="script")
+def test_scripted_encoder_takes_padding_anywhere(lockstep, save_model):
+    from safetensors.torch import save_file
+
+    for name, padding in {"front": [True, False, False], "end": [False, False, True]}.items():
+        save_file({"x": torch.randn(1, 3, 16), "padding": torch.tensor([padding])}, lockstep.folder / name)
+    lockstep("verify", save_model(PaddedEncoder().eval(), form="script"), "--inputs", "front", "--inputs", "end")
+
+
+def test_scripted_encoder_on_its_fast_path_refuses_padding_in_front(lockstep, save_model):
+    path = save_model(PaddedEncoder().eval().requires_grad_(False), form="script")
     lockstep("convert", path, "-o", "model.lks", "--no-verify", "--input", "f32[1,3,16]", "--input", "bool[1,3]")
-    with pytest.raises(AssertionError, match="pad only the end"):
-        lockstep.run("model.lks", [torch.randn(1, 3, 16), torch.tensor([[True, False, False]])])
+    x, padding = torch.randn(1, 3, 16), torch.tensor([[False, False, True]])
+    torch.testing.assert_close(
+        lockstep.run("model.lks", [x, padding])["0"], torch.jit.load(path)(x, padding), rtol=1e-4, atol=1e-5
+    )
+    with pytest.raises(AssertionError, match="aligned"):
+        lockstep.run("model.lks", [x, padding.flip(1)])

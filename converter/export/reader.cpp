@@ -56,7 +56,7 @@ class TensorFolder {
         tensor_in_storage(archive_.read(folder_ + file), dtype, dims, strides, meta.at("storage_offset").at("as_int"));
     const bool is_plain = tensor.count() == 0 || is_row_major(dims, strides);
     return shared = SourceValue(
-               StoredTensor{tensor, name, is_plain ? Dims() : strides, trained && is_floating(real_dtype(dtype))});
+               StoredTensor{tensor, name, is_plain ? Dims() : strides, trained && meta.at("requires_grad") == true});
   }
 
  private:

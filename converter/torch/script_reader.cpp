@@ -108,7 +108,7 @@ class ConstantReader {
       if (converted.is_none()) {
         StoredTensor stored = from_ivalue(tensor).stored();
         stored.name = name;
-        stored.trained = trained && (tensor.is_floating_point() || tensor.is_complex());
+        stored.trained = trained && tensor.requires_grad();
         kept = tensor;
         converted = SourceValue(std::move(stored));
       }

@@ -187,7 +187,7 @@ class LibTorchInstance : public Instance {
     for (const auto& parameter : module_->named_parameters()) {
       const auto is_tied = [&](const Weight& weight) { return weight.tensor.is_same(parameter.value); };
       if (parameter.value.defined() && std::ranges::none_of(weights_, is_tied))
-        weights_.push_back({parameter.name, parameter.value, true});
+        weights_.push_back({parameter.name, parameter.value, parameter.value.requires_grad()});
     }
   }
 

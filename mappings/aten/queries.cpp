@@ -8,7 +8,13 @@
 namespace lockstep {
 namespace {
 
-const SourceTensor& subject(Call& call) { return *call.argument_at(0).tensor(); }
+/// The nested tensor inside `nn.TransformerEncoder` is a list of its padded form and its mask.
+bool is_nested(Call& call) { return call.argument_at(0).is_sequence(); }
+
+const SourceTensor& subject(Call& call) {
+  return *(is_nested(call) ? call.argument_at(0).items().at(0) : call.argument_at(0)).tensor();
+}
+
 const TensorType& subject_type(Call& call) { return subject(call).type(); }
 
 /// The whole list, or its entry for `dim`.
@@ -137,6 +143,7 @@ void add_tensor_facts(MappingTable& table) {
   table.add("aten::is_floating_point", [](Call& call) { return is_floating(subject_type(call).dtype); });
   table.add("aten::is_complex", [](Call& call) { return is_complex(subject_type(call).dtype); });
   table.add("aten::is_signed", [](Call& call) { return subject_type(call).dtype > DType::U64; });
+  table.add("prim::is_nested", is_nested);
   table.add("prim::requires_grad", [](Call& call) { return subject(call).requires_grad; });
   table.add("aten::is_same_size", [](Call& call) {
     return same_shape(subject_type(call).shape, call.argument("other").tensor()->type().shape);
@@ -157,11 +164,11 @@ void add_environment(MappingTable& table) {
   table.add("aten::get_default_dtype", always(DType::F32));
   table.add("aten::get_autocast_dtype", always(DType::BF16));
   table.add({"prim::is_cpu", "aten::is_scripting"}, always(true));
-  table.add({"prim::is_cuda", "prim::is_xla", "prim::is_xpu", "prim::is_mps", "prim::is_meta", "prim::is_mkldnn",
-             "prim::is_sparse", "prim::is_sparse_csr", "prim::is_quantized", "prim::is_nested", "aten::is_pinned",
-             "aten::is_autocast_enabled", "aten::is_autocast_cpu_enabled", "aten::has_torch_function",
-             "aten::_get_tracing_state"},
-            always(false));
+  table.add(
+      {"prim::is_cuda", "prim::is_xla", "prim::is_xpu", "prim::is_mps", "prim::is_meta", "prim::is_mkldnn",
+       "prim::is_sparse", "prim::is_sparse_csr", "prim::is_quantized", "aten::is_pinned", "aten::is_autocast_enabled",
+       "aten::is_autocast_cpu_enabled", "aten::has_torch_function", "aten::_get_tracing_state"},
+      always(false));
   table.add(
       {"prim::index", "aten::warn", "prim::Print", "aten::_print", "aten::retain_grad",
        "profiler::_record_function_enter", "profiler::_record_function_enter_new", "profiler::_record_function_exit"},

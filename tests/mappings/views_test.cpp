@@ -1,3 +1,5 @@
+#include <random>
+
 #include "tests/support/snippets.h"
 
 namespace lockstep {
@@ -70,6 +72,35 @@ TEST(Views, StridesDecideBetweenAliasAndCopy) {
       {"x = a.clone()\nx.t().contiguous().add_(1)\nreturn x", {"f32[n=2,3]"}, true},
       {"a.t().contiguous().add_(1)", {"f32[n=2,3]"}},
   });
+}
+
+TEST(Views, RandomChainsAliasAsPyTorchsDo) {
+  // Each keeps rank 3. A {} is an axis, and the two in one step differ.
+  const std::vector<std::string> steps = {".transpose({}, {})",
+                                          ".slice({}, 0, 99, 2)",
+                                          ".slice({}, -3, 99, 1)",
+                                          ".select({}, -1).unsqueeze({})",
+                                          ".flatten(0, 1).unsqueeze({})",
+                                          ".flatten(1, 2).unsqueeze({})",
+                                          ".reshape(1, -1, 1)",
+                                          ".diagonal(0, {}, {}).unsqueeze(1)",
+                                          ".contiguous()",
+                                          ".neg()",
+                                          ".detach()"};
+  std::mt19937 random(1);
+  std::vector<Snippet> snippets;
+  for (int chain = 0; chain < 120; ++chain) {
+    std::string view = "x";
+    for (int link = 0; link < 4; ++link) {
+      std::string step = steps[random() % steps.size()];
+      for (size_t axis = random() % 3; step.find("{}") != std::string::npos; axis = (axis + 1 + random() % 2) % 3) {
+        step.replace(step.find("{}"), 2, to_string(axis));
+      }
+      view += step;
+    }
+    snippets.push_back({"x = a.clone()\nv = " + view + "\nv.add_(10)\nx[0].mul_(2)\nreturn x, v", {"f32[3,4,6]"}});
+  }
+  expect_matches_torch(snippets);
 }
 
 TEST(Views, RefuseWhatPyTorchRefuses) {

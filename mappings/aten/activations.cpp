@@ -107,22 +107,31 @@ Value selu(Call& call) {
   return exponential_linear(call, kAlpha, kScale, 1);
 }
 
+/// log(1 + exp(x)). Unlike `log_add_exp`, it has a finite second derivative however large x is.
+Value soft_relu(Value x) {
+  const Value is_positive = ops::greater(x, 0);
+  return ops::where(is_positive, x, 0) + ops::log1p(ops::exp(ops::where(is_positive, -x, x)));
+}
+
 Value softplus(Call& call) {
   const Operands in = Operands::promoted(call, {"self"});
   const Value x = in["self"];
   const bool is_plain = is_one(call, "beta");
   const Value scaled = is_plain ? x : x * in["beta"];
-  const Value soft = ops::log_add_exp(scaled, 0);
+  const Value soft = soft_relu(scaled);
   return in.rounded(ops::where(ops::greater(scaled, in["threshold"]), x, is_plain ? soft : soft / in["beta"]));
 }
 
 Value mish(Call& call) {
   const Operands in = Operands::promoted(call, {"self"});
   const Value x = in["self"];
-  return in.rounded(x * ops::tanh(ops::log_add_exp(x, 0)));
+  return in.rounded(x * ops::tanh(soft_relu(x)));
 }
 
-Value log_sigmoid(Call& call) { return -ops::log_add_exp(-call.tensor("self"), 0); }
+Value log_sigmoid(Call& call) {
+  const Operands in = Operands::promoted(call, {"self"});
+  return in.rounded(-soft_relu(-in["self"]));
+}
 
 Values log_sigmoid_forward(Call& call) { return {log_sigmoid(call), ops::exp(-ops::abs(call.tensor("self")))}; }
 

@@ -83,7 +83,7 @@ Value binary_cross_entropy(Call& /*call*/, Value x, Value target) {
 }
 
 Value binary_cross_entropy_with_logits(Call& call, Value x, Value target) {
-  Value surprise = ops::log_add_exp(0, -x);
+  Value surprise = -call.invoke("aten::log_sigmoid", {{"self", x}}).value();
   if (call.has("pos_weight")) surprise = surprise * ((call.tensor_as("pos_weight", x.dtype()) - 1) * target + 1);
   return (1 - target) * x + surprise;
 }

@@ -41,7 +41,7 @@ Value norm_over(const Reduced& reduced, Value x, double order) {
   const Value size = magnitude(x);
   if (order == 0) return reduced.sum(ops::to_dtype(ops::not_equal(size, 0), size.dtype()));
   if (order == 1) return reduced.sum(size);
-  if (order == kInfinity) return ops::clamp(reduced.max(size), 0, kInfinity);  // 0 where there are no elements
+  if (order == kInfinity) return ops::relu(reduced.max(size));  // 0 where there are no elements
   if (order == -kInfinity) return reduced.min(size);
   // A zero has no gradient, even where its power has an infinite slope.
   const Value is_zero = ops::equal(size, 0);
@@ -115,7 +115,7 @@ Value squeezed_if_single(Value matrix) {
 }
 
 Value cov(Call& call) {
-  const Operands in = Operands::floating(call, {"self"});
+  const Operands in = Operands::floating(call, {"self", "aweights"});
   return in.rounded(squeezed_if_single(covariance_matrix(call, in)));
 }
 

@@ -107,9 +107,11 @@ Gradients log2_gradient(const GradientCall& call) { return {call.upstream() / (c
 
 Gradients log10_gradient(const GradientCall& call) { return {call.upstream() / (call.input() * std::numbers::ln10)}; }
 
+/// PyTorch's form, whose own gradient is NaN where the exponential of the operands' distance overflows.
 Gradients log_add_exp_gradient(const GradientCall& call) {
-  const Value lead = call.input(0) - call.input(1);
-  return per_operand(call, {call.upstream() * sigmoid(lead), call.upstream() * sigmoid(-lead)});
+  const Value a = call.input(0);
+  const Value b = call.input(1);
+  return per_operand(call, {call.upstream() / (exp(b - a) + 1), call.upstream() / (exp(a - b) + 1)});
 }
 
 Gradients sin_gradient(const GradientCall& call) { return {call.upstream() * cos(call.input())}; }

@@ -17,7 +17,9 @@ Gradients shared_among_ties(const GradientCall& call, const std::vector<int64_t>
   const Value x = call.input();
   const Value wins = logical_or(equal(x, with_kept_axes(call, call.output(), axes)), is_nan(x));
   const Value winners = sum(to_dtype(wins, DType::I64), {.axes = axes, .keep_dims = true});
-  return {where(wins, with_kept_axes(call, call.upstream(), axes) / to_dtype(winners, x.dtype()), 0)};
+  const Value share = with_kept_axes(call, call.upstream(), axes) / to_dtype(winners, x.dtype());
+  // A product, as in PyTorch, so that an upstream NaN reaches the losers too.
+  return {share * to_dtype(wins, x.dtype())};
 }
 
 }  // namespace

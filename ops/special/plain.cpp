@@ -80,7 +80,8 @@ double hurwitz_zeta(double x, double q) { return x > 1 && is_pole_of_gamma(q) ? 
 double polygamma_at(int64_t order, double x) {
   if (order == 0) return x == 0 ? std::copysign(kInfinity, -x) : cephes::digamma(x);
   const auto n = static_cast<double>(order);
-  return (order % 2 == 0 ? -1 : 1) * std::tgamma(n + 1) * hurwitz_zeta(n + 1, x);
+  const double factorial = std::exp(cephes::lgamma(n + 1));  // rounded as PyTorch rounds it
+  return (order % 2 == 0 ? -1 : 1) * factorial * hurwitz_zeta(n + 1, x);
 }
 
 double incomplete_gamma_at(double a, double x, bool upper) {

@@ -1,5 +1,9 @@
 #include "ops/build.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "core/element.h"
 #include "ops/indexing/ops.h"
 #include "ops/movement/ops.h"
 #include "ops/shape_rule.h"
@@ -10,8 +14,15 @@
 namespace lockstep::ops {
 namespace {
 
+/// A constant would lose the digits that the same model needs when it is verified widened to float32.
+bool rounds_in_half(const std::vector<Expr>& numbers, DType dtype) {
+  return is_half(dtype) && std::any_of(numbers.begin(), numbers.end(), [&](const Expr& number) {
+           return std::fabs(round_to(dtype, number.real()) - number.real()) > 0;
+         });
+}
+
 Value from_numbers(Graph& graph, const std::vector<Expr>& numbers, DType dtype, const Dims& dims) {
-  if (is_constant(numbers)) return graph.constant(tensor_of(numbers, dtype, dims));
+  if (is_constant(numbers) && !rounds_in_half(numbers, dtype)) return graph.constant(tensor_of(numbers, dtype, dims));
   return literal(graph, {.values = numbers, .dims = dims, .dtype = dtype});
 }
 

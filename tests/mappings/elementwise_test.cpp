@@ -24,6 +24,10 @@ TEST(Arithmetic, PromotesAsPyTorchDoes) {
   });
 }
 
+TEST(Arithmetic, KeepsTheDigitsOfNumbersForTheWidenedRun) {
+  expect_matches_torch({{"(a.clamp(-0.3, 0.7), a.masked_fill(a < 0.1, 0.3), torch.full_like(a, 0.1) + a)", {kHalves}}});
+}
+
 TEST(Arithmetic, DividesWithEveryRounding) {
   expect_matches_torch({
       {"(torch.div(a, b, rounding_mode='floor'), torch.div(a, -b, rounding_mode='trunc'), a % -b, a.fmod(b))",
@@ -88,6 +92,16 @@ TEST(Activations, TakeAllTheirArguments) {
         {"(torch.prelu(a, a[0]), torch.prelu(a, a[0, :1]), torch.glu(a[:, 1:]))", {x}},
     });
   }
+}
+
+TEST(FakeQuantization, RoundsAndSaturates) {
+  expect_matches_torch({
+      {"torch.fake_quantize_per_tensor_affine(a, 0.02, 3, -64, 63)", {kFloats}},
+      {"torch.fake_quantize_per_tensor_affine_cachemask(a, 0.02, 100, 0, 127)", {kFloats}},
+      {"torch.fake_quantize_per_tensor_affine(a, b, c, 0, 15)", {kFloats, "f32[1]:0.1..0.2", "i32[1]:5..9"}},
+      {"torch.fake_quantize_per_channel_affine(a, b, c, 1, 0, 15)", {"f32[n=2,3,4]", "f32[3]:0.1..0.2", "i32[3]:5..9"}},
+      {"torch.fake_quantize_per_channel_affine(a, b, c, 0, 0, 15)", {"f32[3,9]", "f32[3]:0.1..0.2", "f32[3]:5..9"}},
+  });
 }
 
 TEST(ComplexNumbers, ComposeFromTheirParts) {

@@ -15,8 +15,8 @@ TEST(Reductions, TakeAnyAxesAndDtype) {
       {"(a.sum(), a.sum([0, -1], True), a.mean(1, dtype=7), a.prod(1), a.amax([1, 2]))", {kFloats}},
       {"(a.sum(0), a.prod(), a.sum(dtype=11), a.cumsum(1), a.any(0), a.all(), a.count_nonzero(1))", {"u8[4,5]:0..3"}},
       {"(a.sum(0), a.max(-1, True), a.argmin(0), a.cumsum(0), a.sort(), a.median(0), a.logsumexp(0))", {"f32[]"}},
-      {"(a.sum(1), a.prod(1), a.all(1), a.any(1), a.logsumexp(1), a.amax(0), a.norm(2, [1]))", {"f32[3,0]"}},
-      {"(a.sum_to_size([5, 1]), a.argmax(), a.aminmax(dim=1), a.logsumexp([0, 2]))", {kFloats}},
+      {"(a.sum(1), a.prod(1), a.all(1), a.any(1), a.logsumexp(1).exp(), a.amax(0), a.norm(2, [1]))", {"f32[3,0]"}},
+      {"(a.sum_to_size([a.size(1), 1]), a.argmax(), a.aminmax(dim=1), a.logsumexp([0, 2]))", {kFloats}},
       {"(a.mean(), a.var(), torch.linalg_vector_norm(a * 100))", {"f16[70000]"}},
   });
 }
@@ -87,7 +87,7 @@ TEST(RandomOperators, MakeTheDrawsThatPyTorchMakes) {
   expect_matches_torch({
       {"(torch.rand_like(a), torch.randn([a.size(0), 3]), torch.randint(2, 9, [7]), torch.randperm(a.size(1)))",
        {kFloats}},
-      {"(torch.normal(a, 2.0), torch.normal(1.0, a.abs()), a.clone().uniform_(-1, 2), a.clone().random_(5))",
+      {"(torch.normal(a, 2.0), torch.normal(1.0, a.abs()), a.clone().uniform_(-1.0, 2.0), a.clone().random_(5))",
        {kFloats}},
       {"(a.clone().exponential_(2.0), a.clone().cauchy_(), a.clone().log_normal_(), a.clone().geometric_(0.3))",
        {kFloats}},

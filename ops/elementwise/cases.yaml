@@ -272,6 +272,7 @@ bitwise_xor:
   - {name: values, inputs: ["T[1]=12", "T[1]=10"], expect: ["[1]=6"], dtypes: [u8, u16, u32, u64, i8, i16, i32, i64],
      gradient: false}
 bitwise_not:
+  - {name: many, inputs: ["T[3,13]"]}
   - {name: signed, inputs: ["T[2]=0,5"], expect: ["[2]=-1,-6"], dtypes: [i8, i16, i32, i64], gradient: false}
   - {name: byte, inputs: ["T[1]=5"], expect: ["[1]=250"], dtypes: [u8], gradient: false}
   - {name: truth_table, inputs: ["T[2]=0,1"], expect: ["[2]=1,0"], dtypes: [bool], gradient: false}

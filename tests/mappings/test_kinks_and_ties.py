@@ -39,6 +39,9 @@ FUNCTIONS = {
     "pow": lambda x: x[:3].abs() ** x[:3].abs(),
     "xlogy": lambda x: torch.xlogy(x[0], x[1]),
     "sinc": torch.sinc,
+    "zeta": lambda x: torch.special.zeta(3.0, x.abs() + 1),
+    "igamma": lambda x: torch.igamma(torch.tensor(2.5), x.abs() + 1),
+    "igammac": lambda x: torch.igammac(torch.tensor(2.5), x.abs() + 1),
     "complex_abs": lambda x: torch.complex(x[0], x[2]).abs(),
     "fake_quantize": lambda x: torch.fake_quantize_per_tensor_affine(x, 0.25, 4, 0, 16),
 }

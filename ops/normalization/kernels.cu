@@ -50,8 +50,6 @@ struct Rows {
 };
 
 /// One thread's share of its team's row. A team beyond the last row has no elements, but joins in the sums.
-/// These kernels are compiled for each dtype: left to look at four dtypes in a loop, the compiler copies the loop
-/// for every combination of them.
 template <typename Stored, int Width>
 class Share {
  public:
@@ -202,8 +200,14 @@ struct BatchNorm {
   T epsilon;
 
   __device__ T operator()(T value, T /*second*/, int64_t channel) const {
-    const T standard = (value - mean[channel]) / sqrt(variance[channel] + epsilon);
-    return fma(standard, weight ? weight[channel] : 1, bias ? bias[channel] : 0);
+    // Were each operand's dtype looked at apart, the compiler would copy the code for every combination of them.
+    mean.visit([&]<typename Stored>(Stored*) {
+      const auto of = [&](Elements<T> given, T otherwise) {
+        return given ? Elements<T>::widen(static_cast<const Stored*>(given.data())[channel]) : otherwise;
+      };
+      value = fma((value - of(mean, 0)) * rsqrt(of(variance, 1) + epsilon), of(weight, 1), of(bias, 0));
+    });
+    return value;
   }
 };
 

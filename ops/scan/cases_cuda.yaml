@@ -17,4 +17,5 @@ logcumsumexp:
     dtypes: [f16, f32, f64]
     gradient: false
   - {name: cuda_converted, inputs: ["T[2,700]"], attributes: {dtype: f32}, dtypes: [f16, f64], gradient: false}
+  - {name: cuda_settled_tiles, inputs: ["T[700,16]"], attributes: {axis: 0, exclusive: true}, dtypes: [f32], gradient: false}
   - {name: cuda_wide_range, inputs: ["T[3,900]:-500..500"], dtypes: [f32], gradient: false}

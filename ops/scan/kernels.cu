@@ -134,6 +134,26 @@ __global__ void __launch_bounds__(kBlock)
   if (mover.row == 0) totals[int64_t{blockIdx.x} * mover.columns + mover.column] = total;
 }
 
+/// Scans each thread's run in place, from `carried` and the runs above it, and moves `carried` past the tile.
+template <typename Scan, typename T, typename State>
+__device__ void scan_tile(State& carried, bool exclusive, T* run, int columns) {
+  T items[kRun];
+  for (int i = 0; i < kRun; ++i) items[i] = run[i * columns];
+  if constexpr (std::is_same_v<Scan, RunningLogSum<float>>) {
+    if (__syncthreads_and(Scan::is_settled(carried, items))) {
+      float total;
+      const float above = scan_column<RunningSum<float>>(Scan::sum_shares(carried, items), columns, total);
+      Scan::finish_shares({carried.largest, carried.rest + above}, items, exclusive, run, columns);
+      carried.rest += total;
+      return;
+    }
+  }
+  State total;
+  const State above = scan_column<Scan>(Scan::reduce(items), columns, total);
+  Scan::scan(Scan::combine(carried, above), exclusive, run, columns);
+  carried = Scan::combine(carried, total);
+}
+
 template <typename Scan, typename T = typename Scan::Element, typename State = typename Scan::State>
 __global__ void __launch_bounds__(kBlock, kResidentBlocks * sizeof(float) / sizeof(T))
     scan_kernel(const __grid_constant__ Tiling tiling, Elements<T> x, const State* totals, Elements<T> y) {
@@ -162,12 +182,7 @@ __global__ void __launch_bounds__(kBlock, kResidentBlocks * sizeof(float) / size
     for (int item = 0; item < kRun; ++item) moved[item * kMovedApart] = loaded[item];
     if (tile + 1 < tiles) mover.load<Scan>(x, tile + 1, loaded);  // They arrive while this tile is scanned.
     __syncthreads();
-    T items[kRun];
-    for (int i = 0; i < kRun; ++i) items[i] = run[i * columns];
-    State total;
-    const State above = scan_column<Scan>(Scan::reduce(items), columns, total);
-    Scan::scan(Scan::combine(carried, above), tiling.direction.exclusive, run, columns);
-    carried = Scan::combine(carried, total);
+    scan_tile<Scan>(carried, tiling.direction.exclusive, run, columns);
     __syncthreads();
     mover.move(y, tile, [&]<typename Stored>(int item, Stored& stored) {
       stored = static_cast<Stored>(moved[item * kMovedApart]);

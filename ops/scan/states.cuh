@@ -109,23 +109,38 @@ struct RunningLogSum {
     return {largest, rest + ties};
   }
 
+  /// Past a line's first elements the sum is above 2, where the hardware's logarithm is accurate, and no element is
+  /// much larger than `largest`. That can then stay as it is, and the scan becomes one of plain sums.
+  __device__ static bool is_settled(State state, const T (&items)[kRun]) {
+    constexpr T kMostRise = 4;
+    T largest = kNeutral;
+    for (const T item : items) largest = fmax(largest, item);
+    return state.rest >= 1 && largest - state.largest <= kMostRise && state.largest < kInfinity<T>;
+  }
+
+  /// Turns the items into the running sum of their shares, and gives the last.
+  __device__ static T sum_shares(State settled, T (&items)[kRun]) {
+    T sum = 0;
+    for (T& item : items) item = sum += share(item - settled.largest);
+    return sum;
+  }
+
+  __device__ static void finish_shares(State settled, const T (&sums)[kRun], bool exclusive, T* run, int stride) {
+    const T before = 1 + settled.rest;
+    // An exclusive scan is an inclusive one moved on by one.
+    if (exclusive) run[0] = settled.largest + fast_log(before);
+    for (int i = 0; i < kRun; ++i) {
+      if (i + 1 < kRun || !exclusive) run[(i + exclusive) * stride] = settled.largest + fast_log(before + sums[i]);
+    }
+  }
+
   __device__ static void scan(State state, bool exclusive, T* run, int stride) {
     if constexpr (std::is_same_v<T, float>) {
-      // Past a line's first elements the sum is above 2, where the hardware's logarithm is accurate, and no element
-      // is much larger than the largest so far, which can then stay as it is.
-      constexpr float kMostRise = 4;
-      float items[kRun];
-      float largest = kNeutral;
-      for (int i = 0; i < kRun; ++i) largest = fmax(largest, items[i] = run[i * stride]);
-      if (state.rest >= 1 && largest - state.largest <= kMostRise && state.largest < kInfinity<float>) {
-        float added = 1;
-#pragma unroll
-        for (int i = 0; i < kRun; ++i) {
-          const float next = added + share(items[i] - state.largest);
-          run[i * stride] = state.largest + fast_log(state.rest + (exclusive ? added : next));
-          added = next;
-        }
-        return;
+      T items[kRun];
+      for (int i = 0; i < kRun; ++i) items[i] = run[i * stride];
+      if (is_settled(state, items)) {
+        sum_shares(state, items);
+        return finish_shares(state, items, exclusive, run, stride);
       }
     }
     scan_stepwise<RunningLogSum>(state, exclusive, run, stride);

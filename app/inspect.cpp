@@ -6,6 +6,7 @@
 
 #include "app/source_model.h"
 #include "mappings/table.h"
+#include "ops/kernel.h"
 #include "ops/structure/ops.h"
 #include "runtime/lks_file.h"
 
@@ -25,9 +26,15 @@ std::vector<OperatorCount> commonest_first(const Counts& counts) {
   return commonest_first(std::move(list));
 }
 
+/// A node without operands is a constant of its plan, and needs no kernel.
+bool lacks_cuda_kernel(const Node& node) {
+  return !node.op().control && !node.inputs().empty() && !node.op().cuda_dtypes.contains(kernel_dtype(node));
+}
+
 /// What a pass over all of a graph's blocks finds.
 struct Survey {
   Counts ops;
+  Counts cuda_host_ops;
   /// The op of each source instruction, by its number.
   std::map<int64_t, std::string> instructions;
   std::map<int, Tensor> weights;
@@ -37,6 +44,7 @@ struct Survey {
     add_weights(block.results);
     for (const Node* node : block.nodes) {
       ++ops[node->op().name];
+      if (lacks_cuda_kernel(*node)) ++cuda_host_ops[node->op().name];
       if (!node->origin()->op.empty()) instructions.emplace(node->origin()->instruction, node->origin()->op);
       add_weights(node->inputs());
       if (node->is("check")) add_guard(ops::CheckAttributes::of(*node));
@@ -83,6 +91,7 @@ void describe_model(const Model& model, Inspection& inspection) {
   }
   inspection.guards = std::move(survey.guards);
   inspection.native_ops = commonest_first(survey.ops);
+  inspection.cuda_host_ops = commonest_first(survey.cuda_host_ops);
   inspection.graph = to_string(*model.graph);
 }
 

@@ -40,6 +40,8 @@ struct Inspection {
   /// The commonest first.
   std::vector<OperatorCount> source_operators;
   std::vector<OperatorCount> native_ops;
+  /// Those of them that CUDA leaves to the host.
+  std::vector<OperatorCount> cuda_host_ops;
   std::vector<UnsupportedOperator> unsupported;
   std::string graph;
 

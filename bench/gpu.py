@@ -49,7 +49,7 @@ OPS = [
 MODELS = ["resnet50", "mobilenet_v3_large", "bert_base"]
 
 
-class Call(torch.nn.Module):  # type: ignore[misc]
+class Call(torch.nn.Module):
     def __init__(self, function: Callable[..., Any], owner: torch.nn.Module | None = None) -> None:
         super().__init__()
         self.function = function

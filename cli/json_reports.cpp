@@ -81,6 +81,7 @@ std::string as_json(const Inspection& inspection) {
   json["guards"] = inspection.guards;
   json["operators"] = list_of(inspection.source_operators, counted);
   json["native_ops"] = list_of(inspection.native_ops, counted);
+  json["cuda_host_ops"] = list_of(inspection.cuda_host_ops, counted);
   json["unsupported"] = list_of(inspection.unsupported, unsupported_entry);
   json["graph"] = text_or_null(inspection.graph);
   return to_text(json);

@@ -116,6 +116,7 @@ std::string as_text(const Inspection& inspection, bool all) {
   text += section("Guards", table(guards));
   text += section("Source operators", counts_list(inspection.source_operators));
   text += section("Native ops", counts_list(inspection.native_ops));
+  text += section("On the host with --device cuda", counts_list(inspection.cuda_host_ops));
   text += section(inspection.needs_inputs ? "Unsupported, unless in a branch that is never taken" : "Unsupported",
                   unsupported_table(inspection.unsupported));
   text += section("Graph", graph_listing(inspection.graph, all));

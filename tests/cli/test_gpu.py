@@ -1,4 +1,4 @@
-"""The program with `--device cuda`. All but the first test need a GPU, and are skipped without one."""
+"""The program with `--device cuda`. The tests that need a GPU are skipped without one."""
 
 import os
 
@@ -12,6 +12,13 @@ def gpu(module_lockstep):
     done = module_lockstep("selftest", "neg", "--device", "cuda", exit=None)
     if done.returncode == 2:
         pytest.skip(done.stderr.strip())
+
+
+class Mixed(nn.Module):
+    """An op that CUDA lacks, between ops that it has."""
+
+    def forward(self, x):
+        return torch.special.zeta(x.exp() + 1, 2.0).tanh()
 
 
 def small_network():
@@ -37,6 +44,11 @@ def test_without_a_card_the_program_says_why_and_writes_nothing(lockstep, save_m
     assert not (lockstep.folder / "m.lks").exists()
 
 
+def test_inspect_names_the_ops_that_cuda_leaves_to_the_host(lockstep, save_model):
+    report = lockstep.report("inspect", save_model(Mixed(), torch.randn(5)))
+    assert report["cuda_host_ops"] == [{"op": "zeta", "count": 1}]
+
+
 @pytest.mark.usefixtures("gpu")
 class TestOnGpu:
     def test_a_network_and_its_gradients_agree_with_pytorch(self, lockstep, save_model):
@@ -58,10 +70,6 @@ class TestOnGpu:
         assert all(torch.equal(first[name], second[name]) for name in first)
 
     def test_an_op_without_a_kernel_runs_on_the_host_and_is_named(self, lockstep, save_model):
-        class Mixed(nn.Module):
-            def forward(self, x):
-                return torch.special.zeta(x.exp() + 1, 2.0).tanh()
-
         model = save_model(Mixed(), torch.randn(5))
         lockstep("convert", model, "-o", "m.lks", "--device", "cuda")
         assert lockstep.report("bench", "m.lks", "--device", "cuda", "--runs", "1")["host_ops"] == ["zeta"]

@@ -42,13 +42,21 @@ def start(folder: Path) -> None:
     print(f"run of one linear layer, process start to end: {statistics.median(runs) * 1e3:.1f} ms")
 
 
+class Chain(torch.nn.Module):
+    def __init__(self, links: int) -> None:
+        super().__init__()
+        self.links = links
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        for _ in range(self.links):
+            x = (x + x.tanh().neg()).softmax(1)
+        return x
+
+
 def graph(folder: Path) -> None:
     np.save(folder / "x.npy", np.ones((2, 8), np.float32))
     for ops in (4, 2_000, 20_000):
-        # Calls of one function, since TorchScript's compiler is slow on a long one.
-        block = "def block(x):\n  return (x + (x * 0.5).tanh()).softmax(1)\n"
-        unit = torch.jit.CompilationUnit(block + "def forward(x):\n" + "  x = block(x)\n" * (ops // 4) + "  return x\n")
-        unit.forward.save(str(folder / "m.pt"))
+        torch.jit.trace(Chain(ops // 4), torch.ones(2, 8), check_trace=False).save(folder / "m.pt")
         costs = {
             "convert": measure("convert", folder / "m.pt", "--no-verify", "--input", "f32[n=2,8]"),
             "run": measure("run", folder / "m.lks", "--inputs", folder / "x.npy", "-o", folder / "y"),

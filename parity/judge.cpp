@@ -21,6 +21,8 @@ constexpr double kNearRatio = 10;
 constexpr double kNearEpsilons = 32;
 /// The ratio of two errors over a handful of values may be this large by chance.
 constexpr double kChanceRatio = 32;
+/// Values that are this share of their own rounding error are zero in exact arithmetic.
+constexpr double kVanishing = 1e-3;
 /// No further values would bring a ratio like this down to rounding.
 constexpr double kHopelessRatio = 1e4;
 
@@ -220,7 +222,7 @@ class Judge {
       finding.yardstick.reset();
       finding.needs_more_values &= reference < kHopelessRatio * std::max(other, epsilon_of(dtype) * magnitude);
       finding.reason = "and a float64 run does not explain it";
-    } else if (rule_.noise_floor && (all_noise || magnitude <= *rule_.noise_floor) &&
+    } else if (rule_.noise_floor && magnitude <= std::max(*rule_.noise_floor, kVanishing * reference) &&
                other <= std::max(kRoundingRatio * reference, *rule_.noise_floor)) {
       finding = {Verdict::Rounding, "both sides hold little but rounding error", finding.yardstick};
     } else if (ratio > kRoundingRatio) {

@@ -126,7 +126,13 @@ class Locator {
     if (!sides_.own_conversion) {
       const bool modules_are_kept =
           !divergence.origin.module.empty() && divergence.other.module == divergence.origin.module;
-      for (const size_t before : unpaired_before(position)) {
+      const std::optional<Origin> extra = survey_.extra_op_before(*survey_.counterpart(position));
+      const std::vector<size_t> unpaired = unpaired_before(position);
+      if (modules_are_kept && extra && unpaired.empty()) {
+        return {{*extra, *extra, Cause::Difference, "Only the other side has it, and what follows it differs."},
+                position};
+      }
+      for (const size_t before : unpaired) {
         const Origin& origin = survey_.values()[before].intermediate.origin;
         if (modules_are_kept && !origin.module.empty() && !survey_.other_has_module(origin.module) &&
             !changes_nothing(before)) {

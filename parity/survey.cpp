@@ -166,7 +166,7 @@ std::optional<size_t> Survey::find_similar(const Intermediate& intermediate, con
 }
 
 void Survey::consider(int64_t position, const Intermediate& intermediate, Tensor& value) {
-  other_modules_.insert(intermediate.origin.module);
+  other_origins_.push_back(intermediate.origin);
   const Fingerprint fingerprint(value);
   std::optional<Candidate> chosen;
   bool certain = true;
@@ -212,6 +212,7 @@ std::optional<Outcome> Survey::run_other(const Observer& observer) const {
 void Survey::pair_up() {
   counterparts_.assign(values_.size(), std::nullopt);
   replacements_.clear();
+  other_origins_.clear();
   int64_t next = 0;
   fed_outcome_ =
       run_other([&](const Intermediate& intermediate, Tensor& value) { consider(next++, intermediate, value); });
@@ -255,6 +256,15 @@ std::vector<size_t> Survey::faults() const {
       faults.push_back(position);
   }
   return faults;
+}
+
+std::optional<Origin> Survey::extra_op_before(const Counterpart& counterpart) const {
+  const int64_t before = counterpart.position - 1;
+  if (before < 0 || replacements_.contains(before) || other_origins_[before].module.empty()) return std::nullopt;
+  for (size_t position = 0; position < values_.size(); ++position) {
+    if (values_[position].intermediate.origin.module == other_origins_[before].module) return std::nullopt;
+  }
+  return other_origins_[before];
 }
 
 Observer Survey::feeding_observer() const {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -50,7 +50,11 @@ class Survey {
   bool is_cleared(size_t position) const { return cleared_.at(position); }
   /// The ops whose own error rounding does not explain, in order.
   std::vector<size_t> faults() const;
-  bool other_has_module(const std::string& module) const { return other_modules_.contains(module); }
+  bool other_has_module(const std::string& module) const {
+    return std::ranges::find(other_origins_, module, &Origin::module) != other_origins_.end();
+  }
+  /// The other side's op just before a counterpart, where the reference has neither its value nor its module.
+  std::optional<Origin> extra_op_before(const Counterpart& counterpart) const;
 
   /// What the other side gave op by op: fed the reference's values, and freely. Nothing where it failed.
   const std::optional<Outcome>& fed_outcome() const { return fed_outcome_; }
@@ -95,7 +99,7 @@ class Survey {
   std::map<int64_t, size_t> confirmed_;
   /// What was put in the place of each of the other side's values.
   std::map<int64_t, size_t> replacements_;
-  std::set<std::string> other_modules_;
+  std::vector<Origin> other_origins_;
   std::optional<Outcome> fed_outcome_;
   std::optional<Outcome> free_outcome_;
 };

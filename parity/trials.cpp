@@ -1,5 +1,7 @@
 #include "parity/trials.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -16,6 +18,7 @@ constexpr int kMostAddedTrials = 40;
 /// A draw of few values may repeat by luck.
 constexpr uint64_t kOtherSeeds = 8;
 constexpr size_t kMostSizeChoices = 8;
+constexpr int64_t kBytesBetweenTrims = int64_t{8} << 20;
 
 /// What another framework cannot do says nothing about the conversion.
 template <typename Action>
@@ -33,9 +36,25 @@ std::unique_ptr<Instance> start_side(const Sides& sides, const Side& side,
   return or_inconclusive(sides, side, [&] { return side.engine->start(widen_to); });
 }
 
+/// An op-by-op run frees large aligned blocks between small ones that stay, and glibc cannot use such holes again. Left
+/// alone, they would add up to all the intermediates.
+Observer returning_memory(const Observer& observer) {
+  if (!observer) return observer;
+  return [&observer, bytes = int64_t{0}](const Intermediate& intermediate, Tensor& value) mutable {
+    observer(intermediate, value);
+    bytes += value.byte_size();
+    if (bytes < kBytesBetweenTrims) return;
+    bytes = 0;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+  };
+}
+
 Outcome call_side(const Sides& sides, const Side& side, Instance& instance, const Trial& trial, DrawTape& tape,
                   const Extras& extras = {}) {
-  const EngineCall call{side.pick(trial.inputs), tape, extras.observer, extras.gradients, extras.exposed};
+  const EngineCall call{side.pick(trial.inputs), tape, returning_memory(extras.observer), extras.gradients,
+                        extras.exposed};
   Outcome outcome{or_inconclusive(sides, side, [&] { return instance.call(call); })};
   for (const std::string& name : sides.state_names) outcome.state.push_back({name, instance.state(name)});
   return outcome;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kPieceBytes = 4 << 20;
 constexpr int64_t kThreadBytes = 128 << 10;
+constexpr int64_t kPageBytes = 4 << 10;
 constexpr int kMostThreads = 8;
 
 }  // namespace
@@ -30,6 +31,9 @@ void Transfers::upload(const std::byte* host, std::byte* device, int64_t bytes) 
 
 void Transfers::download(const std::byte* device, std::byte* host, int64_t bytes) {
   if (bytes <= kThreadBytes) return gpu_.copy(device, host, bytes);
+  // A new tensor has no pages yet. The kernels before this copy are still running, so now is the time to get them.
+#pragma omp parallel for num_threads(threads_) if (bytes > kPieceBytes)
+  for (int64_t offset = 0; offset < bytes; offset += kPageBytes) host[offset] = {};
   const auto length_of = [&](int64_t piece) { return std::min(kPieceBytes, bytes - piece * kPieceBytes); };
   // The card fills one buffer while the host empties the other.
   for (int64_t piece = -1; piece * kPieceBytes < bytes; ++piece) {

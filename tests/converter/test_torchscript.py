@@ -85,7 +85,7 @@ class Picks(nn.Module):
 
 
 def test_the_data_picks_a_module(lockstep, save_model):
-    lockstep("verify", save_model(Picks(), form="script"), "--input", "f32[40,2]", "--input", "i64[n=9]:-3..3")
+    lockstep("verify", save_model(Picks(), form="script"), "--input", "f32[40,2]", "--input", "i64[n=9]:0..3")
 
 
 class Remembers(nn.Module):

@@ -27,9 +27,11 @@ class NormOperands {
   Value operator[](std::string_view name) const { return call_.has(name) ? call_.tensor_as(name, dtype_) : Value(); }
   Value result(Value y) const { return ops::to_dtype(y, input_.dtype()); }
 
-  /// The result with the mean and the inverse deviation, through which no gradient flows.
+  /// The result with the mean and the inverse deviation. Only group norm lets a gradient flow through those.
   Values with_statistics(Value y, const ops::MeanAndVariance& statistics, const Shape& shape) const {
-    const auto saved = [&](Value x) { return ops::detach(ops::to_dtype(ops::reshaped(x, shape), dtype_)); };
+    const auto saved = [&](Value x) {
+      return ops::to_dtype(ops::reshaped(call_.op() == "aten::native_group_norm" ? x : ops::detach(x), shape), dtype_);
+    };
     return {result(y), saved(statistics.mean), saved(ops::rsqrt(statistics.variance + call_.real("eps")))};
   }
 

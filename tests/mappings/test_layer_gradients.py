@@ -20,6 +20,12 @@ CASES = {
     "lstm_over_two_chunks": (nn.LSTM(3, 4, bidirectional=True).double(), "f64[seq=34,2,3]", (34, 2, 3), 1),
     "gru": (nn.GRU(3, 4).double(), "f64[seq=3,2,3]", (3, 2, 3), 2),
     "embedding": (Function(lambda x: F.embedding(IDS, x, 1, scale_grad_by_freq=True)), "f64[4,3]", (4, 3), 1),
+    "group_statistics": (
+        Function(lambda x: torch.native_group_norm(x, None, None, 2, 4, 3, 2, 1e-5)),
+        "f64[2,4,3]",
+        (2, 4, 3),
+        1,
+    ),
     "ctc_loss": (Function(lambda x: F.ctc_loss(x, IDS[1:].view(2, 2), (6, 4), (2, 1))), "f64[6,2,3]", (6, 2, 3), 1),
 }
 

@@ -249,10 +249,9 @@ class ScriptReader {
     }
 
     const std::string& name = owner.object->type()->getAttributeName(slot);
-    const int64_t from_end = std::count_if(slots.begin() + static_cast<int64_t>(slot), slots.end(), is_module);
-    const int64_t place = std::count_if(slots.begin(), slots.end(), is_module) - from_end;
+    const int64_t place = std::count_if(slots.begin(), slots.begin() + static_cast<int64_t>(slot), is_module);
     const bool by_name = program_.variables[key].type.kind == TypeKind::Text;
-    const SourceValue keys = SourceValue::list(by_name ? SourceValues{name} : SourceValues{place, -from_end});
+    const SourceValue keys = SourceValue::list(by_name ? SourceValues{name} : SourceValues{SourceValue(place)});
     const VariableId key_list = program_.add_constant(keys, {TypeKind::List, {program_.variables[key].type}});
     const VariableId matches =
         emit("aten::__contains__", by_name ? "str_list" : "int_list", {key_list, key}, {TypeKind::Bool}).results[0];

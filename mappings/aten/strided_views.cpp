@@ -16,7 +16,8 @@ Value strided_positions(Graph& graph, const Shape& shape, const Layout& layout) 
   return positions;
 }
 
-Handle as_strided(Call& call, const Handle& x) {
+Handle as_strided(Call& call) {
+  const Handle x = self_of(call);
   const Shape shape = call.sizes("size");
   const Layout layout{call.sizes("stride"), call.optional_number("storage_offset").value_or(x->layout().offset)};
   if (shape.size() != layout.strides.size()) {
@@ -106,9 +107,9 @@ Handle complex_part(Call& call, int64_t part) {
 }
 
 void add_strided_views(MappingTable& table) {
-  add_view(table, "aten::as_strided", [](Call& call) { return as_strided(call, self_of(call)); });
+  add_view(table, "aten::as_strided", as_strided);
   add_view(table, "aten::diagonal", [](Call& call) { return diagonal(call, self_of(call)); });
-  add_scatter(table, "aten::as_strided", as_strided);
+  // `as_strided_scatter` is left out: PyTorch's gradient of it is not that of its values, and no one graph has both.
   add_scatter(table, "aten::diagonal", diagonal);
   add_view(table, "aten::unfold", unfold);
   add_view(table, "aten::view_as_real", view_as_real);

@@ -3,6 +3,7 @@
 #include <Eigen/Eigenvalues>
 #include <Eigen/QR>
 #include <Eigen/SVD>
+#include <cmath>
 #include <numeric>
 
 #include "ops/linalg/rules.h"
@@ -32,8 +33,6 @@ void write_matrix(const Tensor& matrices, int64_t item, const Matrix& matrix) {
 
 Matrix symmetric_part(const Matrix& a) { return (a + a.transpose()) / 2; }
 
-Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
-
 struct Svd {
   Matrix u;
   Eigen::VectorXd s;
@@ -55,17 +54,19 @@ Svd decompose(const Matrix& a, bool complete) {
   return {svd.matrixU(), svd.singularValues(), svd.matrixV()};
 }
 
-/// Taylor's series on a matrix scaled to a norm below one, squared back up.
+/// Taylor's series on a matrix scaled to a norm below one, squared back up. Each squaring doubles the error, so
+/// they run in extended precision.
 Matrix exponential(const Matrix& a) {
+  using Extended = Eigen::Matrix<long double, Eigen::Dynamic, Eigen::Dynamic>;
   if (!a.allFinite()) return Matrix::Constant(a.rows(), a.cols(), NAN);
   int squarings = 0;
   std::frexp(std::max(a.cwiseAbs().colwise().sum().maxCoeff(), 0.5), &squarings);
-  const Matrix scaled = a * std::ldexp(1.0, -squarings);
-  const Matrix one = Matrix::Identity(a.rows(), a.cols());
-  Matrix result = one;
-  for (int term = 18; term > 0; --term) result = one + product(scaled, result) / term;
-  for (; squarings > 0; --squarings) result = product(result, result);
-  return result;
+  const Extended scaled = a.cast<long double>() * std::ldexp(1.0L, -squarings);
+  const Extended one = Extended::Identity(a.rows(), a.cols());
+  Extended result = one;
+  for (int term = 21; term > 0; --term) result = one + scaled.lazyProduct(result).eval() / term;
+  for (; squarings > 0; --squarings) result = result.lazyProduct(result).eval();
+  return result.cast<double>();
 }
 
 }  // namespace
@@ -172,7 +173,7 @@ void pinv_plain(const KernelCall& call) {
   for (int64_t item = 0; item < batch_count(call.input()); ++item) {
     Svd svd = decompose(read_matrix(call.input(), item), false);
     for (int64_t i = 0; i < svd.s.size(); ++i) svd.v.col(i) *= svd.s[i] > cutoff[item] ? 1 / svd.s[i] : 0;
-    write_matrix(call.output(), item, product(svd.v, svd.u.transpose()));
+    write_matrix(call.output(), item, svd.v * svd.u.transpose());
   }
 }
 

@@ -44,6 +44,7 @@ enter_environment() {
   export PATH=$prefix/bin:$PATH CONDA_PREFIX=$prefix CMAKE_PREFIX_PATH=$prefix
   export CC=$prefix/bin/$triple-gcc CXX=$prefix/bin/$triple-g++
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
+  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
   export PYTHONNOUSERSITE=1
 }
 

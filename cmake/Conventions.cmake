@@ -25,8 +25,24 @@ target_compile_options(lockstep_conventions INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_WERROR}>>:-Werror>")
 target_link_options(lockstep_conventions INTERFACE LINKER:--no-undefined LINKER:--as-needed)
 
-# Code that only builds graphs or prints compiles in half the time at this level, and runs no slower to speak of.
-set(LOCKSTEP_LIGHT_OPTIMIZATION "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-Og>")
+# For code that only builds graphs or prints, which compiles much faster at this level.
+set(LOCKSTEP_LIGHT_OPTIMIZATION "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-O1>")
+
+# Parsing the standard headers is most of the time that a short file takes. lockstep_precompile(TARGET HEADER...)
+# does that, and the same for the further headers, once for a target.
+function(lockstep_precompile target)
+  set(standard algorithm array cmath complex filesystem functional map memory mutex optional set span string
+    unordered_map variant vector)
+  list(TRANSFORM standard REPLACE ".+" "<\\0>")
+  target_precompile_headers(${target} PRIVATE ${standard} ${PROJECT_SOURCE_DIR}/core/graph.h ${ARGN})
+endfunction()
+
+# For the files with the hot loops. They are optimised in every build type, since they would otherwise be too slow
+# to test a real model with.
+function(lockstep_optimize_fully)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O2)
+  set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
 
 # The .cpp files under the folders, less those of the modules.
 function(lockstep_sources result)

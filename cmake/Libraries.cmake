@@ -31,20 +31,18 @@ target_compile_features(lockstep PUBLIC cxx_std_20)
 target_link_libraries(lockstep PRIVATE
   lockstep_conventions nlohmann_json::nlohmann_json ZLIB::ZLIB Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads
   ${CMAKE_DL_LIBS})
+target_compile_options(lockstep PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
+lockstep_precompile(lockstep)
 
-# Kernels are optimised in every build type: unoptimised, they are too slow to test a real model with.
 set(kernel_sources ${runtime_sources})
 list(FILTER kernel_sources INCLUDE REGEX "/ops/.*(cpu|plain)[^/]*(/[^/]*)?\\.cpp$|/core/(element|convert|strided|files/checksum)\\.cpp$")
-set(other_sources ${runtime_sources} ${generated_sources})
-list(REMOVE_ITEM other_sources ${kernel_sources})
-set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O2)
-set_property(SOURCE ${other_sources} APPEND PROPERTY COMPILE_OPTIONS ${LOCKSTEP_LIGHT_OPTIMIZATION})
-
+lockstep_optimize_fully(${kernel_sources})
 set_property(SOURCE core/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 
 lockstep_sources(tool_sources mappings converter parity app)
 add_library(lockstep_tools SHARED ${tool_sources})
 target_compile_options(lockstep_tools PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
+lockstep_precompile(lockstep_tools mappings/table.h)
 target_link_libraries(lockstep_tools
   PUBLIC lockstep
   PRIVATE lockstep_conventions nlohmann_json::nlohmann_json Threads::Threads)

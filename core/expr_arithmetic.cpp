@@ -47,7 +47,8 @@ struct Term {
   std::vector<Expr> factors;
 
   bool is_like(const Term& other) const {
-    return std::equal(factors.begin(), factors.end(), other.factors.begin(), other.factors.end(), identical);
+    return std::equal(factors.begin(), factors.end(), other.factors.begin(), other.factors.end(),
+                      [](const Expr& a, const Expr& b) { return identical(a, b); });
   }
 };
 

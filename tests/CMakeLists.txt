@@ -14,6 +14,11 @@ else()
   target_sources(test_support PRIVATE support/torch/no_script_file.cpp)
 endif()
 
+# The test programs share one precompiled header, which must be built with a program's flags.
+add_executable(test_headers EXCLUDE_FROM_ALL support/native_models.cpp)
+target_link_libraries(test_headers PRIVATE test_support)
+lockstep_precompile(test_headers <gtest/gtest.h>)
+
 get_property(modules GLOBAL PROPERTY LOCKSTEP_MODULES)
 add_custom_target(tests DEPENDS lockstep_cli ${modules})
 
@@ -28,6 +33,7 @@ foreach(folder IN LISTS folders)
   if(sources)
     add_executable(${folder}_tests EXCLUDE_FROM_ALL ${sources})
     target_link_libraries(${folder}_tests PRIVATE test_support)
+    target_precompile_headers(${folder}_tests REUSE_FROM test_headers)
     add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     add_dependencies(tests ${folder}_tests)
   endif()

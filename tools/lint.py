@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,8 +15,8 @@ from tools import folder_order
 
 ROOT = Path(__file__).resolve().parent.parent
 CPP_SUFFIXES = (".h", ".hpp", ".c", ".cpp", ".cuh", ".cu")
-# The compile commands are GCC's, which has had its say on warnings.
-TIDY = ("clang-tidy", "-p", "build", "--quiet", "--extra-arg=-w", "--extra-arg=-Wno-unknown-warning-option")
+# Clang cannot read GCC's precompiled headers. Doing without them also shows that each file includes what it needs.
+GCC_ONLY = re.compile(r" -include \S+cmake_pch\.hxx| -f(?:no-)?sched\S+| -W\S+")
 
 
 def passes(command: Sequence[str], files: Sequence[str]) -> bool:
@@ -33,8 +35,10 @@ def tidy(files: Sequence[str]) -> bool:
     commands = (ROOT / "build" / "compile_commands.json").read_text(encoding="utf-8")
     if "lockstep_cuda" not in commands:
         sources = [name for name in sources if not name.startswith("ops/cuda/")]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(lambda name: passes(TIDY, [name]), sources)))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+        Path(folder, "compile_commands.json").write_text(GCC_ONLY.sub("", commands), encoding="utf-8")
+        command = ["clang-tidy", "-p", folder, "--quiet"]
+        return all(list(pool.map(lambda name: passes(command, [name]), sources)))
 
 
 def in_order(files: list[str]) -> bool:

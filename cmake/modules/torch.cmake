@@ -21,4 +21,5 @@ target_link_libraries(lockstep_libtorch INTERFACE ${LOCKSTEP_TORCH_CPU} ${LOCKST
 lockstep_module(torch converter/torch/*.cpp parity/torch/*.cpp)
 # These files only hand work to LibTorch, and its headers take twice as long to compile when optimised.
 target_compile_options(lockstep_torch PRIVATE -O0)
+lockstep_precompile(lockstep_torch <torch/csrc/jit/api/module.h> <torch/csrc/jit/runtime/operator.h>)
 target_link_libraries(lockstep_torch PRIVATE lockstep_tools lockstep_libtorch)

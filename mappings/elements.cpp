@@ -103,7 +103,8 @@ const std::map<std::string_view, Formula>& formulas() {
 
 /// How many leading inputs an op only moves elements of; the others are indices. Zero for any other op.
 size_t moved_input_count(const Node& node) {
-  for (const std::string_view name : {"reshape", "detach", "broadcast", "permute", "slice", "take", "gather"}) {
+  for (const std::string_view name :
+       {"reshape", "detach", "redirect", "broadcast", "permute", "slice", "take", "gather"}) {
     if (node.is(name)) return 1;
   }
   return node.is("concat") || node.is("splice") || node.is("pad") ? node.inputs().size() : 0;

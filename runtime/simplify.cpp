@@ -115,7 +115,7 @@ class Simplifier final : public Rewriter {
     if (node.op().family != "movement") return {};
     const Value x = inputs[0];
     const Value y = node.output();
-    if (node.is("detach") || (node.is("cast") && x.dtype() == y.dtype())) return x;
+    if (node.is("detach") || node.is("redirect") || (node.is("cast") && x.dtype() == y.dtype())) return x;
     if (node.is("permute")) return shortcut_for_permute(x, ops::PermuteAttributes::of(node).order, y.shape());
     if (node.is("concat")) return shortcut_for_concat(inputs, ops::ConcatAttributes::of(node).axis);
     const bool keeps_count = element_count(x.dims()) == element_count(y.dims());

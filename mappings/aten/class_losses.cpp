@@ -5,6 +5,7 @@
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
+#include "ops/movement/ops.h"
 #include "ops/normalization/ops.h"
 #include "ops/recurrent/compose.h"
 #include "ops/reduction/ops.h"
@@ -162,7 +163,7 @@ Value ctc_loss(Call& call) {
   const Value counts = ops::less(ops::unsqueezed(ops::indices(call.graph(), given.size(0)), 1), input_lengths);
   const Value totals =
       ops::sum(ops::exp(ops::where(ops::unsqueezed(counts, 2), log_probabilities, 0)), {.axes = {0, 2}});
-  costs = with_gradient_of(costs, ops::where(is_finite(totals), totals, 0));
+  costs = ops::redirect(costs, costs + ops::where(is_finite(totals), totals, 0));
   if (call.flag("zero_infinity")) costs = ops::where(ops::equal(costs, kInfinity), 0, costs);
   if (reduction_of(call) == LossReduction::Mean)
     costs = costs / ops::to_dtype(ops::maximum(target_lengths, 1), costs.dtype());

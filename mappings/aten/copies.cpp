@@ -37,15 +37,17 @@ Handle to(Call& call) {
   return in_format(self_of(call), format_of(call, MemoryFormat::Preserve));
 }
 
-Handle same_elements(const Handle& x, Value (*read)(Value)) {
-  return x->view({read, [](Value, Value part) { return part; }},
-                 x->is_plain() ? std::nullopt : std::optional(x->layout()));
+Handle same_elements(const Handle& x, ViewRule rule) {
+  return x->view(std::move(rule), x->is_plain() ? std::nullopt : std::optional(x->layout()));
 }
 
+/// Autograd does not see a write through the result, so the original keeps its gradient.
 Handle detach(Call& call) {
-  const Handle x = same_elements(call.argument_at(0).tensor(), [](Value parent) {
-    return is_floating(real_dtype(parent.dtype())) ? ops::detach(parent) : parent;
-  });
+  const Handle original = call.argument_at(0).tensor();
+  const bool tracked = is_floating(real_dtype(original->type().dtype));
+  const Handle x =
+      same_elements(original, {[=](Value parent) { return tracked ? ops::detach(parent) : parent; },
+                               [=](Value parent, Value part) { return tracked ? ops::redirect(part, parent) : part; }});
   x->requires_grad = false;
   return x;
 }
@@ -56,7 +58,8 @@ Handle require_grad(Call& call) {
   if (required && self_of(call)->requires_grad) return self_of(call);
   if (!required) return detach(call);
   const Handle x =
-      same_elements(self_of(call), [](Value parent) { return ops::reshape(parent, {.shape = parent.shape()}); });
+      same_elements(self_of(call), {[](Value parent) { return ops::reshape(parent, {.shape = parent.shape()}); },
+                                    [](Value, Value part) { return part; }});
   x->requires_grad = true;
   return x;
 }

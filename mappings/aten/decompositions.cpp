@@ -92,10 +92,10 @@ struct Cutoff {
     return ops::sum(ops::to_dtype(ops::greater(values, ops::unsqueezed(limit, -1)), DType::I64), {.axes = {-1}});
   }
 
-  Value pseudo_inverse(Value a) const {
+  Value pseudo_inverse(Value a, bool symmetric = false) const {
     Shape shape = limit.shape();
     shape.insert(shape.end(), {a.size(-2), a.size(-1)});
-    return ops::pinv(ops::broadcast_to(a, shape), limit);
+    return ops::pinv(ops::broadcast_to(a, shape), limit, {.symmetric = symmetric});
   }
 };
 
@@ -105,8 +105,8 @@ Value maybe_hermitian(Call& call) {
 }
 
 Value pinv(Call& call) {
-  const Value a = maybe_hermitian(call);
-  return Cutoff::of(call, a).pseudo_inverse(a);
+  const bool symmetric = call.optional_flag("hermitian").value_or(false);
+  return Cutoff::of(call, maybe_hermitian(call)).pseudo_inverse(first_matrices(call), symmetric);
 }
 
 /// The solution of least norm. What else there is depends on LAPACK's driver, as in PyTorch.

@@ -40,8 +40,7 @@ Value cosine_similarity(Call& call) {
   const auto unit = [&](Value x) {
     // PyTorch raises the norm to `eps` without the gradient knowing.
     const Value norm = norm_along(call, x, 2, axis, true);
-    const Value fixed = ops::detach(norm);
-    return x / ops::where(ops::less(fixed, call.number("eps")), norm - fixed + call.number("eps"), norm);
+    return x / ops::redirect(ops::maximum(norm, call.number("eps")), norm);
   };
   const Value terms = unit(both[0]) * unit(both[1]);
   return terms.rank() == 0 ? terms : Reduced{{axis}}.sum(terms);

@@ -23,7 +23,7 @@ Value looked_up(Call& call, Value weight, Value indices) {
   const Value rows = ops::take(weight, indices);
   if (!call.flag("scale_grad_by_freq")) return rows;
   const Value counts = ops::take(occurrences(indices, weight.size(0), weight.dtype()), indices);
-  return with_gradient_of(ops::detach(rows), rows / ops::unsqueezed(counts, -1));
+  return ops::redirect(rows, rows / ops::unsqueezed(counts, -1));
 }
 
 Value embedding(Call& call) {
@@ -47,7 +47,7 @@ Value embedding_renorm(Call& call) {
           .value();
   const double limit = call.real("max_norm");
   const Value shrunk = ops::to_dtype(fixed * (Expr(limit) / (norms + kSlack)), weight.dtype());
-  return ops::where(ops::logical_and(used, ops::greater(norms, limit)), with_gradient_of(shrunk, weight), weight);
+  return ops::where(ops::logical_and(used, ops::greater(norms, limit)), ops::redirect(shrunk, weight), weight);
 }
 
 /// PyTorch's other three results are scratch for its own backward pass, and differ between its kernels.

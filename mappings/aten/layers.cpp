@@ -43,8 +43,6 @@ Value dropped_out(const Call& call, Value x, double probability) {
   return call.invoke("aten::dropout", {{"input", x}, {"p", probability}, {"train", true}}).value();
 }
 
-Value with_gradient_of(Value x, Value term) { return x + (term - ops::detach(term)); }
-
 Value with_rank(const Call& call, Value x, int64_t rank) {
   if (x.rank() != rank) throw Error::bad_input("{} takes a tensor of rank {}, but got {}", call.op(), rank, x);
   return x;

@@ -32,9 +32,6 @@ Value linear_layer(Value x, Value weight, Value bias);
 /// `x` after dropout in training mode.
 Value dropped_out(const Call& call, Value x, double probability);
 
-/// The values of `x`, with the gradient of `x + term`. `term` is finite.
-Value with_gradient_of(Value x, Value term);
-
 /// Refuses an operand of any other rank.
 Value with_rank(const Call& call, Value x, int64_t rank);
 

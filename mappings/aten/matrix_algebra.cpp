@@ -37,10 +37,8 @@ Value identity_like(Value a) {
 }
 
 Value symmetric_from(Value a, bool upper) {
-  const Value fixed = ops::detach(a);
-  const Value lower = upper ? ops::transposed(fixed) : fixed;
-  const Value zero_with_gradient = ops::where(is_finite(fixed), a - fixed, 0);
-  return ops::lower_triangle(lower) + ops::transposed(ops::lower_triangle(lower, -1)) + zero_with_gradient;
+  const Value lower = upper ? ops::transposed(a) : a;
+  return ops::redirect(ops::lower_triangle(lower) + ops::transposed(ops::lower_triangle(lower, -1)), a);
 }
 
 }  // namespace lockstep::aten

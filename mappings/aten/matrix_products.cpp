@@ -3,6 +3,7 @@
 #include "mappings/aten/operands.h"
 #include "mappings/table.h"
 #include "ops/build.h"
+#include "ops/movement/ops.h"
 #include "ops/normalization/compose.h"
 
 namespace lockstep::aten {
@@ -25,7 +26,8 @@ Value summed_products(Value a, Value b) {
   return matrix_product(ops::flattened(ops::transposed(a, 0, 1), 1), ops::flattened(b, 0, 1));
 }
 
-/// `beta * self + alpha * product(first, second)`. As in BLAS, a `beta` of zero hides even NaN.
+/// `beta * self + alpha * product(first, second)`. As in BLAS, a `beta` of zero hides even NaN, though not from
+/// the gradient.
 Mapping accumulating(Value (*product)(Value, Value)) {
   return [product](Call& call) {
     const std::string_view first = name_at(call, 1);
@@ -40,8 +42,9 @@ Mapping accumulating(Value (*product)(Value, Value)) {
     const auto tensor = [&](std::string_view name) { return is_layer ? call.tensor_as(name, dtype) : operands[name]; };
     const Value y = scaled(product(tensor(first), tensor(second)), "alpha");
     const Value self = tensor("self");
-    if (call.is_number("beta") && provably(eq(to_real(call.number("beta")), 0.0))) return operands.rounded(y);
-    return operands.rounded(plus(y, scaled(self, "beta")));
+    const Value sum = plus(y, scaled(self, "beta"));
+    const bool hidden = call.is_number("beta") && provably(eq(to_real(call.number("beta")), 0.0));
+    return operands.rounded(hidden ? ops::redirect(y, sum) : sum);
   };
 }
 

@@ -139,6 +139,14 @@ Values batch_norm(Call& call, bool training) {
   return results;
 }
 
+/// PyTorch returns an empty input before it looks for channels, and leaves the running statistics alone.
+Value public_batch_norm(Call& call) {
+  const Value x = call.tensor("input");
+  if (!product(x.shape()).is(0)) return batch_norm(call, call.flag("training")).front();
+  call.waive({"weight", "bias", "running_mean", "running_var", "training", "momentum", "eps", "cudnn_enabled"});
+  return x;
+}
+
 /// These also give the workspace of a library that the CPU does not use.
 Mapping batch_norm_with_workspace(bool training) {
   return [training](Call& call) {
@@ -187,7 +195,7 @@ void add_normalizations(MappingTable& table) {
   table.add("aten::rms_norm", rms_norm);
   table.add("aten::group_norm", group_norm);
   table.add("aten::native_group_norm", native_group_norm);
-  table.add("aten::batch_norm", [](Call& call) { return batch_norm(call, call.flag("training")).front(); });
+  table.add("aten::batch_norm", public_batch_norm);
   table.add({"aten::native_batch_norm", "aten::_native_batch_norm_legit", "aten::_native_batch_norm_legit_functional"},
             [](Call& call) { return batch_norm(call, call.flag("training")); });
   table.add("aten::_native_batch_norm_legit_no_training",

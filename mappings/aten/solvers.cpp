@@ -171,7 +171,7 @@ Value cholesky_solved(Value factor, bool upper, Value b) {
   const auto solved = [&](Value x) {
     return solve_triangle(ops::transposed(l), solve_triangle(l, x, {}), {.upper = true});
   };
-  const Value unread = ops::upper_triangle(ops::where(is_finite(given), given - ops::detach(given), 0), 1);
+  const Value unread = ops::upper_triangle(ops::redirect(ops::zeros_like(given), given), 1);
   const Value change =
       ops::matmul(unread, l + unread, {.transpose_b = true}) + ops::matmul(l, unread, {.transpose_b = true});
   const Value x = solved(b);

@@ -117,7 +117,7 @@ Gradients svd_gradient(const GradientCall& call, const SvdAttributes&) {
                            : gradient};
 }
 
-Gradients pinv_gradient(const GradientCall& call) {
+Gradients pinv_gradient(const GradientCall& call, const PinvAttributes&) {
   const Value a = call.input();
   const Value p = call.output();
   const Value g = transposed(call.upstream());

@@ -62,6 +62,8 @@
     `svd`, it has a gradient where singular values repeat or vanish.
   inputs: [a, cutoff]
   outputs: [inverse]
+  attributes:
+    symmetric: {type: bool, default: false, doc: "Read the lower triangle alone. As in PyTorch, the gradient reads all of `a`."}
   dtypes: {cpu: [f32, f64]}
 
 - op: matrix_exp

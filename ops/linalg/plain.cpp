@@ -168,11 +168,15 @@ void svd_plain(const KernelCall& call, const SvdAttributes& attributes) {
   }
 }
 
-void pinv_plain(const KernelCall& call) {
+void pinv_plain(const KernelCall& call, const PinvAttributes& attributes) {
   const Reader<double> cutoff(call.input(1));
   for (int64_t item = 0; item < batch_count(call.input()); ++item) {
-    Svd svd = decompose(read_matrix(call.input(), item), false);
-    for (int64_t i = 0; i < svd.s.size(); ++i) svd.v.col(i) *= svd.s[i] > cutoff[item] ? 1 / svd.s[i] : 0;
+    const Matrix a = read_matrix(call.input(), item);
+    Svd svd = decompose(attributes.symmetric ? Matrix(a.selfadjointView<Eigen::Lower>()) : a, false);
+    for (int64_t i = 0; i < svd.s.size(); ++i) {
+      // The cutoff may be one of these values as `svd` gives it, which is rounded.
+      svd.v.col(i) *= round_to(call.input().dtype(), svd.s[i]) > cutoff[item] ? 1 / svd.s[i] : 0;
+    }
     write_matrix(call.output(), item, svd.v * svd.u.transpose());
   }
 }

@@ -73,8 +73,8 @@ TensorTypes svd_shape(const Node& node, const SvdAttributes& attributes) {
   return {vectors(m.rows), m.each({m.shorter}), vectors(m.columns)};
 }
 
-TensorTypes pinv_shape(const Node& node) {
-  const Matrices m(node);
+TensorTypes pinv_shape(const Node& node, const PinvAttributes& attributes) {
+  const Matrices m = attributes.symmetric ? Matrices::square(node) : Matrices(node);
   require_shape(node, node.input(1), batch_shape(m.a));
   return {m.each({m.columns, m.rows})};
 }

@@ -3,6 +3,9 @@ reshape:
   - {name: wrong_count, inputs: ["T[2,3]"], attributes: {shape: [7]}, error: "shape [7]"}
 detach:
   - {name: same, inputs: ["T[2]=1,0"], expect: ["[2]=1,0"], gradient: false}
+redirect:
+  - {name: first, inputs: ["T[2]=1,0", "T[2]=0,1"], expect: ["[2]=1,0"], gradient: false}
+  - {name: other_shape, inputs: ["T[2]", "T[3]"], error: "shape [2]"}
 bitcast:
   - {name: bytes, inputs: ["T[3]"], attributes: {dtype: u8}, gradient: false}
   - {name: float_bits, inputs: ["T[1]=1"], attributes: {dtype: i32}, dtypes: [f32], expect: ["[1]=1065353216"]}

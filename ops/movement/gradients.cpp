@@ -7,6 +7,8 @@ Gradients reshape_gradient(const GradientCall& call, const ReshapeAttributes&) {
   return {reshaped(call.upstream(), call.input().shape())};
 }
 
+Gradients redirect_gradient(const GradientCall& call) { return {{}, call.upstream()}; }
+
 Gradients bitcast_gradient(const GradientCall& call, const BitcastAttributes& attributes) {
   const DType from = call.input().dtype();
   if (real_dtype(from) != real_dtype(attributes.dtype)) return {};

@@ -274,6 +274,7 @@ void cast(Gpu& gpu, const Tensor& x, const Tensor& y) {
 void add_movement_kernels(KernelTable& table) {
   table.add(ops::reshape_op(), run_view);
   table.add(ops::detach_op(), run_view);
+  table.add(ops::redirect_op(), run_view);
   table.add(ops::bitcast_op(), run_view);
   table.add(ops::cast_op(), run_cast);
   table.add(ops::broadcast_op(), run_broadcast);

@@ -15,6 +15,13 @@
   view: true
   gradient: zero
 
+- op: redirect
+  doc: The elements of `x`, whose gradient goes to `receiver` instead. The two have one type.
+  inputs: [x, receiver]
+  outputs: [y]
+  dtypes: {cpu: [all], cuda: [all]}
+  view: true
+
 - op: bitcast
   doc: >
     The same bytes as another dtype. A narrower dtype adds a last axis for the parts of each element, and a

@@ -43,6 +43,12 @@ TensorTypes reshape_shape(const Node& node, const ReshapeAttributes& attributes)
 
 TensorTypes detach_shape(const Node& node) { return {node.input().type()}; }
 
+TensorTypes redirect_shape(const Node& node) {
+  require_same_dtype(node, node.inputs());
+  require_shape(node, node.input(1), node.input().shape());
+  return {node.input().type()};
+}
+
 TensorTypes bitcast_shape(const Node& node, const BitcastAttributes& attributes) {
   const Value x = node.input();
   const int64_t from = size_of(x.dtype());

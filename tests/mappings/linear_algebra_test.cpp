@@ -25,6 +25,7 @@ TEST(DecompositionMappings, MatchTorch) {
       {"torch.linalg_qr(a), torch.linalg_svdvals(a), torch.linalg_pinv(a)", {"f64[2,n=4,m=3]"}},
       {"u, s, v = torch.linalg_svd(a, False)\nreturn (u * s) @ v", {"f64[n=4,m=3]"}},
       {"torch.linalg_matrix_rank(a @ a.mT), torch.linalg_lstsq(a, a + 1)[0]", {"f64[n=5,2]"}},
+      {"torch.linalg_pinv(a, rtol=1.0) + 1, torch.linalg_pinv(a.double(), hermitian=True)", {"f32[4,3,3]"}},
       {"torch.linalg_householder_product(a, b)", {"f64[4,3]", "f64[2]"}},
       {"torch.linalg_matrix_norm(a, 'nuc'), torch.linalg_norm(a, -1, [2, 0], True), torch.linalg_cond(a)",
        {"f64[2,n=3,4]"}},

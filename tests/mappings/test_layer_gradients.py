@@ -20,6 +20,7 @@ CASES = {
     "lstm_over_two_chunks": (nn.LSTM(3, 4, bidirectional=True).double(), "f64[seq=34,2,3]", (34, 2, 3), 1),
     "gru": (nn.GRU(3, 4).double(), "f64[seq=3,2,3]", (3, 2, 3), 2),
     "embedding": (Function(lambda x: F.embedding(IDS, x, 1, scale_grad_by_freq=True)), "f64[4,3]", (4, 3), 1),
+    "embedding_renorm": (Function(lambda x: F.embedding(IDS, x * 2, max_norm=1.0)), "f64[4,3]", (4, 3), 1),
     "group_statistics": (
         Function(lambda x: torch.native_group_norm(x, None, None, 2, 4, 3, 2, 1e-5)),
         "f64[2,4,3]",

@@ -5,35 +5,30 @@
 - op: add
   doc: a + b. On bool it is `or`.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
 
 - op: sub
   doc: a - b
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: mul
   doc: a * b. On bool it is `and`.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
 
 - op: div
   doc: a / b. Integers round toward zero.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: floor_divide
   doc: a / b rounded toward minus infinity, as in Python.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
   gradient: zero
@@ -41,42 +36,36 @@
 - op: remainder
   doc: What `floor_divide` leaves. It has the sign of `b`.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: fmod
   doc: What division toward zero leaves. It has the sign of `a`.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: pow
   doc: a to the power b. An integer to a negative power rounds toward zero.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: neg
   doc: The opposite of x.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: abs
   doc: The magnitude of x.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: sign
   doc: 1, 0 or -1. NaN gives 0.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
   gradient: zero
@@ -84,35 +73,30 @@
 - op: reciprocal
   doc: 1 / x
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: maximum
   doc: The larger operand. NaN wins. A tie shares the gradient.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
 
 - op: minimum
   doc: The smaller operand. NaN wins. A tie shares the gradient.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
 
 - op: clamp
   doc: minimum(maximum(x, low), high). On a bound the gradient goes to `x`.
   inputs: [x, low, high]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: floor
   doc: Rounds down.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
   gradient: zero
@@ -120,7 +104,6 @@
 - op: ceil
   doc: Rounds up.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
   gradient: zero
@@ -128,7 +111,6 @@
 - op: round
   doc: Rounds to the nearest integer, ties to even.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
   gradient: zero
@@ -136,7 +118,6 @@
 - op: trunc
   doc: Rounds toward zero.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
   gradient: zero
@@ -146,175 +127,150 @@
 - op: sqrt
   doc: The square root.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: rsqrt
   doc: 1 / sqrt(x)
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: hypot
   doc: sqrt(a * a + b * b), without overflow on the way.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: exp
   doc: e to the power x.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: expm1
   doc: exp(x) - 1, accurate near 0.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: log
   doc: The natural logarithm.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: log1p
   doc: log(1 + x), accurate near 0.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: log2
   doc: The logarithm to base 2, exact at its powers.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: log10
   doc: The logarithm to base 10.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: log_add_exp
   doc: log(exp(a) + exp(b)), without overflow on the way.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: sin
   doc: The sine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: cos
   doc: The cosine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: tan
   doc: The tangent.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: asin
   doc: The inverse sine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: acos
   doc: The inverse cosine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: atan
   doc: The inverse tangent.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: atan2
   doc: The angle of the point whose height is `a` and whose abscissa is `b`.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: sinh
   doc: The hyperbolic sine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: cosh
   doc: The hyperbolic cosine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: tanh
   doc: The hyperbolic tangent.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: asinh
   doc: The inverse hyperbolic sine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: acosh
   doc: The inverse hyperbolic cosine.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: atanh
   doc: The inverse hyperbolic tangent.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: erf
   doc: The error function.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: erfc
   doc: 1 - erf(x), accurate for large x.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
@@ -323,56 +279,48 @@
 - op: sigmoid
   doc: 1 / (1 + exp(-x))
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: relu
   doc: maximum(x, 0), with no gradient at 0.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: gelu
   doc: x times the normal distribution function of x.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: gelu_tanh
   doc: The approximation of `gelu` by tanh.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: silu
   doc: x * sigmoid(x)
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: hardtanh
   doc: The values of `clamp`, but on a bound the gradient goes to that bound.
   inputs: [x, low, high]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
 
 - op: hardsigmoid
   doc: clamp(x + 3, 0, 6) / 6
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
 - op: hardswish
   doc: x * clamp(x + 3, 0, 6) / 6
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
 
@@ -381,7 +329,6 @@
 - op: equal
   doc: a == b
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
@@ -389,7 +336,6 @@
 - op: not_equal
   doc: a != b
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
@@ -397,7 +343,6 @@
 - op: less
   doc: a < b
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
@@ -405,7 +350,6 @@
 - op: less_equal
   doc: a <= b
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
@@ -413,7 +357,6 @@
 - op: greater
   doc: a > b
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
@@ -421,7 +364,6 @@
 - op: greater_equal
   doc: a >= b
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
@@ -429,7 +371,6 @@
 - op: is_nan
   doc: Whether x is NaN.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
@@ -437,7 +378,6 @@
 - op: sign_bit
   doc: Whether x is negative, as -0 is too.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
   gradient: zero
@@ -445,7 +385,6 @@
 - op: logical_and
   doc: Whether both are true.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [bool], cuda: [bool]}
   elementwise: true
   gradient: zero
@@ -453,7 +392,6 @@
 - op: logical_or
   doc: Whether either is true.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [bool], cuda: [bool]}
   elementwise: true
   gradient: zero
@@ -461,7 +399,6 @@
 - op: logical_xor
   doc: Whether just one is true.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [bool], cuda: [bool]}
   elementwise: true
   gradient: zero
@@ -469,7 +406,6 @@
 - op: logical_not
   doc: Whether x is false.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [bool], cuda: [bool]}
   elementwise: true
   gradient: zero
@@ -477,7 +413,6 @@
 - op: where
   doc: The element of `a` where the bool `condition` is true, and else that of `b`.
   inputs: [condition, a, b]
-  outputs: [y]
   typed_by: a
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
@@ -487,7 +422,6 @@
 - op: bitwise_and
   doc: The bits that are set in both.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [bool, integers], cuda: [bool, integers]}
   elementwise: true
   gradient: zero
@@ -495,7 +429,6 @@
 - op: bitwise_or
   doc: The bits that are set in either.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [bool, integers], cuda: [bool, integers]}
   elementwise: true
   gradient: zero
@@ -503,7 +436,6 @@
 - op: bitwise_xor
   doc: The bits that are set in just one.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [bool, integers], cuda: [bool, integers]}
   elementwise: true
   gradient: zero
@@ -511,7 +443,6 @@
 - op: bitwise_not
   doc: Flips every bit.
   inputs: [x]
-  outputs: [y]
   dtypes: {cpu: [bool, integers], cuda: [bool, integers]}
   elementwise: true
   gradient: zero
@@ -519,7 +450,6 @@
 - op: shift_left
   doc: a << b. A count that is negative or reaches the width gives 0.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [integers], cuda: [integers]}
   elementwise: true
   gradient: zero
@@ -527,7 +457,6 @@
 - op: shift_right
   doc: a >> b. A count that is negative or reaches the width leaves only the sign.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [integers], cuda: [integers]}
   elementwise: true
   gradient: zero
@@ -535,7 +464,6 @@
 - op: gcd
   doc: The greatest common divisor of the magnitudes.
   inputs: [a, b]
-  outputs: [y]
   dtypes: {cpu: [integers], cuda: [integers]}
   elementwise: true
   gradient: zero

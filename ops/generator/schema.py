@@ -113,8 +113,8 @@ def parse_attribute(name: str, entry: Mapping[str, Any]) -> Attribute:
 
 
 def parse_op(entry: Mapping[str, Any]) -> Op:
-    allowed = ("attributes", "optional", "variadic", "typed_by", "gradient", *FLAGS)
-    check_keys(entry, ("op", "doc", "inputs", "outputs", "dtypes"), allowed)
+    allowed = ("outputs", "attributes", "optional", "variadic", "typed_by", "gradient", *FLAGS)
+    check_keys(entry, ("op", "doc", "inputs", "dtypes"), allowed)
     check_keys(entry["dtypes"], ("cpu",), ("cuda",))
     names: list[str] = entry["inputs"]
     if unknown := set(entry.get("optional", ())) - set(names):
@@ -131,7 +131,7 @@ def parse_op(entry: Mapping[str, Any]) -> Op:
         name=entry["op"],
         doc=entry["doc"].strip(),
         inputs=tuple(Input(n, n in entry.get("optional", ()), n == entry.get("variadic")) for n in names),
-        outputs=tuple(entry["outputs"]),
+        outputs=tuple(entry.get("outputs", ("y",))),
         attributes=tuple(parse_attribute(*item) for item in entry.get("attributes", {}).items()),
         cpu=expand_dtypes(entry["dtypes"]["cpu"]),
         cuda=expand_dtypes(entry["dtypes"].get("cuda", ())),

@@ -33,6 +33,8 @@ target_link_libraries(lockstep PRIVATE
   ${CMAKE_DL_LIBS})
 target_compile_options(lockstep PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
 lockstep_precompile(lockstep)
+# It finds its own dependencies at run time. A linker with a sysroot, as conda's is, would look for them in vain.
+target_link_options(lockstep INTERFACE LINKER:--allow-shlib-undefined)
 
 set(kernel_sources ${runtime_sources})
 list(FILTER kernel_sources INCLUDE REGEX "/ops/.*(cpu|plain)[^/]*(/[^/]*)?\\.cpp$|/core/(element|convert|strided|files/checksum)\\.cpp$")

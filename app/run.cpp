@@ -42,6 +42,7 @@ RunOutcome run_job(const RunJob& job) {
     const GradientSession session(model, *job.gradients, options);
     result = session.run(inputs, read_cotangents(job.cotangents, model), state, {.draws = draws.get()});
     names = session.output_names();
+    outcome.host_ops = session.host_ops();
   } else {
     const Session session(model, options);
     result = session.run(inputs, state, {.draws = draws.get()});

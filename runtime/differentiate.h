@@ -35,6 +35,9 @@ class GradientSession {
   RunResult run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& cotangents = {},
                 const std::vector<Tensor>& state = {}, const RunOptions& options = {}) const;
 
+  /// The ops that planned runs have left to the host so far, because the device lacks them.
+  std::vector<std::string> host_ops() const;
+
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <set>
 
 #include "runtime/differentiate.h"
 #include "runtime/gradient_model.h"
@@ -37,6 +38,16 @@ class GradientSession::Impl {
                      {.device = options_.device, .draws = call.draws.get()});
   }
 
+  std::vector<std::string> host_ops() {
+    const std::lock_guard lock(mutex_);
+    std::set<std::string> names;
+    for (const std::unique_ptr<Session>& made : sessions_) {
+      if (made == nullptr) continue;
+      for (const std::string& name : made->host_ops()) names.insert(name);
+    }
+    return {names.begin(), names.end()};
+  }
+
  private:
   bool has_control_flow() const {
     const std::vector<const Node*>& nodes = model_.graph->main().nodes;
@@ -64,6 +75,8 @@ GradientSession::GradientSession(Model model, GradientOptions gradients, Session
 GradientSession::~GradientSession() = default;
 
 const std::vector<std::string>& GradientSession::output_names() const { return impl_->names(); }
+
+std::vector<std::string> GradientSession::host_ops() const { return impl_->host_ops(); }
 
 RunResult GradientSession::run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& cotangents,
                                const std::vector<Tensor>& state, const RunOptions& options) const {

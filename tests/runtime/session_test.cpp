@@ -110,6 +110,11 @@ TEST(Session, NamesTheOpsThatRanOnTheHost) {
   const Session session(gate(), {.device = std::make_shared<RemoteDevice>()});
   session.run({floats({1, 2})});
   EXPECT_EQ(session.host_ops(), std::vector<std::string>{"sum"});
+
+  const Model straight = native_model({kVector}, [](Graph&, const Values& x) { return Values{total(x[0])}; });
+  const GradientSession gradients(straight, {}, {.device = std::make_shared<RemoteDevice>()});
+  gradients.run({floats({1, 2})});
+  EXPECT_EQ(gradients.host_ops(), std::vector<std::string>{"sum"});
 }
 
 TEST(Session, RefusesARunThatBreaksAGuard) {

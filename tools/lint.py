@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -57,7 +57,7 @@ def main() -> int:
     files = sys.argv[1:] or project_files()
     cpp = [name for name in files if name.endswith(CPP_SUFFIXES)]
     python = [name for name in files if name.endswith((".py", ".pyi"))]
-    checks = {
+    checks: dict[str, Callable[[], bool]] = {
         "clang-format": lambda: passes(["clang-format", "--dry-run", "--Werror"], cpp),
         "folder order": lambda: in_order(cpp),
         "ruff check": lambda: passes(["ruff", "check"], python),

@@ -122,7 +122,7 @@ Tensor InputGenerator::tensor_for(const ModelInput& input, const Dims& dims, Inp
   const DType part = real_dtype(dtype);
   if (!is_floating(part)) {
     const ValueRange range = input.range.value_or(ValueRange{0, 2});
-    const auto largest = static_cast<double>(std::numeric_limits<int64_t>::max() / 2);
+    const double largest = 0x1p62;
     const auto low = static_cast<int64_t>(std::clamp(std::ceil(range.low), -largest, largest - 1024));
     const int64_t span = static_cast<int64_t>(std::clamp(std::ceil(range.high), -largest, largest - 1024)) - low;
     std::vector<int64_t> integers(element_count(dims));

@@ -19,7 +19,7 @@ std::shared_ptr<float> WeightMemory::allocate(int64_t floats) {
     slab = allocate_host(size_);
     slab_ = slab;
   }
-  float* const start = static_cast<float*>(slab.get()) + used_ / sizeof(float);
+  float* const start = reinterpret_cast<float*>(static_cast<std::byte*>(slab.get()) + used_);
   used_ += bytes;
   return {slab, start};
 }

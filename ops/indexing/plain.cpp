@@ -1,6 +1,7 @@
 #include "ops/plain.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "ops/indexing/rules.h"
@@ -51,8 +52,8 @@ T combined(Combine combine, T present, T update) {
   switch (combine) {
     case Combine::Add: return static_cast<T>(static_cast<Ring>(present) + static_cast<Ring>(update));
     case Combine::Mul: return static_cast<T>(static_cast<Ring>(present) * static_cast<Ring>(update));
-    case Combine::Min: return update < present || update != update ? update : present;
-    case Combine::Max: return update > present || update != update ? update : present;
+    case Combine::Min: return update < present || std::isnan(update) ? update : present;
+    case Combine::Max: return update > present || std::isnan(update) ? update : present;
     default: return update;
   }
 }

@@ -1,5 +1,6 @@
 // A convolution or a product takes over the ops that alone read its result, for as long as they fit
 // `activation(product * scale + bias + residual)`. The weights stay as they are, so nothing large is copied.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <unordered_map>

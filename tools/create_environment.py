@@ -12,9 +12,8 @@ import yaml
 
 async def create(description: Path, prefix: Path) -> None:
     wanted = yaml.safe_load(description.read_text(encoding="utf-8"))
-    records = await rattler.solve(
-        wanted["channels"], wanted["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
-    )
+    specs = [rattler.MatchSpec(spec, strict=False) for spec in wanted["dependencies"]]
+    records = await rattler.solve(wanted["channels"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
 

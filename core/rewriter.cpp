@@ -1,5 +1,7 @@
 #include "core/rewriter.h"
 
+#include "core/at_origin.h"
+
 namespace lockstep {
 
 Rewriter::Rewriter(const Graph& source, Graph& target) : source_(source), target_(target) {
@@ -42,12 +44,7 @@ void Rewriter::map(const Values& sources, const Values& targets) {
 
 void Rewriter::visit(const Node& node) {
   const Graph::OriginScope origin(target_, node.origin());
-  try {
-    rewrite(node);
-  } catch (Error& error) {
-    error.add_place(to_string(*node.origin()));
-    throw;
-  }
+  at_origin_of(node, [&] { rewrite(node); });
 }
 
 Value Rewriter::rewrite_constant(Value source) { return target_.constant(source.constant(), source.name()); }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/at_origin.h"
 #include "ops/build.h"
 #include "ops/gradient_rule.h"
 #include "ops/movement/ops.h"
@@ -43,12 +44,7 @@ class Backpropagation {
   void run() {
     for (auto node = path_.rbegin(); node != path_.rend(); ++node) {
       const Graph::OriginScope origin((*node)->graph(), (*node)->origin());
-      try {
-        pass_back(**node);
-      } catch (Error& error) {
-        error.add_place(to_string(*(*node)->origin()));
-        throw;
-      }
+      at_origin_of(**node, [&] { pass_back(**node); });
     }
   }
 

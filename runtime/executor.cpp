@@ -1,22 +1,10 @@
 #include "runtime/executor.h"
 
+#include "core/at_origin.h"
 #include "ops/structure/numbers.h"
 #include "ops/structure/ops.h"
 
 namespace lockstep {
-namespace {
-
-template <typename Work>
-void at_origin_of(const Node& node, const Work& work) {
-  try {
-    work();
-  } catch (Error& error) {
-    error.add_place(to_string(*node.origin()));
-    throw;
-  }
-}
-
-}  // namespace
 
 std::vector<Tensor> Executor::run(const StagedBlock& main, const std::vector<Tensor>& arguments) {
   Residents residents;

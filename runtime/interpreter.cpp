@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "core/at_origin.h"
 #include "runtime/liveness.h"
 #include "runtime/run_checks.h"
 #include "runtime/run_node.h"
@@ -35,12 +36,7 @@ class Interpreter {
     const std::vector<Values>& last_uses = last_uses_in(block);
     for (size_t i = 0; i < block.nodes.size(); ++i) {
       const Node& node = *block.nodes[i];
-      try {
-        run(node);
-      } catch (Error& error) {
-        error.add_place(to_string(*node.origin()));
-        throw;
-      }
+      at_origin_of(node, [&] { run(node); });
       for (const Value value : last_uses[i]) tensors_[value.id()] = {};
     }
     return fetch(block.results);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/at_origin.h"
 #include "core/rewriter.h"
 #include "runtime/arena.h"
 #include "runtime/run_node.h"
@@ -58,15 +59,12 @@ class Scheduler {
       if (node->op().control) continue;
       KernelSetup setup{*node, context_.weights, {}};
       for (const Value output : node->outputs()) setup.used_outputs.push_back(uses.is_used(output));
-      try {
+      at_origin_of(*node, [&] {
         step.kernel = context_.device.prepare(setup);
         step.on_host = !step.kernel;
         if (step.on_host) context_.host.enter([&] { step.kernel = context_.host.prepare(setup); });
         if (!step.kernel) step.kernel = {.run = node->op().plain_kernel, .name = "plain"};
-      } catch (Error& error) {
-        error.add_place(to_string(*node->origin()));
-        throw;
-      }
+      });
     }
   }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <unordered_map>
 
+#include "core/at_origin.h"
 #include "runtime/run_node.h"
 
 namespace lockstep {
@@ -142,16 +143,13 @@ class Workspace::BoundPlan {
   void run_step(size_t index, Draws* draws) const {
     const Plan::Step& step = plan_.steps[index];
     const Operands& operands = operands_[index];
-    try {
+    at_origin_of(*step.node, [&] {
       if (step.on_host) {
         run_on_host(step, operands, *draws);
       } else {
         step.kernel.run(KernelCall(*step.node, operands.inputs, operands.outputs, arena_ + step.scratch_offset));
       }
-    } catch (Error& error) {
-      error.add_place(to_string(*step.node->origin()));
-      throw;
-    }
+    });
   }
 
   void run_on_host(const Plan::Step& step, const Operands& operands, Draws& draws) const {

@@ -22,6 +22,14 @@ class Error : public std::exception {
     return {ExitCode::BadInput, format_text(pattern, arguments...)};
   }
 
+  /// The inputs may be right, but break a condition that the conversion relies on.
+  template <typename... Arguments>
+  static Error broken_guard(std::string_view pattern, const Arguments&... arguments) {
+    Error error = bad_input(pattern, arguments...);
+    error.is_broken_guard_ = true;
+    return error;
+  }
+
   /// The model is valid, but Lockstep cannot convert or run it correctly.
   template <typename... Arguments>
   static Error unsupported(std::string_view pattern, const Arguments&... arguments) {
@@ -35,6 +43,7 @@ class Error : public std::exception {
   }
 
   ExitCode code() const noexcept { return code_; }
+  bool is_broken_guard() const noexcept { return is_broken_guard_; }
   const char* what() const noexcept override { return message_.c_str(); }
 
   /// Appends an indented line, such as what to do next.
@@ -47,6 +56,7 @@ class Error : public std::exception {
   ExitCode code_;
   std::string message_;
   bool has_place_ = false;
+  bool is_broken_guard_ = false;
 };
 
 }  // namespace lockstep

@@ -11,7 +11,6 @@ namespace {
 
 using Type = Expr::Type;
 
-bool either_is_real(const Expr& a, const Expr& b) { return a.type() == Type::Real || b.type() == Type::Real; }
 bool both_constant(const Expr& a, const Expr& b) { return a.is_constant() && b.is_constant(); }
 
 int64_t checked_add(int64_t a, int64_t b) {

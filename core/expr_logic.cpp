@@ -10,8 +10,6 @@ namespace {
 
 using Type = Expr::Type;
 
-bool either_is_real(const Expr& a, const Expr& b) { return a.type() == Type::Real || b.type() == Type::Real; }
-
 bool contains(const std::vector<Expr>& list, const Expr& wanted) {
   return std::any_of(list.begin(), list.end(), [&](const Expr& item) { return identical(item, wanted); });
 }

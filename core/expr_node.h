@@ -67,6 +67,9 @@ struct ExprNode {
 };
 
 inline bool has_op(const Expr& expr, ExprOp op) { return expr.node() != nullptr && expr.node()->op == op; }
+inline bool either_is_real(const Expr& a, const Expr& b) {
+  return a.type() == Expr::Type::Real || b.type() == Expr::Type::Real;
+}
 
 /// The operands of `expr` where it is an `op`, else `expr` alone.
 std::vector<Expr> operands_under(ExprOp op, const Expr& expr);

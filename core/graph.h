@@ -36,6 +36,7 @@ class Value {
   const Expr& size(int64_t axis) const { return type().size(axis); }
   /// The sizes of a value in a plan, where none is symbolic.
   Dims dims() const { return to_dims(shape()); }
+  int64_t byte_size() const { return element_count(dims()) * size_of(dtype()); }
 
   Graph& graph() const { return *record().graph; }
   /// Below `Graph::value_count()`, so side tables can be vectors.

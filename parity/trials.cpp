@@ -68,11 +68,6 @@ std::vector<std::string> describe(const Side& side, const std::vector<Tensor>& i
   return described;
 }
 
-/// A refusal in words is no wrong answer: the model says that it was not converted for this case.
-bool is_broken_guard(const Error& error) {
-  return std::string_view(error.what()).find("conversion relies on") != std::string_view::npos;
-}
-
 }  // namespace
 
 Trials::Trials(const Sides& sides, const VerifyOptions& options, Report& report)
@@ -207,7 +202,8 @@ Trials::Result Trials::run(std::vector<Tensor> inputs, std::string values, bool 
     }
     note_draws(tape);
   } catch (const Error& error) {
-    const bool declines = !other_takes || is_broken_guard(error);
+    // A refusal in words is no wrong answer: the model says that it was not converted for this case.
+    const bool declines = !other_takes || error.is_broken_guard();
     if (error.code() != ExitCode::BadInput || sides_.recorded || (required && declines)) throw;
     if (declines) return skip(Result::OtherDeclines, "the other side refuses", error);
     failure_ = format_text("the other side fails where the reference runs: {}", first_line(error.what()));

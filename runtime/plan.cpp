@@ -12,8 +12,6 @@ namespace {
 
 using Kind = Plan::Place::Kind;
 
-int64_t bytes_of(Value value) { return element_count(value.dims()) * size_of(value.dtype()); }
-
 class Scheduler {
  public:
   Scheduler(Plan& plan, const PlanContext& context) : plan_(plan), context_(context), block_(plan.graph->main()) {
@@ -113,7 +111,7 @@ class Scheduler {
     ArenaLayout arena;
     const auto reserve = [&](const Values& values) {
       for (const Value value : values) {
-        if (place(value).kind == Kind::Arena) place(value).offset = arena.reserve(bytes_of(value));
+        if (place(value).kind == Kind::Arena) place(value).offset = arena.reserve(value.byte_size());
       }
     };
     const std::vector<size_t> last = last_steps();
@@ -125,7 +123,7 @@ class Scheduler {
       step.scratch_offset = arena.reserve(scratch_bytes);
       arena.release(step.scratch_offset, scratch_bytes);
       for (const Value value : operands_of(step)) {
-        if (last[value.id()] == i) arena.release(place(value).offset, bytes_of(value));
+        if (last[value.id()] == i) arena.release(place(value).offset, value.byte_size());
       }
     }
     plan_.arena_bytes = arena.size();

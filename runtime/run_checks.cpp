@@ -108,8 +108,8 @@ void SizeBinders::bind(Value value, const Dims& dims, Bindings& bindings) const 
     if (binders_.contains({value.id(), axis})) bindings.set(*value.size(axis).symbol_name(), dims.at(axis));
   }
   if (!identical(bindings.substitute(value.shape()), to_shape(dims))) {
-    throw Error::bad_input("a variable of a loop or a branch has the shape {}, but the conversion relies on {}", dims,
-                           bindings.substitute(value.shape()));
+    throw Error::broken_guard("a variable of a loop or a branch has the shape {}, but the conversion relies on {}",
+                              dims, bindings.substitute(value.shape()));
   }
 }
 
@@ -131,8 +131,8 @@ void check_condition(const Node& node, const Bindings& bindings) {
   if (bindings.substitute(condition).truth()) return;
   const std::string values = values_in(condition, bindings);
   if (!guard) throw Error::bad_input(values.empty() ? "{}" : "{} (here {})", printable(message), values);
-  throw Error::bad_input("this run breaks a guard: the model was converted for {}, but here {}",
-                         printable(to_string(condition)), values)
+  throw Error::broken_guard("this run breaks a guard: the model was converted for {}, but here {}",
+                            printable(to_string(condition)), values)
       .add_line(format_text("The conversion relies on this because {}.", printable(message)))
       .add_line("Convert it again with an example at these sizes.");
 }

@@ -19,7 +19,7 @@ constexpr int64_t kScalarBytes = 16;
 
 int64_t bytes_of(const Values& values) {
   int64_t bytes = 0;
-  for (const Value value : values) bytes += value ? element_count(value.dims()) * size_of(value.dtype()) : 0;
+  for (const Value value : values) bytes += value ? value.byte_size() : 0;
   return bytes;
 }
 

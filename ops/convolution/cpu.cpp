@@ -15,7 +15,7 @@ Value channels_to_front(Value x) { return ops::move_axis(x, -1, 1); }
 /// The vector kernels pad a copy of the input, which vast paddings and strides would make far larger than any tensor.
 bool suits_vectors(const Request& request, const ops::ConvGeometry& geometry) {
   double padded = 1;
-  for (const ops::ConvAxis& axis : geometry.axes) padded *= static_cast<double>(covered(axis));
+  for (const ops::WindowAxis& axis : geometry.axes) padded *= static_cast<double>(covered(axis));
   const auto needed = static_cast<double>(geometry.input_places() + geometry.output_places() * geometry.taps());
   return request.is_vector_float() && padded <= 64 * needed;
 }
@@ -53,7 +53,7 @@ Kernel transpose_as_convs(const Request& request) {
   constexpr int64_t kMostPhases = 64;
   const auto geometry = ops::ConvGeometry::of(request.node);
   int64_t phases = 1;
-  for (const ops::ConvAxis& axis : geometry.axes) {
+  for (const ops::WindowAxis& axis : geometry.axes) {
     if (axis.stride > kMostPhases || (axis.stride > 1 && axis.dilation > 1)) return {};
     phases *= axis.stride;
   }

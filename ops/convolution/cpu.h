@@ -13,7 +13,7 @@ struct FusedConv {
 };
 
 /// How much of the padded input the windows reach.
-inline int64_t covered(const ops::ConvAxis& axis) {
+inline int64_t covered(const ops::WindowAxis& axis) {
   return (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
 }
 

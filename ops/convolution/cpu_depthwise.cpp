@@ -43,7 +43,7 @@ Kernel depthwise_conv(const Request& request, const FusedConv& conv) {
   const auto run = [=, threads = request.threads](const KernelCall& call) {
     const float* weights = weight.in(call);
     const Epilogue epilogue = epilogue_of(call, conv.activation);
-    const ops::ConvAxis& wide = geometry.axes[2];
+    const ops::WindowAxis& wide = geometry.axes[2];
     const int64_t line = wide.output * channels;
     threads.split(call.output().count() / line, line * divide_up(taps, 4), [&](Range rows, int /*thread*/) {
       Sources sources;

@@ -5,8 +5,8 @@
 namespace lockstep::cpu {
 namespace {
 
-using ops::ConvAxis;
 using ops::ConvGeometry;
+using ops::WindowAxis;
 
 /// Turns each group's [outputs, channels, taps] into panels whose rows go by tap, and then by channel.
 struct WeightPacker {
@@ -44,7 +44,7 @@ struct WeightPacker {
 Patches::Patches(const ConvGeometry& geometry, ScratchLayout& layout) : geometry_(geometry) {
   const auto& axes = geometry.axes;
   pads_ =
-      std::ranges::any_of(axes, [](const ConvAxis& axis) { return axis.before != 0 || covered(axis) > axis.input; });
+      std::ranges::any_of(axes, [](const WindowAxis& axis) { return axis.before != 0 || covered(axis) > axis.input; });
   for (size_t i = 0; i < axes.size(); ++i) sizes_[i] = pads_ ? covered(axes[i]) : axes[i].input;
   const int64_t channels = geometry.input_channels;
   if (pads_)

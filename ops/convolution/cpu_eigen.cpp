@@ -125,7 +125,7 @@ class PatchProducts {
     int64_t source = 0;
     int64_t stride = 1;
     for (int64_t i = ops::kSpatialAxes - 1; i >= ops::kSpatialAxes - geometry_.rank; --i) {
-      const ops::ConvAxis& axis = geometry_.axes[i];
+      const ops::WindowAxis& axis = geometry_.axes[i];
       const int64_t position = place % axis.output * axis.stride + tap % axis.kernel * axis.dilation - axis.before;
       if (position < 0 || position >= axis.input) return -1;
       source += position * stride;

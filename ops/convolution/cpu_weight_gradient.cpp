@@ -7,8 +7,8 @@
 namespace lockstep::cpu {
 namespace {
 
-using ops::ConvAxis;
 using ops::kSpatialAxes;
+using ops::WindowAxis;
 
 /// The pixels that are summed at a time, so that their panels stay in the cache.
 constexpr int64_t kChunkPixels = 768;
@@ -69,7 +69,7 @@ class WeightGradient {
         dense_strides(Dims{geometry_.batch, deep.input, high.input, wide.input, geometry_.input_channels});
     plane_floats_ = element_count(dims);
 
-    const auto inside = [](const ConvAxis& axis) {
+    const auto inside = [](const WindowAxis& axis) {
       return Range{std::max<int64_t>(axis.before, 0), std::min(axis.before + axis.input, covered(axis))};
     };
     const Range d = inside(deep);

@@ -174,7 +174,7 @@ class Winograd {
 
 bool suits_winograd(const ops::ConvGeometry& geometry, int64_t lanes) {
   const auto& [deep, high, wide] = geometry.axes;
-  const auto is_dense_3 = [](const ops::ConvAxis& axis) {
+  const auto is_dense_3 = [](const ops::WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   const int64_t last_columns = (geometry.output_channels - 1) % kColumnBlock + 1;

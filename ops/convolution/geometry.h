@@ -7,18 +7,6 @@
 
 namespace lockstep::ops {
 
-/// Element `tap` of window `place` is the input's element `place * stride + tap * dilation - before`.
-struct ConvAxis {
-  int64_t input = 1;
-  int64_t output = 1;
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  /// Either may be negative.
-  int64_t before = 0;
-  int64_t after = 0;
-};
-
 /// A convolution with concrete sizes. For `conv_transpose` and `conv_weight_gradient` it is the `conv` that they
 /// are the gradients of, so the input of a `conv_transpose` is the output here.
 struct ConvGeometry {
@@ -29,7 +17,7 @@ struct ConvGeometry {
   int64_t output_channels = 1;
   /// How many of the last `axes` the tensors have.
   int64_t rank = 1;
-  std::array<ConvAxis, kSpatialAxes> axes;
+  std::array<WindowAxis, kSpatialAxes> axes;
   bool channels_last = false;
 
   static ConvGeometry of(const Node& node);

@@ -10,7 +10,7 @@ namespace {
 using ops::ConvGeometry;
 using ops::kSpatialAxes;
 
-/// A `ConvAxis` in 32 bits.
+/// A `WindowAxis` in 32 bits.
 struct SmallAxis {
   int input;
   int kernel;
@@ -35,7 +35,7 @@ struct Activations {
   Index channel_stride;
   Index place_stride;
 
-  Activations(const ConvGeometry& geometry, int64_t channel_count, int64_t ops::ConvAxis::* size)
+  Activations(const ConvGeometry& geometry, int64_t channel_count, int64_t ops::WindowAxis::* size)
       : channels_last(geometry.channels_last), channels(channel_count) {
     int64_t places = 1;
     for (int axis = 0; axis < kSpatialAxes; ++axis) {
@@ -78,8 +78,8 @@ struct Direct {
 
   Direct(const ConvProblem& problem, const ConvTensors& tensors, const Epilogue& given)
       : geometry(problem.geometry),
-        image_layout(geometry, geometry.input_channels, &ops::ConvAxis::input),
-        feature_layout(geometry, geometry.output_channels, &ops::ConvAxis::output),
+        image_layout(geometry, geometry.input_channels, &ops::WindowAxis::input),
+        feature_layout(geometry, geometry.output_channels, &ops::WindowAxis::output),
         inputs_per_group(geometry.input_channels / geometry.groups),
         outputs_per_group(geometry.output_channels / geometry.groups),
         image(tensors.image),
@@ -98,7 +98,7 @@ struct Direct {
     Index place = 0;
     Index stride = 1;
     for (int i = kSpatialAxes - 1; i >= 0; --i) {
-      const ops::ConvAxis& axis = geometry.axes[i];
+      const ops::WindowAxis& axis = geometry.axes[i];
       const Index along = window[i] * axis.stride + kernel[i].peel(tap) * axis.dilation - axis.before;
       if (along < 0 || along >= axis.input) return -1;
       place += along * stride;
@@ -112,7 +112,7 @@ struct Direct {
     Index place = 0;
     Index stride = 1;
     for (int i = kSpatialAxes - 1; i >= 0; --i) {
-      const ops::ConvAxis& axis = geometry.axes[i];
+      const ops::WindowAxis& axis = geometry.axes[i];
       const Index origin = source[i] + axis.before - kernel[i].peel(tap) * axis.dilation;
       const Index along = origin / axis.stride;
       if (origin < 0 || along * axis.stride != origin || along >= axis.output) return -1;
@@ -253,7 +253,7 @@ ConvMethod direct_convolution(Gpu& gpu, const ConvProblem& problem) {
 }
 
 void unfold(Gpu& gpu, const ConvGeometry& geometry, const float* image, float* patches) {
-  const auto narrow = [](const ops::ConvAxis& axis) {
+  const auto narrow = [](const ops::WindowAxis& axis) {
     const auto to_int = [](int64_t size) { return static_cast<int>(size); };
     return SmallAxis{to_int(axis.input), to_int(axis.kernel), to_int(axis.stride), to_int(axis.dilation),
                      to_int(axis.before)};

@@ -43,7 +43,7 @@ struct Term {
 Dims sources_of(const ConvGeometry& geometry, const Dims& tap) {
   Dims sources = {0};
   for (int64_t i = 0; i < kSpatialAxes; ++i) {
-    const ConvAxis& axis = geometry.axes[i];
+    const WindowAxis& axis = geometry.axes[i];
     Dims longer;
     longer.reserve(sources.size() * axis.output);
     for (const int64_t outer : sources) {

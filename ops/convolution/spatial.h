@@ -12,6 +12,19 @@ namespace lockstep::ops {
 /// Kernels see every tensor with this many spatial axes: the missing ones come first, with size 1.
 inline constexpr int64_t kSpatialAxes = 3;
 
+/// Element `tap` of window `place` is the input's element `place * stride + tap * dilation - before`.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  /// 0 where a pooling is adaptive.
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  /// In a convolution, either may be negative.
+  int64_t before = 0;
+  int64_t after = 0;
+};
+
 /// A shape by the role of its axes.
 struct ImageShape {
   Expr batch;

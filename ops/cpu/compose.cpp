@@ -129,7 +129,7 @@ class Composition {
     }
     for (const Value output : source.outputs()) {
       if (places_[output.id()].kind != Place::Kind::Unknown) continue;
-      const int64_t bytes = element_count(output.dims()) * size_of(output.dtype());
+      const int64_t bytes = output.byte_size();
       places_[output.id()] = {Place::Kind::Scratch, layout_.add<std::byte>(bytes).offset};
     }
     steps_.push_back({&source, &node, prepare()});

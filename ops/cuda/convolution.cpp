@@ -13,7 +13,7 @@ namespace {
 
 /// A kernel of one tap that meets every place: the image itself is what the taps read.
 bool is_pointwise(const ops::ConvGeometry& geometry) {
-  return std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const ops::ConvAxis& axis) {
+  return std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const ops::WindowAxis& axis) {
     return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
   });
 }
@@ -28,7 +28,7 @@ bool is_worth_unfolding(const Gpu& gpu, const ConvProblem& problem) {
   constexpr int64_t kMostElements = 64 << 20;
   constexpr int64_t kLeastOutputs = 16;
   const ops::ConvGeometry& geometry = problem.geometry;
-  const auto is_small = [](const ops::ConvAxis& axis) {
+  const auto is_small = [](const ops::WindowAxis& axis) {
     return std::max({axis.stride * axis.output, axis.dilation * axis.kernel, std::abs(axis.before)}) <= kMostElements;
   };
   return problem.dtype == DType::F32 && !gpu.allows_tf32() && !geometry.channels_last && geometry.rank <= 2 &&

@@ -23,7 +23,8 @@ cudnnDataType_t type_of(DType dtype) {
 }
 
 /// `leading` and then one field of each spatial axis. cuDNN wants at least two of those.
-std::vector<int> per_axis(const ops::ConvGeometry& geometry, int64_t ops::ConvAxis::* field, const Dims& leading = {}) {
+std::vector<int> per_axis(const ops::ConvGeometry& geometry, int64_t ops::WindowAxis::* field,
+                          const Dims& leading = {}) {
   std::vector<int> list(leading.begin(), leading.end());
   for (int64_t i = ops::kSpatialAxes - std::max<int64_t>(geometry.rank, 2); i < ops::kSpatialAxes; ++i) {
     list.push_back(static_cast<int>(geometry.axes[i].*field));
@@ -34,7 +35,7 @@ std::vector<int> per_axis(const ops::ConvGeometry& geometry, int64_t ops::ConvAx
 /// The library counts in 32 bits, and takes no empty tensor.
 bool is_within_limits(const ops::ConvGeometry& geometry) {
   const auto fits = [](int64_t count) { return count > 0 && count <= INT32_MAX; };
-  const auto axis_fits = [&](const ops::ConvAxis& axis) {
+  const auto axis_fits = [&](const ops::WindowAxis& axis) {
     return fits(axis.stride) && fits(axis.dilation * axis.kernel);
   };
   return fits(geometry.batch * geometry.input_channels * geometry.input_places()) &&
@@ -44,7 +45,7 @@ bool is_within_limits(const ops::ConvGeometry& geometry) {
 }
 
 /// Whether padding both ends like the front gives the same windows. The library knows no other padding.
-bool is_padded_evenly(const ops::ConvAxis& axis) {
+bool is_padded_evenly(const ops::WindowAxis& axis) {
   const int64_t room = axis.input + 2 * axis.before - (axis.kernel - 1) * axis.dilation - 1;
   return axis.before >= 0 && room >= 0 && room / axis.stride + 1 == axis.output;
 }
@@ -84,30 +85,30 @@ class LibraryConvolution {
 
  private:
   LibraryConvolution(const Gpu& gpu, const ConvProblem& problem) : problem_(problem) {
-    using ops::ConvAxis;
+    using ops::WindowAxis;
     const ops::ConvGeometry& geometry = problem.geometry;
     const cudnnDataType_t type = type_of(problem.dtype);
     const cudnnTensorFormat_t format = geometry.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
-    const auto describe = [&](int64_t channels, int64_t ConvAxis::* size) {
+    const auto describe = [&](int64_t channels, int64_t WindowAxis::* size) {
       const std::vector<int> dims = per_axis(geometry, size, {geometry.batch, channels});
       auto tensor = make_handle(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
       check(cudnnSetTensorNdDescriptorEx(tensor.get(), format, type, static_cast<int>(dims.size()), dims.data()),
             kDescribing);
       return tensor;
     };
-    image_ = describe(geometry.input_channels, &ConvAxis::input);
-    features_ = describe(geometry.output_channels, &ConvAxis::output);
+    image_ = describe(geometry.input_channels, &WindowAxis::input);
+    features_ = describe(geometry.output_channels, &WindowAxis::output);
 
     const std::vector<int> kernel =
-        per_axis(geometry, &ConvAxis::kernel, {geometry.output_channels, geometry.input_channels / geometry.groups});
+        per_axis(geometry, &WindowAxis::kernel, {geometry.output_channels, geometry.input_channels / geometry.groups});
     const int rank = static_cast<int>(kernel.size());
     weight_ = make_handle(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor);
     check(cudnnSetFilterNdDescriptor(weight_.get(), type, format, rank, kernel.data()), kDescribing);
 
     windows_ = make_handle(cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor);
-    check(cudnnSetConvolutionNdDescriptor(windows_.get(), rank - 2, per_axis(geometry, &ConvAxis::before).data(),
-                                          per_axis(geometry, &ConvAxis::stride).data(),
-                                          per_axis(geometry, &ConvAxis::dilation).data(), CUDNN_CROSS_CORRELATION,
+    check(cudnnSetConvolutionNdDescriptor(windows_.get(), rank - 2, per_axis(geometry, &WindowAxis::before).data(),
+                                          per_axis(geometry, &WindowAxis::stride).data(),
+                                          per_axis(geometry, &WindowAxis::dilation).data(), CUDNN_CROSS_CORRELATION,
                                           is_half(problem.dtype) ? CUDNN_DATA_FLOAT : type),
           kDescribing);
     check(cudnnSetConvolutionGroupCount(windows_.get(), static_cast<int>(geometry.groups)), kDescribing);
@@ -183,7 +184,7 @@ Detour pad_explicitly(ConvProblem& problem, Dims dims, ScratchPlan& scratch) {
   ops::ConvGeometry& geometry = problem.geometry;
   Dims before(dims.size(), 0);
   for (int64_t i = 0; i < geometry.rank; ++i) {
-    ops::ConvAxis& axis = geometry.axes[ops::kSpatialAxes - geometry.rank + i];
+    ops::WindowAxis& axis = geometry.axes[ops::kSpatialAxes - geometry.rank + i];
     const int64_t position = i + (geometry.channels_last ? 1 : 2);
     dims[position] = axis.input = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
     before[position] = std::exchange(axis.before, 0);

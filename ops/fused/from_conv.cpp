@@ -46,7 +46,7 @@ Value convolve_phase(Value x, Value weight, Value bias, const ConvGeometry& geom
                      FusedConvAttributes attributes) {
   SliceAttributes taps = {Shape(weight.rank(), 0), Shape(weight.rank(), 1), weight.shape()};
   for (int64_t i = 0; i < geometry.rank; ++i) {
-    const ConvAxis& axis = geometry.axes[kSpatialAxes - geometry.rank + i];
+    const WindowAxis& axis = geometry.axes[kSpatialAxes - geometry.rank + i];
     const int64_t first = mod(phase[i] + axis.before, axis.stride).integer();
     if (first >= axis.kernel) return {};
     const int64_t count = (axis.kernel - 1 - first) / axis.stride + 1;

@@ -124,7 +124,7 @@ struct Convolution {
     Dims outputs = {geometry.batch, geometry.output_channels};
     Dims weights = {geometry.groups, geometry.output_channels / geometry.groups,
                     geometry.input_channels / geometry.groups};
-    for (const ops::ConvAxis& axis : std::span(geometry.axes).last(geometry.rank)) {
+    for (const ops::WindowAxis& axis : std::span(geometry.axes).last(geometry.rank)) {
       inputs.push_back(axis.input);
       outputs.push_back(axis.output);
       weights.push_back(axis.kernel);
@@ -152,7 +152,7 @@ struct Convolution {
 Kernel convolution(const Request& request) {
   const Node& node = request.node;
   const auto geometry = ops::ConvGeometry::of(node);
-  const auto pads_within_window = [](const ops::ConvAxis& axis) {
+  const auto pads_within_window = [](const ops::WindowAxis& axis) {
     return std::min(axis.before, axis.after) >= 0 &&
            std::max(axis.before, axis.after) <= (axis.kernel - 1) * axis.dilation;
   };

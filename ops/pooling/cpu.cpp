@@ -119,7 +119,7 @@ class Pooler {
 
   void pool_line(const Work& work, const float* x, float divisor, float* y, int64_t* indices) const {
     const Windows& windows = *work.windows;
-    const ops::PoolAxis& axis = geometry_.axes[2];
+    const ops::WindowAxis& axis = geometry_.axes[2];
     const PoolRows rows = {x, work.rows, 1, axis.input, work.line, work.winners};
     const PoolColumns columns = {work.line,
                                  work.winners,
@@ -183,7 +183,8 @@ Kernel pool(const Request& request, bool averages) {
   int64_t terms = 1;
   for (int64_t i = 0; i < kSpatialAxes; ++i) {
     std::vector<PoolWindow>& along = windows.axes[i];
-    for (int64_t place = 0; place < geometry.axes[i].output; ++place) along.push_back(geometry.axes[i].window(place));
+    for (int64_t place = 0; place < geometry.axes[i].output; ++place)
+      along.push_back(ops::pool_window(geometry.axes[i], place));
     if (std::ranges::min(along, {}, &PoolWindow::count).count <= 0) return {};
     terms *= std::ranges::max(along, {}, &PoolWindow::count).count;
   }
@@ -203,10 +204,8 @@ Kernel average_pool(const Request& request) { return pool(request, true); }
 Kernel global_pool(const Request& request) {
   const PoolGeometry geometry = PoolGeometry::of(request.node);
   const bool averages = &request.node.op() == &ops::average_pool_op();
-  const auto covers_all = [](const ops::PoolAxis& axis) {
-    return axis.output == 1 && axis.window(0).count == axis.input && axis.window(0).padded_count == axis.input;
-  };
-  if (!std::ranges::all_of(geometry.axes, covers_all) || (averages ? geometry.divisor != 0 : request.used_outputs[1]))
+  if (!std::ranges::all_of(geometry.axes, ops::pools_globally) ||
+      (averages ? geometry.divisor != 0 : request.used_outputs[1]))
     return {};
   const int64_t first = geometry.channels_last ? 1 : 2;
   const std::vector<int64_t> axes = axis_range(first, first + geometry.rank);

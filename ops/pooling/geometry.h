@@ -17,34 +17,27 @@ struct PoolWindow {
   int64_t padded_count = 0;
 };
 
-struct PoolAxis {
-  int64_t input = 1;
-  int64_t output = 1;
-  /// 0 where the pooling is adaptive.
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t before = 0;
-  int64_t after = 0;
-
-  constexpr PoolWindow window(int64_t place) const {
-    if (kernel == 0) {
-      const int64_t start = place * input / output;
-      const int64_t count = ((place + 1) * input + output - 1) / output - start;
-      return {start, count, count};
-    }
-    const int64_t origin = place * stride - before;
-    const int64_t skipped = taps_within(-origin);
-    return {origin + skipped * dilation, taps_within(input - origin) - skipped, taps_within(input + after - origin)};
+constexpr PoolWindow pool_window(const WindowAxis& axis, int64_t place) {
+  if (axis.kernel == 0) {
+    const int64_t start = place * axis.input / axis.output;
+    const int64_t count = ((place + 1) * axis.input + axis.output - 1) / axis.output - start;
+    return {start, count, count};
   }
+  const int64_t origin = place * axis.stride - axis.before;
+  const auto taps_before = [&](int64_t end) -> int64_t {
+    if (end <= origin) return 0;
+    const int64_t taps = (end - origin - 1) / axis.dilation + 1;
+    return taps < axis.kernel ? taps : axis.kernel;
+  };
+  const int64_t skipped = taps_before(0);
+  return {origin + skipped * axis.dilation, taps_before(axis.input) - skipped, taps_before(axis.input + axis.after)};
+}
 
-  /// How many of a window's elements lie less than `distance` from its first.
-  constexpr int64_t taps_within(int64_t distance) const {
-    if (distance <= 0) return 0;
-    const int64_t taps = (distance - 1) / dilation + 1;
-    return taps < kernel ? taps : kernel;
-  }
-};
+/// Whether the axis has one window, which is all of the input and no padding.
+constexpr bool pools_globally(const WindowAxis& axis) {
+  return axis.output == 1 && pool_window(axis, 0).count == axis.input &&
+         pool_window(axis, 0).padded_count == axis.input;
+}
 
 /// A `max_pool` or `average_pool` with concrete sizes; for `average_unpool`, the pooling that it is the adjoint of.
 /// Global pooling is a kernel as large as the input. A window that lies wholly in the padding has the mean 0, and
@@ -54,7 +47,7 @@ struct PoolGeometry {
   int64_t channels = 1;
   /// How many of the last `axes` the tensors have.
   int64_t rank = 1;
-  std::array<PoolAxis, kSpatialAxes> axes;
+  std::array<WindowAxis, kSpatialAxes> axes;
   bool channels_last = false;
   bool count_include_pad = false;
   /// 0 where each window has its own.

@@ -47,7 +47,7 @@ struct Places {
   BasicDivisor<Index> channels;
   BasicDivisor<Index> sizes[kSpatialAxes];
 
-  Places(const PoolGeometry& geometry, int64_t ops::PoolAxis::* size)
+  Places(const PoolGeometry& geometry, int64_t ops::WindowAxis::* size)
       : channels(geometry.channels_last ? geometry.channels : 1) {
     for (int axis = 0; axis < kSpatialAxes; ++axis) sizes[axis] = BasicDivisor<Index>(geometry.axes[axis].*size);
   }
@@ -182,7 +182,7 @@ template <bool IsMax, int Depth, int Side, typename T = float>
 void launch_pooling(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const Windows& windows,
                     int64_t* indices) {
   using Index = std::conditional_t<Side == 0, int64_t, int>;
-  const Places<Index> places(geometry, &ops::PoolAxis::output);
+  const Places<Index> places(geometry, &ops::WindowAxis::output);
   Pooling<T, Index> pooling{.places = places,
                             .windows = windows,
                             .count = static_cast<Index>(call.output().count()),
@@ -214,7 +214,7 @@ void pool(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const 
 
 bool fits_tables(const PoolGeometry& geometry) {
   int64_t entries = 0;
-  for (const ops::PoolAxis& axis : geometry.axes) entries += std::max(axis.input, axis.output);
+  for (const ops::WindowAxis& axis : geometry.axes) entries += std::max(axis.input, axis.output);
   return entries <= INT32_MAX;
 }
 
@@ -231,7 +231,7 @@ class FixedWindows {
     std::vector<double> divisors;
     for (int axis = 0; axis < kSpatialAxes; ++axis) {
       for (int64_t place = 0; place < geometry.axes[axis].output; ++place) {
-        const ops::PoolWindow window = geometry.axes[axis].window(place);
+        const ops::PoolWindow window = ops::pool_window(geometry.axes[axis], place);
         spans.push_back({static_cast<int>(window.start), static_cast<int>(window.count)});
         most_[axis] = std::max(most_[axis], spans.back().count);
         const int64_t own = std::max<int64_t>(geometry.count_include_pad ? window.padded_count : window.count, 1);
@@ -252,9 +252,8 @@ class FixedWindows {
 
 /// One window that is the whole plane deserves more than one thread. No kernel for any other pooling.
 Kernel make_global(const Node& node, Gpu& gpu, const PoolGeometry& geometry, Reduction reduction) {
-  for (const ops::PoolAxis& axis : geometry.axes) {
-    if (axis.output != 1 || axis.input == 0 || geometry.divisor != 0) return {};
-    if (axis.window(0).count != axis.input || axis.window(0).padded_count != axis.input) return {};
+  for (const ops::WindowAxis& axis : geometry.axes) {
+    if (!ops::pools_globally(axis) || axis.input == 0 || geometry.divisor != 0) return {};
   }
   const int64_t inner = geometry.channels_last ? geometry.channels : 1;
   const Dims dims{geometry.batch * geometry.channels / inner, geometry.input_places(), inner};
@@ -277,7 +276,7 @@ Kernel prepare_pool(const KernelSetup& setup, Gpu& gpu) {
 /// Each element gathers from the windows that hold it; `holders` says which may.
 void unpool(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const Windows& windows,
             const Span* holders) {
-  const Places<int64_t> places(geometry, &ops::PoolAxis::input);
+  const Places<int64_t> places(geometry, &ops::WindowAxis::input);
   const Elements<double> x(call.input());
   const Elements<double> y(call.output());
   for_each(gpu, call.output().count(), [=] __device__(int64_t number) {
@@ -311,11 +310,11 @@ Kernel prepare_average_unpool(const KernelSetup& setup, Gpu& gpu) {
   const PoolGeometry geometry = PoolGeometry::of(setup.node);
   if (!fits_tables(geometry)) return {};
   std::vector<Span> holders;
-  for (const ops::PoolAxis& axis : geometry.axes) {
+  for (const ops::WindowAxis& axis : geometry.axes) {
     const size_t first = holders.size();
     holders.resize(first + axis.input);
     for (int place = 0; place < axis.output; ++place) {
-      const ops::PoolWindow window = axis.window(place);
+      const ops::PoolWindow window = ops::pool_window(axis, place);
       for (int64_t tap = 0; tap < window.count; ++tap) {
         Span& span = holders[first + window.start + tap * axis.dilation];
         if (span.count == 0) span.start = place;

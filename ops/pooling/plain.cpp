@@ -29,8 +29,8 @@ Plane plane_of(const PoolGeometry& geometry, int64_t number, int64_t places) {
 WindowTables tables_of(const PoolGeometry& geometry) {
   WindowTables tables;
   for (int64_t i = 0; i < kSpatialAxes; ++i) {
-    const PoolAxis& axis = geometry.axes[i];
-    for (int64_t place = 0; place < axis.output; ++place) tables[i].push_back(axis.window(place));
+    const WindowAxis& axis = geometry.axes[i];
+    for (int64_t place = 0; place < axis.output; ++place) tables[i].push_back(pool_window(axis, place));
   }
   return tables;
 }

@@ -67,7 +67,7 @@ class WinogradMarker final : public Rewriter {
   bool is_dense_transpose(const Node& node) const {
     if (!node.is("conv_transpose") || has_empty_tensor(node) || node.output().dtype() != DType::F32) return false;
     const auto geometry = ops::ConvGeometry::of(node);
-    const auto is_dense = [](const ops::ConvAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
+    const auto is_dense = [](const ops::WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
     return device_.is_host() && device_.prefers_channels_last(DType::F32) && geometry.taps() == 9 &&
            std::ranges::all_of(geometry.axes, is_dense);
   }

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +56,28 @@ class Rescaled(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.layer(x) / 3
+
+
+class SpelledOut(nn.Module):
+    """The same norm with other rounding: a batch norm as one product and sum, a layer norm from the mean square."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        norm = self.layer
+        if isinstance(norm, nn.BatchNorm2d):
+            gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+            return x * gain[:, None, None] + (norm.bias - norm.running_mean * gain)[:, None, None]
+        mean = x.mean(-1, keepdim=True)
+        return (x - mean) * (
+            x.square().mean(-1, keepdim=True) - mean.square() + norm.eps
+        ).rsqrt() * norm.weight + norm.bias
+
+
+def move_by_one_place(layer: nn.Module, _size: float) -> None:
+    layer.weight.copy_(layer.weight.nextafter(torch.randn_like(layer.weight) * 100))
 
 
 def architectures() -> Iterator[tuple[str, nn.Module, torch.Tensor]]:
@@ -106,6 +128,11 @@ FAULTS = {
     "epsilon": Fault(NORMS, lambda layer, size: setattr(layer, "eps", layer.eps + size), in_weights=False),
     "activation": Fault(ACTIVATIONS, other_activation, in_weights=False),
     "padding mode": Fault((nn.Conv2d,), lambda layer, _: setattr(layer, "padding_mode", "replicate"), in_weights=False),
+}
+SOUND = {
+    "rescaled": Fault(WEIGHTED, lambda layer, _: Rescaled(layer), in_weights=False),
+    "spelled out": Fault(NORMS, lambda layer, _: SpelledOut(layer), in_weights=False),
+    "weights rounded otherwise": Fault(WEIGHTED, move_by_one_place),
 }
 
 
@@ -182,6 +209,10 @@ class Experiment:
         loose = rejects(self.expected, actual, rtol=1e-3, atol=1e-3)
         return Twin(self.name, kind, path, size, rejects(self.expected, actual), loose, report)
 
+    def submit_many(self, pool: ThreadPoolExecutor, kinds: Mapping[str, Fault], count: int) -> list[Twin]:
+        possible = [(kind, fault) for kind, fault in kinds.items() if self.layers(fault.layers)]
+        return [self.submit(pool, *possible[index % len(possible)]) for index in range(count)]
+
 
 def share(twins: Sequence[Twin], test: Callable[[Twin], bool]) -> str:
     count = sum(map(test, twins))
@@ -211,7 +242,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lockstep", default="build/bin/lockstep", help="the program")
     parser.add_argument("--faults", type=int, default=70, help="for each architecture")
-    parser.add_argument("--sound", type=int, default=7, help="sound twins for each architecture")
+    parser.add_argument("--sound", type=int, default=15, help="sound twins for each architecture")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -222,15 +253,11 @@ def main() -> int:
 
     faulty: list[Twin] = []
     sound: list[Twin] = []
-    rescaled = Fault(WEIGHTED, lambda layer, _: Rescaled(layer), in_weights=False)
     for name, net, x in architectures():
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool, torch.no_grad():
             experiment = Experiment(name, net, x, Path(folder), arguments.lockstep)
-            kinds = [kind for kind, fault in FAULTS.items() if experiment.layers(fault.layers)]
-            for index in range(arguments.faults):
-                kind = kinds[index % len(kinds)]
-                faulty.append(experiment.submit(pool, kind, FAULTS[kind]))
-            sound += [experiment.submit(pool, "rescaled", rescaled) for _ in range(arguments.sound)]
+            faulty += experiment.submit_many(pool, FAULTS, arguments.faults)
+            sound += experiment.submit_many(pool, SOUND, arguments.sound)
     print_results(faulty, sound)
     return int(any(map(Twin.caught, sound)))
 

@@ -58,13 +58,10 @@ Comparison::Comparison(Trials& trials, Stage stage)
       sides_(trials.sides()),
       stage_(stage),
       reference_runner_(trials, sides_.reference, stage.widen_to),
-      other_runner_(trials, sides_.other, stage.widen_to) {
-  if (sides_.reference.engine->abilities().widens) {
-    float64_runner_.emplace(trials, sides_.reference, DType::F64);
-  } else if (sides_.other.engine->abilities().widens) {
-    float64_runner_.emplace(trials, sides_.other, DType::F64);
-    float64_is_others_ = true;
-  }
+      other_runner_(trials, sides_.other, stage.widen_to),
+      reference_float64_{sides_.reference, {trials, sides_.reference, DType::F64}},
+      other_float64_{sides_.other, {trials, sides_.other, DType::F64}},
+      float64_is_others_(!sides_.reference.engine->abilities().widens) {
   if (trials.size() == 0) return;
 
   judge_all();
@@ -84,8 +81,14 @@ Comparison::Comparison(Trials& trials, Stage stage)
     if (trials.size() == before) break;
     judge_all();
   }
-  // A recording has no more values to give.
   for (Judgement& judgement : judgements_) {
+    if (judgement.is_suspect) {
+      trials.warn(format_text(
+          "Output {} is within the tolerance, but has {} times the reference's rounding error. That may be a small "
+          "fault; it takes a float64 run of the other side to tell, which Lockstep's own engine has.",
+          judgement.report.name, brief(judgement.report.yardstick.value().ratio)));
+    }
+    // A recording has no more values to give.
     if (!judgement.fails_by_chance || !sides_.recorded) continue;
     judgement.report.verdict = Verdict::Inconclusive;
     judgement.report.reason = "it is outside the tolerance, and has too few values to tell rounding from a fault";
@@ -106,20 +109,28 @@ const Outcome& Comparison::other(size_t trial) {
   return other_[trial];
 }
 
-const Outcome* Comparison::float64(size_t trial) {
-  if (!float64_.contains(trial)) {
-    std::optional<Outcome>& outcome = float64_[trial];
-    if (!float64_runner_) return nullptr;
+const Outcome* Comparison::in_float64(Float64Outcomes& runs, size_t trial) {
+  if (!runs.side.engine->abilities().widens) return nullptr;
+  const auto [entry, is_new] = runs.outcomes.try_emplace(trial);
+  std::optional<Outcome>& outcome = entry->second;
+  if (is_new) {
     trials_.announce(format_text("trial {} in float64", trial + 1));
     try {
-      outcome = float64_runner_->run(trial, extras_for(float64_is_others_ ? sides_.other : sides_.reference, trial));
+      outcome = runs.runner.run(trial, extras_for(runs.side, trial));
     } catch (const Error& error) {
       if (error.code() == ExitCode::Internal) throw;
       trials_.warn(format_text("There is no float64 run to tell rounding from a fault: {}", error.what()));
     }
   }
-  const std::optional<Outcome>& outcome = float64_[trial];
   return outcome ? &*outcome : nullptr;
+}
+
+Float64Run Comparison::float64_output(Float64Outcomes& runs, size_t position) {
+  return [this, &runs, position](size_t trial) {
+    const Outcome* outcome = in_float64(runs, trial);
+    return outcome != nullptr ? line_up(reference(trial), *outcome, &runs == &other_float64_)[position].tensor
+                              : Tensor();
+  };
 }
 
 std::vector<Tensor> Comparison::cotangents(size_t trial) const {
@@ -221,10 +232,8 @@ void Comparison::judge_all() {
     for (size_t trial = 0; trial < trials_.size(); ++trial)
       compared.push_back({references[trial].at(i).tensor, others[trial].at(i).tensor});
     Rule rule = rule_for(name, floors);
-    rule.float64_run = [&](size_t trial) {
-      const Outcome* outcome = float64(trial);
-      return outcome != nullptr ? line_up(reference(trial), *outcome, float64_is_others_)[i].tensor : Tensor();
-    };
+    rule.float64_run = float64_output(yardstick(), i);
+    if (!float64_is_others_) rule.others_float64_run = float64_output(other_float64_, i);
     judgements_.push_back(judge(name, compared, rule));
     // A gradient holds no logits.
     if (stage_.gradients) judgements_.back().report.statistics.rows = 0;
@@ -258,7 +267,7 @@ bool Comparison::agree(const Outcome& reference, const Outcome& other,
 }
 
 bool Comparison::agrees_with_reference(size_t trial, const Outcome& other) {
-  return agree(reference(trial), other, [&] { return float64(trial); });
+  return agree(reference(trial), other, [&] { return in_float64(yardstick(), trial); });
 }
 
 bool passes_alone(const Compared& compared, const Rule& rule) {

@@ -44,8 +44,19 @@ class Comparison {
   bool agrees_with_reference(size_t trial, const Outcome& other);
 
  private:
+  /// One side's trials in float64, each run when first asked for.
+  struct Float64Outcomes {
+    const Side& side;
+    Runner runner;
+    std::map<size_t, std::optional<Outcome>> outcomes;
+  };
+
   void judge_all();
-  const Outcome* float64(size_t trial);
+  /// Null where the side cannot run so.
+  const Outcome* in_float64(Float64Outcomes& runs, size_t trial);
+  /// What both sides are measured against: the reference's float64 run, or else the other side's.
+  Float64Outcomes& yardstick() { return float64_is_others_ ? other_float64_ : reference_float64_; }
+  Float64Run float64_output(Float64Outcomes& runs, size_t position);
   /// The tensors of `outcome` that answer to those of `reference`. No tensor where it has none.
   NamedTensors line_up(const Outcome& reference, const Outcome& outcome, bool is_other) const;
   Rule rule_for(const std::string& name, const std::map<std::string, double>& noise_floors) const;
@@ -56,11 +67,11 @@ class Comparison {
   Stage stage_;
   Runner reference_runner_;
   Runner other_runner_;
-  std::optional<Runner> float64_runner_;
-  bool float64_is_others_ = false;
+  Float64Outcomes reference_float64_;
+  Float64Outcomes other_float64_;
+  bool float64_is_others_;
   std::map<size_t, Outcome> reference_;
   std::map<size_t, Outcome> other_;
-  std::map<size_t, std::optional<Outcome>> float64_;
   std::vector<Judgement> judgements_;
   size_t state_count_ = 0;
   std::vector<std::string> unpaired_gradients_;

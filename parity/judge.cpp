@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "parity/statistics.h"
@@ -25,6 +26,15 @@ constexpr double kChanceRatio = 32;
 constexpr double kVanishing = 1e-3;
 /// No further values would bring a ratio like this down to rounding.
 constexpr double kHopelessRatio = 1e4;
+/// Within the tolerance, a fault is over this many times the reference's own error, and over this many roundings.
+constexpr double kFaultRatio = 8;
+constexpr double kFaultEpsilons = 4;
+
+double root_mean_square(const std::vector<double>& values) {
+  long double sum = 0;
+  for (const double value : values) sum += static_cast<long double>(value) * value;
+  return values.empty() ? 0 : static_cast<double>(std::sqrt(sum / values.size()));
+}
 
 /// Both sides' errors against a float64 run, over the elements where all three are finite.
 struct Errors {
@@ -34,6 +44,12 @@ struct Errors {
   std::vector<bool> outside;
 
   int64_t count() const { return std::ssize(truth); }
+
+  Yardstick yardstick() const {
+    const double own = root_mean_square(reference);
+    const double others = root_mean_square(other);
+    return {own, others, others == 0 ? 0 : others / own};
+  }
 
   /// False where an element that is outside the tolerance cannot be measured.
   bool add(const Compared& compared, const Tensor& float64, const Tolerance& tolerance, int64_t limit) {
@@ -52,12 +68,6 @@ struct Errors {
     return true;
   }
 };
-
-double root_mean_square(const std::vector<double>& values) {
-  long double sum = 0;
-  for (const double value : values) sum += static_cast<long double>(value) * value;
-  return values.empty() ? 0 : static_cast<double>(std::sqrt(sum / values.size()));
-}
 
 int binade_of(double value) { return std::ilogb(std::max(std::abs(value), std::numeric_limits<double>::min())); }
 
@@ -102,6 +112,7 @@ struct Finding {
   std::optional<Yardstick> yardstick;
   bool needs_more_values = false;
   bool may_be_chance = false;
+  bool is_suspect = false;
 };
 
 class Judge {
@@ -113,10 +124,12 @@ class Judge {
   Judgement judge(std::string name) {
     Judgement judgement{.report = {.name = std::move(name), .type = to_string(trials_.front().reference)}};
     std::vector<Finding> findings;
+    for (size_t trial = 0; trial < trials_.size(); ++trial) findings.push_back(examine(trial));
+    if (const std::optional<size_t> trial = trial_to_probe(findings)) probe(*trial, findings[*trial]);
     for (size_t trial = 0; trial < trials_.size(); ++trial) {
-      findings.push_back(examine(trial));
-      judgement.needs_more_values |= findings.back().needs_more_values;
-      if (findings.back().verdict == Verdict::Mismatch) judgement.failing_trials.push_back(trial);
+      judgement.needs_more_values |= findings[trial].needs_more_values;
+      judgement.is_suspect |= findings[trial].is_suspect;
+      if (findings[trial].verdict == Verdict::Mismatch) judgement.failing_trials.push_back(trial);
     }
     judgement.fails_by_chance =
         !judgement.failing_trials.empty() &&
@@ -125,7 +138,7 @@ class Judge {
     // A trial that shows nothing decides only where all are such.
     const auto weight = [](const Finding& finding) {
       const int rank = finding.verdict == Verdict::Inconclusive ? -1 : static_cast<int>(finding.verdict);
-      return std::pair(rank, finding.verdict == Verdict::Rounding && finding.yardstick ? finding.yardstick->ratio : 0);
+      return std::pair(rank, passes(finding.verdict) && finding.yardstick ? finding.yardstick->ratio : 0);
     };
     const auto worst = static_cast<size_t>(std::ranges::max_element(findings, {}, weight) - findings.begin());
 
@@ -182,16 +195,59 @@ class Judge {
     return finding;
   }
 
-  /// The errors of `trial`, and of as many values from the other trials as it takes to have enough.
-  std::optional<Errors> pooled_errors(size_t trial) const {
+  /// Float64 runs are slow, so where all trials are within the tolerance, only the one furthest apart gets them.
+  std::optional<size_t> trial_to_probe(const std::vector<Finding>& findings) const {
+    if (rule_.user_tolerance || !rule_.others_float64_run ||
+        real_dtype(trials_.front().reference.dtype()) != DType::F32)
+      return std::nullopt;
+    std::optional<size_t> furthest;
+    double largest = kFaultEpsilons * epsilon_of(DType::F32);
+    for (size_t trial = 0; trial < trials_.size(); ++trial) {
+      const Verdict verdict = findings[trial].verdict;
+      if (verdict == Verdict::Rounding || verdict == Verdict::Mismatch) return std::nullopt;
+      if (verdict != Verdict::Close) continue;
+      const double apart = distance(trials_[trial].reference, trials_[trial].other).relative();
+      if (apart > largest) std::tie(furthest, largest) = std::pair(trial, apart);
+    }
+    return furthest;
+  }
+
+  /// Seeks a fault within the tolerance. Rounding, however coarse, vanishes when both sides run in float64; a fault
+  /// stays as it was.
+  void probe(size_t trial, Finding& finding) const {
+    const std::optional<Errors> errors = pooled_errors(trial);
+    if (!errors) return;
+    const Yardstick yardstick = errors->yardstick();
+    finding.yardstick = yardstick;
+    if (yardstick.ratio <= kFaultRatio) return;
+
+    const std::optional<Errors> widened = pooled_errors(trial, rule_.others_float64_run);
+    const double remaining = widened ? widened->yardstick().other_error : yardstick.other_error;
+    // An error that grows comes of a near tie that fell the other way in float64.
+    if (remaining < yardstick.other_error / 2 || remaining > yardstick.other_error * 2) return;
+    finding.needs_more_values = errors->count() < kYardstickValues;
+    if (finding.needs_more_values) return;
+    finding.is_suspect = !widened;
+    if (!widened) return;
+    finding.verdict = Verdict::Mismatch;
+    finding.reason = format_text("trial {} is within the tolerance, but the difference stays in float64", trial + 1);
+    if (yardstick.reference_error > 0)
+      finding.reason += format_text(", and is {} times the reference's rounding error", brief(yardstick.ratio));
+  }
+
+  /// The errors of `trial`, and of as many values from the other trials as it takes to have enough. `other_run`
+  /// stands in for the other side's values.
+  std::optional<Errors> pooled_errors(size_t trial, const Float64Run& other_run = {}) const {
     Errors errors;
     const auto add = [&](size_t from, int64_t limit) {
-      const Compared& compared = trials_[from];
-      if (!same_type(compared.reference, compared.other)) return false;
+      const Tensor& reference = trials_[from].reference;
+      if (!same_type(reference, trials_[from].other)) return false;
+      const auto fits = [&](const Tensor& wide) {
+        return wide && wide.dims() == reference.dims() && is_complex(wide.dtype()) == is_complex(reference.dtype());
+      };
       const Tensor float64 = rule_.float64_run(from);
-      return float64 && float64.dims() == compared.reference.dims() &&
-             is_complex(float64.dtype()) == is_complex(compared.reference.dtype()) &&
-             errors.add(compared, float64, tolerance_for(from), limit);
+      const Tensor other = other_run ? other_run(from) : trials_[from].other;
+      return fits(float64) && fits(other) && errors.add({reference, other}, float64, tolerance_for(from), limit);
     };
     if (!add(trial, std::numeric_limits<int64_t>::max())) return std::nullopt;
     for (size_t from = 0; from < trials_.size() && errors.count() < kYardstickValues; ++from) {
@@ -206,10 +262,8 @@ class Judge {
     const std::optional<Errors> errors = pooled_errors(trial);
     if (!errors) return {};
 
-    const double reference = root_mean_square(errors->reference);
-    const double other = root_mean_square(errors->other);
+    const auto [reference, other, ratio] = errors->yardstick();
     const double magnitude = root_mean_square(errors->truth);
-    const double ratio = other == 0 ? 0 : other / reference;
     Finding finding{.yardstick = Yardstick{reference, other, ratio}};
     finding.needs_more_values = errors->count() < kYardstickValues;
     finding.may_be_chance =

@@ -19,12 +19,16 @@ struct Compared {
   Tensor other;
 };
 
+/// The output of a trial's float64 run, asked for only where needed; no tensor where there is none.
+using Float64Run = std::function<Tensor(size_t trial)>;
+
 struct Rule {
   std::optional<Tolerance> user_tolerance;
-  /// The output of a trial's float64 run, asked for only where needed; no tensor where there is none.
-  std::function<Tensor(size_t trial)> float64_run;
+  Float64Run float64_run;
   /// That run is the other side's own and would share its faults, so it counts only where the reference is near it.
   bool float64_is_others = false;
+  /// With this beside the reference's run, a fault is sought within the default tolerance too.
+  Float64Run others_float64_run;
   /// Where rounding is all there is to the reference's values, the comparison shows nothing. Gradients that cancel
   /// exactly are of this kind and sound: they pass where the other side's error is below this as well.
   std::optional<double> noise_floor;
@@ -39,6 +43,8 @@ struct Judgement {
   bool needs_more_values = false;
   /// With so few, two sound engines could differ as these do in all the failing trials.
   bool fails_by_chance = false;
+  /// It passes with an error far beyond the reference's, which the other side has no float64 run to account for.
+  bool is_suspect = false;
 };
 
 /// That of `torch.testing.assert_close`, with the absolute part scaled down for values that are all below 1.

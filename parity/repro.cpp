@@ -63,6 +63,7 @@ class Repro {
     if (!trials_[failing].draws.empty()) add_option("--seed", to_string(trials_[failing].seed));
     if (options.rtol) add_option("--rtol", to_string(*options.rtol));
     if (options.atol) add_option("--atol", to_string(*options.atol));
+    if (const std::optional<double> error = error_within_tolerance(failing)) add_option("--atol", brief(*error / 2));
     if (!comparison_.stage().gradients) return;
     const GradientRequest request = comparison_.extras_for(sides_.other, failing).gradients.value();
     add_option("--grad", to_string(request.options.order));
@@ -86,6 +87,17 @@ class Repro {
   }
 
  private:
+  /// The error of a failure that only float64 runs of both sides show, which a recording cannot give.
+  std::optional<double> error_within_tolerance(size_t trial) const {
+    std::optional<double> error;
+    for (const Judgement& judgement : comparison_.judgements()) {
+      if (std::ranges::count(judgement.failing_trials, trial) == 0) continue;
+      if (judgement.report.statistics.outside > 0 || !judgement.report.yardstick) return std::nullopt;
+      error = judgement.report.yardstick->other_error;
+    }
+    return error;
+  }
+
   void add_option(const std::string& option, const std::string& value) {
     words_.insert(words_.end(), {option, shell_word(value)});
   }

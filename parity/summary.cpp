@@ -55,7 +55,7 @@ std::string describe_mismatch(const Report& report, const Worst& worst, const st
     return "the two sides draw from different distributions" + blame(report);
   }
   const Statistics& statistics = worst.output->statistics;
-  const bool has_size = statistics.outside > 0 && std::isfinite(statistics.max_abs.error);
+  const bool has_size = statistics.unequal > 0 && std::isfinite(statistics.max_abs.error);
   const std::string size = has_size ? " by up to " + brief(statistics.max_abs.error) : "";
   return format_text("{} differs{}: {}{}", worst.subject, size, worst.output->reason, blame(report));
 }

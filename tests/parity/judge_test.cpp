@@ -67,6 +67,26 @@ TEST(Judge, AllowsFourTimesTheReferencesOwnError) {
   EXPECT_EQ(verdict_on(off_by(1e-4), off_by(-4.1e-4), rule), Verdict::Mismatch);
 }
 
+TEST(Judge, FindsAFaultWithinTheToleranceOnlyWhereItStaysInFloat64) {
+  const auto judged = [](double error, const Tensor& others_float64, std::optional<Tolerance> tolerance = {}) {
+    Rule rule = with_float64(off_by(0, 64, DType::F64));
+    rule.others_float64_run = [&](size_t /*trial*/) { return others_float64; };
+    rule.user_tolerance = tolerance;
+    return judge("y", {{off_by(2.4e-7), off_by(error)}}, rule);
+  };
+  const auto wide = [](double error) { return off_by(error, 64, DType::F64); };
+  EXPECT_EQ(judged(3e-6, wide(3e-6)).report.verdict, Verdict::Mismatch);
+  EXPECT_EQ(judged(3e-6, wide(0)).report.verdict, Verdict::Close) << "coarse rounding";
+  EXPECT_EQ(judged(3e-6, wide(0.5)).report.verdict, Verdict::Close) << "a near tie in float64";
+  EXPECT_EQ(judged(1.5e-6, wide(1.5e-6)).report.verdict, Verdict::Close) << "too small to tell";
+  EXPECT_EQ(judged(3e-6, wide(3e-6), Tolerance{.atol = 1e-5}).report.verdict, Verdict::Close) << "the user's rule";
+
+  const Judgement unaccounted = judged(3e-6, Tensor());
+  EXPECT_EQ(unaccounted.report.verdict, Verdict::Close);
+  EXPECT_TRUE(unaccounted.is_suspect);
+  EXPECT_FALSE(judged(3e-6, wide(0)).is_suspect);
+}
+
 TEST(Judge, LetsNoSingleElementHideInTheMean) {
   const Tensor other = off_by(-1e-4, 1000);
   other.data<float>()[7] += 2e-3F;

@@ -25,6 +25,31 @@ def test_a_scalar_that_differs_by_rounding_gets_more_trials_and_passes(compare):
     assert len(report["trials"]) == 32
 
 
+def net_and_faintly_faulty_twin():
+    net = nn.Sequential(nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 32), nn.LayerNorm(32))
+    twin = copy.deepcopy(net)
+    twin[3].eps += 2e-7
+    return net, twin, torch.randn(4, 32) * 0.5
+
+
+def test_a_fault_within_the_default_tolerance_is_caught_and_located(compare):
+    report = compare(*net_and_faintly_faulty_twin(), exit=1)
+    assert report["outputs"][0]["share_outside"] == 0
+    assert report["first_divergence"]["module"] == "3"
+    compare(*net_and_faintly_faulty_twin(), "--rtol", 1.3e-6, "--atol", 1e-5, exit=0)
+
+
+def test_such_a_fault_is_a_warning_where_the_other_side_has_no_float64_run(compare):
+    report = compare(*net_and_faintly_faulty_twin(), "--engine", "onnxruntime", form="onnx", exit=0)
+    assert "may be a small fault" in report["warnings"][0]
+
+
+def test_coarse_rounding_within_the_tolerance_is_no_fault(compare):
+    report = compare(lambda x: x * 1.1, lambda x: (x * 1.1 + 100) - 100, torch.randn(100), exit=0)
+    assert report["verdict"] == "close"
+    assert report["outputs"][0]["float64"]["ratio"] > 20
+
+
 def test_a_near_tie_is_rounding(compare):
     def winner(x):
         return torch.stack([x, x * 1.3 / 1.3]).argmax(0)

@@ -1,8 +1,10 @@
-"""Times ops and models on a GPU beside PyTorch, in float32 without TF32, and prints Markdown tables."""
+"""Times ops and models on a GPU beside PyTorch, without TF32, and prints Markdown tables."""
 
 from __future__ import annotations
 
 import argparse
+import functools
+import itertools
 import json
 import re
 import statistics
@@ -46,6 +48,8 @@ OPS = [
     Op("`sum`, 16384², first axis", lambda x: x.sum(0), [(16384, 16384)]),
     Op("`tanh(x) * y + x`, 8192²", lambda x, y: x.tanh() * y + x, [(8192, 8192), (8192, 8192)]),
 ]
+# Batch, heads, tokens and depth; and whether it is causal.
+ATTENTIONS = [((32, 12, 512, 64), False), ((4, 32, 2048, 128), True)]
 MODELS = ["resnet50", "mobilenet_v3_large", "bert_base"]
 
 
@@ -96,6 +100,10 @@ def lockstep_report(program: Path, module: torch.nn.Module, inputs: Sequence[tor
     return report
 
 
+def kernel_ms(program: Path, function: Callable[..., Any], inputs: Sequence[torch.Tensor]) -> float:
+    return float(sum(step["ms"] for step in lockstep_report(program, Call(function), inputs, runs=3)["steps"]))
+
+
 def copy_bytes_per_ms() -> float:
     source = torch.randn(1 << 28, device="cuda")
     target = torch.empty_like(source)
@@ -107,8 +115,15 @@ def op_row(program: Path, op: Op, bytes_per_ms: float) -> str:
     outputs = op.function(*inputs)
     floor = sum(t.nbytes for t in [*inputs, *(outputs if isinstance(outputs, tuple) else [outputs])]) / bytes_per_ms
     theirs = device_ms(lambda: op.function(*inputs))
-    ours = sum(step["ms"] for step in lockstep_report(program, Call(op.function), inputs, runs=3)["steps"])
+    ours = kernel_ms(program, op.function, inputs)
     return f"| {op.name} | {ours:.3f} | {theirs:.3f} | {floor:.3f} | {ours / floor:.2f} |"
+
+
+def attention_row(program: Path, shape: Sequence[int], causal: bool) -> str:
+    attend = functools.partial(F.scaled_dot_product_attention, is_causal=causal)
+    inputs = [torch.randn(shape, device="cuda", dtype=torch.float16) for _ in range(3)]
+    name = f"attention in float16, {'x'.join(map(str, shape))}{', causal' * causal}"
+    return f"| {name} | {kernel_ms(program, attend, inputs):.3f} | {device_ms(lambda: attend(*inputs)):.3f} | - | - |"
 
 
 def make_model(name: str) -> tuple[torch.nn.Module, Callable[[int], torch.Tensor]]:
@@ -124,16 +139,16 @@ def make_model(name: str) -> tuple[torch.nn.Module, Callable[[int], torch.Tensor
 
 
 def model_row(program: Path, name: str, model: torch.nn.Module, x: torch.Tensor) -> str:
-    ours = lockstep_report(program, model.cpu().eval(), [x], runs=REPEATS)["median_ms"]
-    model.cuda()
     resident = x.cuda()
+    ours = lockstep_report(program, model.cuda().eval(), [resident], runs=REPEATS)["median_ms"]
     eager = host_ms(lambda: model(x.cuda()).cpu())
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result = model(resident)
     replay = host_ms(lambda: (resident.copy_(x), graph.replay(), result.cpu()))
     alone = min(device_ms(graph.replay), device_ms(lambda: model(resident)))
-    return f"| {name} | {len(x)} | {ours:.2f} | {eager:.2f} | {replay:.2f} | {alone:.2f} |"
+    dtype = str(next(model.parameters()).dtype).removeprefix("torch.")
+    return f"| {name} | {dtype} | {len(x)} | {ours:.2f} | {eager:.2f} | {replay:.2f} | {alone:.2f} |"
 
 
 def main() -> None:
@@ -152,13 +167,18 @@ def main() -> None:
     for op in OPS:
         if re.search(arguments.only, op.name):
             print(op_row(arguments.lockstep, op, bytes_per_ms), flush=True)
-    print("\n| Model, ms | batch | Lockstep | eager | graph replay | the faster, without copies |")
-    print("|---|---|---|---|---|---|")
+    if re.search(arguments.only, "attention"):
+        for shape, causal in ATTENTIONS:
+            print(attention_row(arguments.lockstep, shape, causal), flush=True)
+    print("\n| Model, ms | dtype | batch | Lockstep | eager | graph replay | the faster, without copies |")
+    print("|---|---|---|---|---|---|---|")
     for name in MODELS:
         if re.search(arguments.only, name):
             model, make_input = make_model(name)
-            for batch in (1, 32):
-                print(model_row(arguments.lockstep, name, model, make_input(batch)), flush=True)
+            for dtype, batch in itertools.product((torch.float32, torch.float16), (1, 32)):
+                x = make_input(batch)
+                x = x.to(dtype) if x.is_floating_point() else x
+                print(model_row(arguments.lockstep, name, model.to(dtype), x), flush=True)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ endif()
 find_package(CUDAToolkit 12.0 QUIET)
 find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
-if(NOT TARGET CUDA::cublasLt OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
-  message(STATUS "Left out: the CUDA module, which needs CUDA Toolkit 12 or later with cuBLAS, and cuDNN")
+if(NOT TARGET CUDA::cublasLt OR NOT TARGET CUDA::cufft OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+  message(STATUS "Left out: the CUDA module, which needs CUDA Toolkit 12 or later with cuBLAS and cuFFT, and cuDNN")
   return()
 endif()
 
@@ -43,9 +43,19 @@ target_compile_options(lockstep_cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;--fmad=false;-Xcompiler=-O0,-Wall>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${LOCKSTEP_WERROR}>>:--Werror=all-warnings>")
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  target_compile_options(lockstep_cuda PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_75,code=[compute_75,sm_80,sm_90]>")
+  get_target_property(kernel_files lockstep_cuda SOURCES)
+  list(FILTER kernel_files INCLUDE REGEX "\\.cu$")
+  foreach(file IN LISTS kernel_files)
+    # Turing lacks the instructions of these, and never runs them.
+    if(file MATCHES "/tensor_cores\\.cu$")
+      set(least compute_80)
+    else()
+      set(least compute_75)
+    endif()
+    set_property(SOURCE ${file} PROPERTY COMPILE_OPTIONS "--generate-code=arch=${least},code=[${least},sm_80,sm_90]")
+  endforeach()
 endif()
 target_include_directories(lockstep_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
-target_link_libraries(lockstep_cuda PRIVATE lockstep OpenMP::OpenMP_CXX CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+target_link_libraries(lockstep_cuda PRIVATE
+  lockstep OpenMP::OpenMP_CXX CUDA::cudart CUDA::cublasLt CUDA::cufft ${CUDNN_LIBRARY})
 set_target_properties(lockstep_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -14,3 +14,16 @@ attention:
     attributes: {causal: true}
     dtypes: [f16, f32, f64]
     gradient: false
+  - name: cuda_tensor_cores_deep
+    inputs: ["T[2,4,70,128]", "T[2,2,131,128]", "T[2,2,131,72]", "none"]
+    dtypes: [f16, bf16]
+    gradient: false
+  - name: cuda_tensor_cores_causal
+    inputs: ["T[1,2,200,40]", "T[1,2,150,40]", "T[1,2,150,40]", "none"]
+    attributes: {causal: true}
+    dtypes: [f16, bf16]
+    gradient: false
+  - name: cuda_tensor_cores_hidden_rows
+    inputs: ["T[2,1,33,16]", "T[2,1,66,16]", "T[2,1,66,8]", "bool[2,1,33,1]"]
+    dtypes: [f16, bf16]
+    gradient: false

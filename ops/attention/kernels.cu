@@ -1,17 +1,12 @@
 // A block takes a tile of one head's queries past all keys, a tile at a time, and rescales what it has summed
 // whenever a larger score turns up. The scores never reach device memory.
 
+#include "ops/attention/cuda_plan.cuh"
 #include "ops/attention/ops.h"
-#include "ops/cuda/elements.cuh"
-#include "ops/cuda/indices.cuh"
 #include "ops/cuda/kernel_table.h"
-#include "ops/cuda/launch.cuh"
-#include "ops/fused/ops.h"
 
 namespace lockstep::cuda {
 namespace {
-
-using ZeroRows = ops::FusedAttentionAttributes::ZeroRows;
 
 /// A team of threads shares a few queries, and each of its threads has one 16-byte pack of their keys or columns.
 constexpr int kTeam = 16;
@@ -25,40 +20,6 @@ constexpr int kSide = kTeam * kWidth<T>;
 /// The spare pack keeps a column's elements in different banks.
 template <typename T>
 using TileRow = Pack<T, kWidth<T>>[kTeam + 1];
-
-/// A tensor seen as [batch, heads, rows, columns].
-struct Heads {
-  void* data = nullptr;
-  int64_t batch_stride = 0;
-  int64_t head_stride = 0;
-  int64_t row_stride = 0;
-
-  __device__ int64_t start(int64_t entry, int64_t head) const { return entry * batch_stride + head * head_stride; }
-};
-
-struct Attention {
-  DType dtype;
-  Heads query;
-  Heads key;
-  Heads value;
-  Heads y;
-  int64_t batch;
-  Divisor heads;
-  Divisor heads_per_group;
-  int64_t queries;
-  int64_t keys;
-  int64_t depth;
-  int64_t width;
-  double scale;
-  bool causal;
-  ZeroRows zero_rows;
-  Heads mask;
-  int64_t mask_key_stride;
-  bool mask_selects;
-  bool is_packed;
-  Divisor query_tiles;
-  Divisor column_tiles;
-};
 
 /// Fills a tile from `start` on, and with zeros beyond the rows and columns that are left.
 template <typename T, int Rows>
@@ -133,12 +94,9 @@ __device__ void add_values(const TileRow<T>* weights, const TileRow<T>* values, 
 
 template <typename T>
 __device__ T masked(const Attention& plan, T product, int64_t mask_start, int64_t query, int64_t key) {
-  if (query >= plan.queries || key >= plan.keys || (plan.causal && key > query)) return -kInfinity<T>;
+  if (query >= plan.queries || key >= visible_keys(plan, query)) return -kInfinity<T>;
   const T score = product * static_cast<T>(plan.scale);
-  if (plan.mask.data == nullptr) return score;
-  const int64_t offset = mask_start + query * plan.mask.row_stride + key * plan.mask_key_stride;
-  if (!plan.mask_selects) return score + Elements<T>(plan.mask.data, plan.dtype)[offset];
-  return static_cast<const bool*>(plan.mask.data)[offset] ? score : score - kInfinity<T>;
+  return plan.mask.data == nullptr ? score : score + mask_term<T>(plan, mask_start, query, key);
 }
 
 template <typename T>
@@ -158,7 +116,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
   T totals[kOwnQueries] = {};
   T peaks[kOwnQueries];
   for (T& peak : peaks) peak = -kInfinity<T>;
-  const int64_t visible = plan.causal ? std::min(plan.keys, first_query + kQueries) : plan.keys;
+  const int64_t visible = visible_keys(plan, first_query + kQueries - 1);
 #pragma unroll 1
   for (int64_t first_key = 0; first_key < visible; first_key += kSide<T>) {
     T scores[kOwnQueries][kWidth<T>] = {};
@@ -206,8 +164,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
 #pragma unroll
   for (int q = 0; q < kOwnQueries; ++q) {
     const T total = team_sum(totals[q], kTeam);
-    const bool is_zero = plan.keys == 0 || (total == 0 && plan.zero_rows != ZeroRows::None) ||
-                         (total != total && plan.zero_rows == ZeroRows::Undefined);
+    const bool is_zero = gives_zeros(plan, total);
     const int64_t query = first_query + own_row + q;
     const int64_t column = first_column + member * kWidth<T>;
     const int64_t start = plan.y.start(entry, head) + query * plan.y.row_stride + column;
@@ -228,11 +185,12 @@ void attend(Gpu& gpu, Attention plan, const Tensor& mask) {
     plan.mask_key_stride = strides[3];
     plan.mask_selects = mask.dtype() == DType::Bool;
   }
+  const int64_t bytes = size_of(plan.dtype);
+  const int64_t sizes = plan.depth | plan.width | plan.query.row_stride | plan.key.row_stride | plan.value.row_stride;
+  const int64_t word = widest_word({sizes * bytes}, {plan.query.data, plan.key.data, plan.value.data});
+  if (word == sizeof(uint4) && attend_on_tensor_cores(gpu, plan)) return;
   visit_floating(plan.dtype, [&]<typename T>(T) {
-    const int64_t bytes = size_of(plan.dtype);
-    const int64_t sizes = plan.depth | plan.width | plan.query.row_stride | plan.key.row_stride | plan.value.row_stride;
-    plan.is_packed =
-        widest_word({sizes * bytes}, {plan.query.data, plan.key.data, plan.value.data}) >= kWidth<T> * bytes;
+    plan.is_packed = word >= kWidth<T> * bytes;
     plan.query_tiles = Divisor(ceil_div(plan.queries, kQueries));
     plan.column_tiles = Divisor(ceil_div(plan.width, kSide<T>));
     const int64_t tiles = plan.batch * plan.heads.value() * plan.query_tiles.value() * plan.column_tiles.value();

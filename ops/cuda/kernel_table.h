@@ -30,6 +30,7 @@ class KernelTable {
 void add_attention_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
+void add_fourier_kernels(KernelTable& table);
 void add_indexing_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);
 void add_normalization_kernels(KernelTable& table);

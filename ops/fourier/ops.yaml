@@ -7,4 +7,4 @@
   attributes:
     axis: {type: int, default: 0, doc: Counts from the front. It is not the last axis.}
     inverse: {type: bool, default: false, doc: Turn by +i rather than by -i.}
-  dtypes: {cpu: [f32, f64]}
+  dtypes: {cpu: [f32, f64], cuda: [f32, f64]}

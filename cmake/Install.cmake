@@ -29,15 +29,31 @@ if(modules)
   install(TARGETS ${modules} LIBRARY DESTINATION lib)
 endif()
 
-# Programs need lockstep.h or lockstep.hpp. Plug-ins need the rest.
+# The public headers, and those that they include. Running a model takes lockstep.h or lockstep.hpp alone.
 install(DIRECTORY runtime/include/lockstep DESTINATION include)
-install(DIRECTORY core ops runtime mappings ${LOCKSTEP_GENERATED}/ops DESTINATION include/lockstep
-  FILES_MATCHING PATTERN "*.h" PATTERN "*.cuh"
-  REGEX "/(ops/generator|runtime/include|mappings/(aten|onnx))$" EXCLUDE)
-install(FILES app/plugins.h DESTINATION include/lockstep/app)
+install(DIRECTORY ${LOCKSTEP_GENERATED}/ops DESTINATION include/lockstep FILES_MATCHING PATTERN ops.h)
+set(pending runtime/include/lockstep/lockstep.hpp app/plugins.h mappings/plugin.h
+  ops/build.h ops/gradient_rule.h ops/plain.h ops/registry.h ops/shape_rule.h)
+set(seen)
+while(pending)
+  list(POP_FRONT pending header)
+  # Those that are not in the checkout are generated.
+  if(header IN_LIST seen OR NOT EXISTS ${PROJECT_SOURCE_DIR}/${header})
+    continue()
+  endif()
+  list(APPEND seen ${header})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(STRINGS ${header} included REGEX "^#include \"")
+  list(TRANSFORM included REPLACE "^#include \"([^\"]+)\".*" "\\1")
+  list(APPEND pending ${included})
+  if(NOT header MATCHES "^runtime/include/")
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION include/lockstep/${folder})
+  endif()
+endwhile()
 
 set(package_folder lib/cmake/lockstep)
-write_basic_package_version_file(lockstep-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(lockstep-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT lockstep NAMESPACE lockstep:: FILE lockstep-config.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/lockstep-config-version.cmake DESTINATION ${package_folder})
 

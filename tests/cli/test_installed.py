@@ -34,6 +34,15 @@ def test_the_embedding_samples_build_against_the_cmake_package(installed, root, 
     assert output_of(tmp_path / "run_threads", model).split() == ["[6,6]", "[12,12]", "[18,18]", "[24,24]"]
 
 
+def test_the_installed_headers_are_complete_and_leave_out_the_kernels(installed, tmp_path):
+    include = installed / "include"
+    headers = [path.relative_to(include) for path in include.rglob("*.h*")]
+    (tmp_path / "all.cpp").write_text("".join(f'#include "{header}"\n' for header in headers))
+    compiler = os.environ.get("CXX", "c++")
+    output_of(compiler, "-std=c++20", "-fsyntax-only", f"-I{include}", f"-I{include}/lockstep", tmp_path / "all.cpp")
+    assert not {"cpu", "cuda", "passes"} & {header.parent.name for header in headers}
+
+
 def test_every_sample_model_converts_and_verifies(program, root, tmp_path):
     said = output_of(sys.executable, root / "samples/run_all.py", program, tmp_path)
     written = len(list(tmp_path.glob("*.lks")))

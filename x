@@ -48,6 +48,12 @@ enter_environment() {
   export PYTHONNOUSERSITE=1
 }
 
+# PyTorch's newer ONNX exporter needs these, and conda-forge's do not work with this PyTorch.
+install_exporter() {
+  python -m pip install --quiet --no-deps --root-user-action=ignore onnxscript==0.7.2 onnx_ir==1.2.0 >&2 ||
+    echo "warning: without onnxscript, the tests of PyTorch's newer ONNX exporter are skipped" >&2
+}
+
 # Progress goes to standard error, which leaves standard output to the program.
 build_targets() {
   if ! grep -qsF "$CXX" "$build/CMakeCache.txt" || [[ ! -e $build/build.ninja ]]; then
@@ -75,6 +81,7 @@ case $command in
     exec python "$root/samples/run_all.py" "$build/bin/lockstep" "$build/samples"
     ;;
   test)
+    install_exporter
     build_targets all tests
     ctest --test-dir "$build" --verbose --no-tests=error
     cd "$root" && exec pytest

@@ -135,7 +135,7 @@ class Judge {
         !judgement.failing_trials.empty() &&
         std::ranges::all_of(judgement.failing_trials, [&](size_t trial) { return findings[trial].may_be_chance; });
 
-    // A trial that shows nothing decides only where all are such.
+    // A trial that shows nothing decides only where all are such. Of those that fail, the first does.
     const auto weight = [](const Finding& finding) {
       const int rank = finding.verdict == Verdict::Inconclusive ? -1 : static_cast<int>(finding.verdict);
       return std::pair(rank, passes(finding.verdict) && finding.yardstick ? finding.yardstick->ratio : 0);
@@ -173,8 +173,8 @@ class Judge {
     const auto special = [](const Statistics& s) { return s.reference_special.nan + s.reference_special.infinite; };
 
     if (const int64_t misplaced = after.misplaced - before.misplaced; misplaced > 0) {
-      return {.reason = format_text("a NaN or an infinity is on one side only in {} of {}", misplaced,
-                                    count_of(count, "value"))};
+      return {.reason = format_text("in trial {}, a NaN or an infinity is on one side only in {} of {}", trial + 1,
+                                    misplaced, count_of(count, "value"))};
     }
     if (count == 0 && !rule_.always_empty) return {Verdict::Inconclusive, "the reference is empty"};
     if (count > 0 && special(after) - special(before) == count) {

@@ -1,6 +1,7 @@
 #include "converter/onnx/lowering.h"
 
 #include <algorithm>
+#include <limits>
 #include <span>
 #include <unordered_map>
 
@@ -8,6 +9,7 @@
 #include "converter/onnx/functions.h"
 #include "converter/onnx/inputs.h"
 #include "converter/onnx/places.h"
+#include "converter/onnx/splits.h"
 #include "converter/onnx/tensors.h"
 #include "mappings/onnx/element_types.h"
 #include "mappings/onnx/native.h"
@@ -225,7 +227,7 @@ class Lowering {
         for (const AttributeRecord& attribute : function->defaults) add_default(node, attribute);
         return inline_function({function->opsets, function, &node, place}, inputs, scope);
       }
-      if (node.domain.empty() && mapping_table().find(node.qualified_op()) != nullptr) {
+      if (node.domain.empty() && standard_.find_schema(node, std::numeric_limits<int64_t>::max()) != nullptr) {
         throw Error::bad_input("{} does not exist in opset {}", node.op, opset);
       }
       return emit(node, nullptr, opset, inputs, place, scope);
@@ -233,7 +235,16 @@ class Lowering {
 
     check_against(*schema, node, opset);
     if (node.domain.empty() && node.op == "Constant") return {constant_node(node)};
-    if (is_control_flow(node)) return emit_control_flow(node, opset, inputs, place, scope);
+    if (is_control_flow(node)) {
+      std::vector<Binding> outputs;
+      for (const VariableId variable : lower_control_flow(control_node(node, opset, inputs, place, scope))) {
+        outputs.push_back({variable});
+      }
+      return outputs;
+    }
+    if (node.qualified_op() == "onnx::SplitToSequence") {
+      if (const auto parts = lower_even_split(control_node(node, opset, inputs, place, scope))) return {{*parts}};
+    }
     if (mapping_table().find(node.qualified_op()) == nullptr) {
       NodeRecord call = node;
       for (const Schema::Attribute& formal : schema->attributes) {
@@ -301,18 +312,16 @@ class Lowering {
     return {builder_.constant(SourceValue(StoredTensor{tensor}))};
   }
 
-  std::vector<Binding> emit_control_flow(const NodeRecord& node, int64_t opset, const Bindings& inputs,
-                                         const Origin& place, const Scope& scope) {
+  ControlNode control_node(const NodeRecord& node, int64_t opset, const Bindings& inputs, const Origin& place,
+                           const Scope& scope) {
     ControlNode control{builder_, node, place, opset};
     for (const auto& input : inputs) {
       control.inputs.push_back(input ? std::optional(variable_of(*input, place)) : std::nullopt);
     }
-    control.inline_graph = [&](const GraphRecord& graph, const Variables& arguments) {
+    control.inline_graph = [this, &scope](const GraphRecord& graph, const Variables& arguments) {
       return inline_graph(graph, arguments, scope);
     };
-    std::vector<Binding> outputs;
-    for (const VariableId variable : lower_control_flow(control)) outputs.push_back({variable});
-    return outputs;
+    return control;
   }
 
   /// The schema's inputs come first, so that mappings can take them by position. Without a schema they have no names.
@@ -373,7 +382,7 @@ class Lowering {
     const bool is_native = node.domain == kNativeDomain && is_callable_native_op(node.op);
     Instruction instruction = builder_.begin(is_native ? std::string(kNativeCall) : node.qualified_op(), place);
     instruction.overload = is_native ? node.op : "";
-    instruction.opset = opset;
+    instruction.opset = meant_opset(node, opset);
     instruction.arguments = std::move(arguments);
     for (const GraphRecord* graph : graphs) {
       instruction.blocks.push_back(builder_.block(
@@ -386,6 +395,13 @@ class Lowering {
       outputs.push_back({variable, "", packed_type});
     }
     return outputs;
+  }
+
+  /// PyTorch and ONNX Runtime align corners by the size of the result at every opset, as the standard did up to 18.
+  int64_t meant_opset(const NodeRecord& node, int64_t opset) const {
+    constexpr int64_t kAlignsByResult = 18;
+    const bool is_pytorchs_resize = model_.producer == "pytorch" && node.qualified_op() == "onnx::Resize";
+    return is_pytorchs_resize ? std::min(opset, kAlignsByResult) : opset;
   }
 
   /// The type that a QuantizeLinear node gives, where that has fewer than 8 bits; else 0. A widened zero point no

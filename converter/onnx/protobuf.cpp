@@ -8,6 +8,7 @@
 #include <cstring>
 #include <limits>
 
+#include "converter/onnx/child_process.h"
 #include "converter/onnx/records.h"
 #include "converter/onnx/standard.h"
 #include "mappings/onnx/element_types.h"
@@ -207,21 +208,33 @@ Schema schema_of(const proto::OpSchema& source) {
   return schema;
 }
 
-void collect_types(const proto::GraphProto& graph,
-                   std::map<std::string, std::shared_ptr<const proto::TypeProto>>& types) {
+void collect_values(const proto::GraphProto& graph, proto::GraphProto& all) {
   for (const auto& tensor : graph.initializer()) {
-    auto type = std::make_shared<proto::TypeProto>();
-    type->mutable_tensor_type()->set_elem_type(tensor.data_type());
-    auto& shape = *type->mutable_tensor_type()->mutable_shape();
+    proto::ValueInfoProto& value = *all.add_value_info();
+    value.set_name(tensor.name());
+    auto& type = *value.mutable_type()->mutable_tensor_type();
+    type.set_elem_type(tensor.data_type());
+    auto& shape = *type.mutable_shape();
     for (const int64_t size : tensor.dims()) shape.add_dim()->set_dim_value(size);
-    types.emplace(tensor.name(), std::move(type));
   }
   for (const auto* values : {&graph.input(), &graph.value_info(), &graph.output()}) {
-    for (const auto& value : *values) types.emplace(value.name(), std::make_shared<proto::TypeProto>(value.type()));
+    all.mutable_value_info()->MergeFrom(*values);
   }
   for (const auto& node : graph.node()) {
-    for (const auto& attribute : node.attribute()) collect_types(attribute.g(), types);
+    for (const auto& attribute : node.attribute()) collect_values(attribute.g(), all);
   }
+}
+
+/// A graph of nothing but the `value_info` of all graphs in the model.
+proto::GraphProto inferred_values(proto::ModelProto& model) {
+  try {
+    proto::shape_inference::InferShapes(model);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // What was declared or inferred up to there still holds, and the walk reports a real fault more precisely.
+  }
+  proto::GraphProto all;
+  collect_values(model.graph(), all);
+  return all;
 }
 
 }  // namespace
@@ -236,7 +249,8 @@ ModelRecord read_model_record(const std::string& path) {
   if (model->opset_import().empty() && model->ir_version() >= kFirstVersionWithOpsets) {
     throw Error::bad_input("{} imports no opset, so it is a truncated or damaged ONNX model", path);
   }
-  ModelRecord record{path, record_of(model->graph(), model), {}, opsets_of(model->opset_import()), model};
+  ModelRecord record{
+      path, record_of(model->graph(), model), {}, opsets_of(model->opset_import()), model, model->producer_name()};
   if (record.opsets.empty()) record.opsets[""] = 1;
   for (const auto& function : model->functions()) record.functions.push_back(record_of(function, model));
   return record;
@@ -266,6 +280,9 @@ Standard::Standard(const ModelRecord& model) : model_(model) {
 const Schema* Standard::find_schema(const NodeRecord& node, int64_t opset) {
   const auto [entry, is_new] = schemas_.try_emplace({node.domain, node.op, opset});
   if (is_new) {
+    // ONNX Runtime had these before the standard did, and its optimizer writes them into models of any opset.
+    if (node.op == "LayerNormalization") opset = std::max<int64_t>(opset, 17);
+    if (node.op == "ThresholdedRelu") opset = std::max<int64_t>(opset, 10);
     const int version = static_cast<int>(std::clamp<int64_t>(opset, 0, std::numeric_limits<int>::max()));
     if (const auto* source = proto::OpSchemaRegistry::Schema(node.op, version, node.domain)) {
       entry->second = schema_of(*source);
@@ -312,12 +329,16 @@ int64_t Standard::element_type(const std::string& value) {
 
 const proto::TypeProto* Standard::find_type(const std::string& value) {
   if (!types_) {
-    try {
-      proto::shape_inference::InferShapes(*model_.proto);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-      // What was declared or inferred up to there still holds, and the walk reports a real fault more precisely.
+    // libonnx's inference trusts the model, and crashes on some that are invalid.
+    const auto inferred = in_child_process([&] { return inferred_values(*model_.proto).SerializeAsString(); });
+    proto::GraphProto values;
+    if (!inferred || !values.ParseFromString(*inferred)) {
+      throw Error::bad_input("{} is not a valid ONNX model: the standard's shape inference fails on it", model_.path);
     }
-    collect_types(model_.proto->graph(), types_.emplace());
+    types_.emplace();
+    for (const auto& value : values.value_info()) {
+      types_->emplace(value.name(), std::make_shared<proto::TypeProto>(value.type()));
+    }
   }
   const auto found = types_->find(value);
   return found == types_->end() ? nullptr : found->second.get();

@@ -119,6 +119,8 @@ struct ModelRecord {
   Opsets opsets;
   /// Owns what the records point to.
   std::shared_ptr<::onnx::ModelProto> proto;
+  /// "pytorch"
+  std::string producer;
 };
 
 /// Throws bad input where the file is truncated, damaged or holds no model.

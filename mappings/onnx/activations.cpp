@@ -19,6 +19,8 @@ Value hard_sigmoid(Value x, double alpha, double beta) {
 // The side that is not taken must stay finite too, or its gradient would be NaN.
 Value elu(Value x, double alpha) { return ops::where(ops::greater(x, 0), x, ops::expm1(ops::clamp(x, x, 0)) * alpha); }
 
+Value swish(Value x, double alpha) { return alpha == 1 ? ops::silu(x) : x * ops::sigmoid(x * alpha); }
+
 Value softsign(Value x) { return x / (ops::abs(x) + 1); }
 
 Value softplus(Value x) { return ops::log_add_exp(x, 0); }
@@ -43,11 +45,6 @@ Value shrink(Call& call, Value x) {
   const double threshold = call.real("lambd");
   const double bias = call.real("bias");
   return ops::where(ops::less(x, -threshold), x + bias, ops::where(ops::greater(x, threshold), x - bias, 0));
-}
-
-Value swish(Call& call, Value x) {
-  const double alpha = call.real("alpha");
-  return alpha == 1 ? ops::silu(x) : x * ops::sigmoid(x * alpha);
 }
 
 Value prelu(Call& call) {
@@ -91,7 +88,7 @@ void add_activations(MappingTable& table) {
   table.add("onnx::Mish", formula([](Call&, Value x) { return x * ops::tanh(softplus(x)); }));
   table.add("onnx::Celu", formula(celu));
   table.add("onnx::Shrink", formula(shrink));
-  table.add("onnx::Swish", formula(swish));
+  table.add("onnx::Swish", formula([](Call& call, Value x) { return swish(x, call.real("alpha")); }));
   table.add("onnx::PRelu", prelu);
   table.add("onnx::Gelu", gelu);
   table.add("onnx::Softmax", over_axis([](Value x, int64_t axis) { return ops::softmax(x, {.axis = axis}); }));

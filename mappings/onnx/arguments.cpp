@@ -19,6 +19,8 @@ bool has_elements(Call& call, std::string_view name) {
 
 Value as_scalar(Value x) { return x ? ops::reshaped(x, {}) : x; }
 
+Value plus(Value x, Value addend) { return addend ? x + addend : x; }
+
 SourceValue results(const Call& call, Values outputs) {
   if (std::ssize(outputs) < call.output_count()) {
     throw Error::bad_input("{} gives {} here, but the node has {}", call.op(), count_of(std::ssize(outputs), "output"),

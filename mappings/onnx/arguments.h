@@ -22,6 +22,9 @@ bool has_elements(Call& call, std::string_view name);
 /// The one element of a tensor of any rank, with rank 0. No value stays none.
 Value as_scalar(Value x);
 
+/// `x + addend`, or `x` where there is no addend.
+Value plus(Value x, Value addend);
+
 /// As many of `outputs` as the node asks for.
 SourceValue results(const Call& call, Values outputs);
 

@@ -83,6 +83,12 @@ Value clip(Call& call) {
   return high ? ops::minimum(x, high) : x;
 }
 
+/// Unlike PyTorch's, it keeps a NaN.
+Value sign(Call& call) {
+  const Value x = input(call);
+  return is_floating(x.dtype()) ? ops::where(ops::is_nan(x), x, ops::sign(x)) : ops::sign(x);
+}
+
 Value is_inf(Call& call) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Value x = input(call);
@@ -139,7 +145,6 @@ void add_elementwise(MappingTable& table) {
                                                                         {"onnx::Relu", ops::relu},
                                                                         {"onnx::Round", ops::round},
                                                                         {"onnx::Sigmoid", ops::sigmoid},
-                                                                        {"onnx::Sign", ops::sign},
                                                                         {"onnx::Sin", ops::sin},
                                                                         {"onnx::Sinh", ops::sinh},
                                                                         {"onnx::Sqrt", ops::sqrt},
@@ -169,6 +174,7 @@ void add_elementwise(MappingTable& table) {
   table.add("onnx::Max", [](Call& call) { return combine_all(call, ops::maximum); });
   table.add("onnx::Min", [](Call& call) { return combine_all(call, ops::minimum); });
   table.add("onnx::Mean", mean);
+  table.add("onnx::Sign", sign);
   table.add("onnx::Pow", power);
   table.add("onnx::Mod", modulo);
   table.add("onnx::BitShift", bit_shift);

@@ -1,5 +1,7 @@
 // The native norms sum in float32 at least, which is all that `stash_type` is there to ask for.
 
+#include "mappings/onnx/normalization.h"
+
 #include "mappings/onnx/arguments.h"
 #include "ops/elementwise/ops.h"
 #include "ops/normalization/ops.h"
@@ -7,19 +9,14 @@
 #include "ops/reduction/ops.h"
 
 namespace lockstep::onnx {
-namespace {
 
-struct Moments {
-  Value mean;
-  Value variance;
-};
-
-/// With the axes kept.
 Moments moments_of(Value x, const std::vector<int64_t>& axes) {
   const Value mean = ops::mean(x, {.axes = axes, .keep_dims = true});
   const Value deviation = x - mean;
   return {mean, ops::mean(deviation * deviation, {.axes = axes, .keep_dims = true})};
 }
+
+namespace {
 
 bool is_training(Call& call) {
   if (call.declares("training_mode")) return call.flag("training_mode");
@@ -100,8 +97,7 @@ SourceValue layer_norm(Call& call) {
   if (fits_trailing_axes(scale, x, attributes.axis) && fits_trailing_axes(bias, x, attributes.axis)) {
     y = ops::layer_norm(x, scale, bias, attributes);
   } else {
-    y = ops::layer_norm(x, {}, {}, attributes) * scale;
-    if (bias) y = y + bias;
+    y = plus(ops::layer_norm(x, {}, {}, attributes) * scale, bias);
   }
   if (call.output_count() == 1) return y;
   const auto [mean, variance] = moments_of(widened(x), axis_range(attributes.axis, x.rank()));

@@ -1,3 +1,9 @@
+#include "mappings/onnx/pooling.h"
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
 #include "mappings/onnx/arguments.h"
 #include "mappings/onnx/windows.h"
 #include "ops/elementwise/ops.h"
@@ -42,13 +48,6 @@ SourceValue max_pool(Call& call) {
   return results(call, {y, starts + (is_column_major ? column_major(positions, x) : positions)});
 }
 
-Value average_pool(Call& call) {
-  const Value x = input(call);
-  auto attributes = pool_attributes<ops::AveragePoolAttributes>(call, x);
-  attributes.count_include_pad = is_set(call, "count_include_pad");
-  return ops::average_pool(x, attributes);
-}
-
 Value lp_pool(Call& call, ops::AveragePoolAttributes windows) {
   const Value x = input(call);
   const double p = call.real("p");
@@ -73,7 +72,22 @@ Value global_max_pool(Call& call) {
   return ops::max(x, {.axes = spatial_axes(call, x), .keep_dims = true});
 }
 
-/// The indices count within the sizes that the window implies. `output_shape` then adds zeros behind.
+/// Whether `indices` are computed from the positions that a MaxPool found.
+bool come_from_pooling(Value indices) {
+  Values open = {indices};
+  std::set<int> seen;
+  while (!open.empty()) {
+    const Value value = open.back();
+    open.pop_back();
+    if (!value || value.dtype() != DType::I64 || !value.producer() || !seen.insert(value.id()).second) continue;
+    if (value.producer()->is("max_pool")) return true;
+    std::ranges::copy(value.producer()->inputs(), std::back_inserter(open));
+  }
+  return false;
+}
+
+/// The indices of a MaxPool count within its input, whose sizes `output_shape` is there to restore. Others count
+/// within the sizes that the window implies, and `output_shape` then adds zeros behind.
 Value max_unpool(Call& call) {
   const Value x = input(call);
   const Window window = sliding_window(call, x, call.numbers("kernel_shape"));
@@ -82,18 +96,18 @@ Value max_unpool(Call& call) {
     shape[axis + 2] =
         (shape[axis + 2] - 1) * window.strides[axis] + window.kernel[axis] - window.before[axis] - window.after[axis];
   }
-  Value y =
-      ops::reshaped(ops::put(ops::filled(call.graph(), {product(shape)}, 0, x.dtype()), input(call, 1), x), shape);
-  if (!call.has("output_shape")) return y;
-  const Shape wanted = call.sizes("output_shape");
+  const Shape wanted = call.has("output_shape") ? call.sizes("output_shape") : shape;
   require_count(call, "output_shape", wanted.size(), shape.size());
+  const Value indices = input(call, 1);
+  if (come_from_pooling(indices)) shape = wanted;
+  Value y = ops::reshaped(ops::put(ops::filled(call.graph(), {product(shape)}, 0, x.dtype()), indices, x), shape);
   for (int64_t axis = 0; axis < x.rank(); ++axis) y = ops::padded(y, axis, 0, wanted[axis] - shape[axis]);
   return y;
 }
 
 void add_pooling(MappingTable& table) {
   table.add("onnx::MaxPool", max_pool);
-  table.add("onnx::AveragePool", average_pool);
+  table.add("onnx::AveragePool", [](Call& call) { return average_pooled(call, input(call)); });
   table.add("onnx::LpPool",
             [](Call& call) { return lp_pool(call, pool_attributes<ops::AveragePoolAttributes>(call, input(call))); });
   table.add("onnx::GlobalLpPool", [](Call& call) { return lp_pool(call, {.global = true}); });
@@ -105,4 +119,11 @@ void add_pooling(MappingTable& table) {
 const MappingGroup kPooling(add_pooling);
 
 }  // namespace
+
+Value average_pooled(Call& call, Value x) {
+  auto attributes = pool_attributes<ops::AveragePoolAttributes>(call, x);
+  attributes.count_include_pad = is_set(call, "count_include_pad");
+  return ops::average_pool(x, attributes);
+}
+
 }  // namespace lockstep::onnx

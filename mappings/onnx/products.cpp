@@ -12,15 +12,15 @@ Value numpy_product(Value a, Value b, const std::function<Value(Value, Value)>& 
   return b.rank() == 1 ? ops::squeezed(y, -1) : y;
 }
 
+Value scaled(Value x, double factor) {
+  if (factor == 1) return x;
+  return is_floating(x.dtype()) ? x * factor : ops::to_dtype(widened(x) * factor, x.dtype());
+}
+
 namespace {
 
 Value matmul(Call& call) {
   return numpy_product(input(call), input(call, 1), [](Value a, Value b) { return ops::matmul(a, b); });
-}
-
-Value scaled(Value x, double factor) {
-  if (factor == 1) return x;
-  return is_floating(x.dtype()) ? x * factor : ops::to_dtype(widened(x) * factor, x.dtype());
 }
 
 Value gemm(Call& call) {

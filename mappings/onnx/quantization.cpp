@@ -1,5 +1,7 @@
 // Integer quantization. Products and convolutions are exact in integers; only the scaling around them rounds.
 
+#include "mappings/onnx/quantization.h"
+
 #include "mappings/onnx/arguments.h"
 #include "mappings/onnx/element_types.h"
 #include "mappings/onnx/products.h"
@@ -12,66 +14,10 @@
 namespace lockstep::onnx {
 namespace {
 
-/// A scale or a zero point, which is one number or one for each place along an axis of a tensor of `rank`.
-Value per_axis(Value parameter, int64_t axis, int64_t rank) {
-  if (!parameter) return parameter;
-  if (product(parameter.shape()).is(1)) return as_scalar(parameter);
-  return parameter.rank() == 1 ? along_axis(parameter, axis, rank) : parameter;
-}
-
-/// The input at `position` of QuantizeLinear or DequantizeLinear, ready to broadcast against `x`.
-Value parameter_for(Call& call, size_t position, Value x) {
-  const Value parameter = input(call, position);
-  const int64_t axis = call.optional_integer("axis").value_or(1);
-  const int64_t block = call.optional_integer("block_size").value_or(0);
-  if (!parameter || block <= 0 || parameter.rank() == 0) return per_axis(parameter, axis, x.rank());
-  return ops::take(parameter, ops::indices(call.graph(), x.size(axis)) / block, {.axis = axis});
-}
-
-Value centred(Value x, Value zero_point, DType dtype) {
-  x = ops::to_dtype(x, dtype);
-  return zero_point ? x - ops::to_dtype(zero_point, dtype) : x;
-}
-
-/// Rounds `steps` to the nearest, ties to even, moves it by the zero point and holds it within the limits.
-Value saturated(Value steps, Value zero_point, DType dtype, const IntegerLimits& limits) {
-  if (!is_integer(dtype)) throw Error::bad_input("a quantized tensor holds integers, but here it would be {}", dtype);
+Value saturated_within(Value steps, Value zero_point, DType dtype, const IntegerLimits& limits) {
   Value y = ops::round(size_of(dtype) > 2 ? ops::to_dtype(steps, DType::F64) : widened(steps));
   if (zero_point) y = y + ops::to_dtype(zero_point, y.dtype());
   return ops::to_dtype(ops::clamp(y, limits.lowest, limits.largest), dtype);
-}
-
-Value quantize(Call& call) {
-  // It concerns the 8-bit floats alone.
-  call.waive("saturate");
-  const Value x = input(call);
-  const Value scale = parameter_for(call, 1, x);
-  const Value zero_point = parameter_for(call, 2, x);
-  const DType precision = dtype_or(call, "precision", is_floating(scale.dtype()) ? scale.dtype() : DType::F64);
-  const Value steps = ops::to_dtype(x, precision) / ops::to_dtype(scale, precision);
-  if (const auto packed = find_packed_integer(call.optional_integer("output_dtype").value_or(0))) {
-    return saturated(steps, zero_point, packed->widened, packed->limits());
-  }
-  const DType dtype = dtype_or(call, "output_dtype", zero_point ? zero_point.dtype() : DType::U8);
-  return saturated(steps, zero_point, dtype, integer_limits(is_integer(dtype) ? dtype : DType::U8));
-}
-
-Value dequantize(Call& call) {
-  const Value x = input(call);
-  const Value scale = parameter_for(call, 1, x);
-  const Value wide_scale = widened(scale);
-  return ops::to_dtype(centred(x, parameter_for(call, 2, x), wide_scale.dtype()) * wide_scale,
-                       dtype_or(call, "output_dtype", scale.dtype()));
-}
-
-SourceValue quantize_dynamically(Call& call) {
-  const Value x = input(call);
-  const IntegerLimits limits = integer_limits(DType::U8);
-  const Value low = ops::minimum(ops::min(x, {.axes = axis_range(0, x.rank())}), 0);
-  const Value high = ops::maximum(ops::max(x, {.axes = axis_range(0, x.rank())}), 0);
-  const Value scale = ops::where(ops::equal(high, low), 1, (high - low) / limits.largest);
-  const Value zero_point = saturated(-low / scale, {}, DType::U8, limits);
-  return results(call, {saturated(x / scale, zero_point, DType::U8, limits), scale, zero_point});
 }
 
 /// The i32 product of f32 matrices whose elements are integers within ±255. Up to 256 such terms sum to less than
@@ -100,10 +46,74 @@ void require_bytes(Value a, Value b) {
   }
 }
 
-/// A vector of zero points has one for each row of `a`, or for each column of `b`.
+}  // namespace
+
+Value per_axis(Value parameter, int64_t axis, int64_t rank) {
+  if (!parameter) return parameter;
+  if (product(parameter.shape()).is(1)) return as_scalar(parameter);
+  return parameter.rank() == 1 ? along_axis(parameter, axis, rank) : parameter;
+}
+
+Value centred(Value x, Value zero_point, DType dtype) {
+  x = ops::to_dtype(x, dtype);
+  return zero_point ? x - ops::to_dtype(zero_point, dtype) : x;
+}
+
+Value saturated(Value steps, Value zero_point, DType dtype) {
+  if (!is_integer(dtype)) throw Error::bad_input("a quantized tensor holds integers, but here it would be {}", dtype);
+  return saturated_within(steps, zero_point, dtype, integer_limits(dtype));
+}
+
+Quantized quantized_dynamically(Value x) {
+  const Value low = ops::minimum(ops::min(x, {.axes = axis_range(0, x.rank())}), 0);
+  const Value high = ops::maximum(ops::max(x, {.axes = axis_range(0, x.rank())}), 0);
+  const Value scale = ops::where(ops::equal(high, low), 1, (high - low) / integer_limits(DType::U8).largest);
+  const Value zero_point = saturated(-low / scale, {}, DType::U8);
+  return {saturated(x / scale, zero_point, DType::U8), scale, zero_point};
+}
+
 Value integer_product(Value a, Value a_zero, Value b, Value b_zero) {
   require_bytes(a, b);
   return exact_product(centred(a, per_axis(a_zero, 0, 2), DType::F32), centred(b, per_axis(b_zero, 1, 2), DType::F32));
+}
+
+namespace {
+
+/// The input at `position` of QuantizeLinear or DequantizeLinear, ready to broadcast against `x`.
+Value parameter_for(Call& call, size_t position, Value x) {
+  const Value parameter = input(call, position);
+  const int64_t axis = call.optional_integer("axis").value_or(1);
+  const int64_t block = call.optional_integer("block_size").value_or(0);
+  if (!parameter || block <= 0 || parameter.rank() == 0) return per_axis(parameter, axis, x.rank());
+  return ops::take(parameter, ops::indices(call.graph(), x.size(axis)) / block, {.axis = axis});
+}
+
+Value quantize(Call& call) {
+  // It concerns the 8-bit floats alone.
+  call.waive("saturate");
+  const Value x = input(call);
+  const Value scale = parameter_for(call, 1, x);
+  const Value zero_point = parameter_for(call, 2, x);
+  const DType precision = dtype_or(call, "precision", is_floating(scale.dtype()) ? scale.dtype() : DType::F64);
+  const Value steps = ops::to_dtype(x, precision) / ops::to_dtype(scale, precision);
+  if (const auto packed = find_packed_integer(call.optional_integer("output_dtype").value_or(0))) {
+    return saturated_within(steps, zero_point, packed->widened, packed->limits());
+  }
+  const DType dtype = dtype_or(call, "output_dtype", zero_point ? zero_point.dtype() : DType::U8);
+  return saturated(steps, zero_point, dtype);
+}
+
+Value dequantize(Call& call) {
+  const Value x = input(call);
+  const Value scale = parameter_for(call, 1, x);
+  const Value wide_scale = widened(scale);
+  return ops::to_dtype(centred(x, parameter_for(call, 2, x), wide_scale.dtype()) * wide_scale,
+                       dtype_or(call, "output_dtype", scale.dtype()));
+}
+
+SourceValue quantize_dynamically(Call& call) {
+  const auto [steps, scale, zero_point] = quantized_dynamically(input(call));
+  return results(call, {steps, scale, zero_point});
 }
 
 Value integer_conv(Call& call, Value x, Value x_zero, Value weight, Value weight_zero) {
@@ -117,8 +127,7 @@ Value integer_conv(Call& call, Value x, Value x_zero, Value weight, Value weight
 Value requantized(Call& call, Value sums, Value input_scale, Value weight_scale) {
   const Value zero_point = per_axis(call.tensor("y_zero_point"), 0, 2);
   const Value factor = widened(input_scale) * widened(weight_scale) / widened(per_axis(call.tensor("y_scale"), 0, 2));
-  return saturated(ops::to_dtype(sums, factor.dtype()) * factor, zero_point, zero_point.dtype(),
-                   integer_limits(zero_point.dtype()));
+  return saturated(ops::to_dtype(sums, factor.dtype()) * factor, zero_point, zero_point.dtype());
 }
 
 Value matmul_integer(Call& call) {

@@ -1,10 +1,11 @@
+#include "mappings/onnx/recurrent.h"
+
 #include <algorithm>
 #include <cctype>
 
 #include "mappings/onnx/activations.h"
 #include "mappings/onnx/arguments.h"
 #include "ops/elementwise/ops.h"
-#include "ops/recurrent/compose.h"
 
 namespace lockstep::onnx {
 namespace {
@@ -69,10 +70,12 @@ std::vector<int64_t> gate_order(Cell::Kind kind) {
   return kind == Cell::Kind::Gru ? std::vector<int64_t>{1, 0, 2} : std::vector<int64_t>{0};
 }
 
-Cell cell_of(Call& call, Cell::Kind kind, int64_t direction, Activations& activations) {
+Cell cell_of(Call& call, Cell::Kind kind, const Recurrence& recurrence, int64_t direction, Activations& activations) {
   const auto own = [&](const char* name) { return ops::selected(call.tensor(name), 0, direction); };
   const std::vector<int64_t> order = gate_order(kind);
-  Cell cell{.kind = kind, .input_weight = reordered(own("W"), order), .hidden_weight = reordered(own("R"), order)};
+  Cell cell{.kind = kind,
+            .input_weight = reordered(ops::selected(recurrence.input_weights, 0, direction), order),
+            .hidden_weight = reordered(ops::selected(recurrence.hidden_weights, 0, direction), order)};
   if (call.has("B")) {
     const Value biases = ops::reshaped(own("B"), {2, cell.input_weight.size(0)});
     cell.input_bias = reordered(ops::selected(biases, 0, 0), order);
@@ -88,7 +91,22 @@ Cell cell_of(Call& call, Cell::Kind kind, int64_t direction, Activations& activa
   return cell;
 }
 
-SourceValue recurrent(Call& call, Cell::Kind kind) {
+Mapping standard(Cell::Kind kind) {
+  return
+      [kind](Call& call) { return recurrent(call, kind, {call.tensor("W"), call.tensor("R"), ops::recurrent_layer}); };
+}
+
+void add_recurrent(MappingTable& table) {
+  table.add("onnx::RNN", standard(Cell::Kind::Simple));
+  table.add("onnx::GRU", standard(Cell::Kind::Gru));
+  table.add("onnx::LSTM", standard(Cell::Kind::Lstm));
+}
+
+const MappingGroup kRecurrent(add_recurrent);
+
+}  // namespace
+
+SourceValue recurrent(Call& call, Cell::Kind kind, const Recurrence& recurrence) {
   // The weights tell the first, and the second only says whether the outputs are wanted.
   call.waive({"hidden_size", "output_sequence"});
   for (const char* name : {"X", "W", "R"}) require_rank(call, call.tensor(name), 3, 3);
@@ -101,6 +119,11 @@ SourceValue recurrent(Call& call, Cell::Kind kind) {
       call, "direction",
       {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}, {"foward", {false}}});
 
+  // The standard does not say what a sequence of no steps ends in. ONNX Runtime gives zeros.
+  const auto last_output = [&](Value state) {
+    return lengths ? ops::where(ops::greater(ops::unsqueezed(lengths, 1), 0), state, 0) : state;
+  };
+
   Activations activations(call);
   Values outputs;
   Values hiddens;
@@ -108,14 +131,14 @@ SourceValue recurrent(Call& call, Cell::Kind kind) {
   for (int64_t direction = 0; direction < std::ssize(reversed); ++direction) {
     const auto initial = [&](const char* name) {
       if (call.has(name)) return ops::selected(swap_batch(call.tensor(name)), 0, direction);
-      return ops::filled(call.graph(), {x.size(1), call.tensor("R").size(2)}, 0, x.dtype());
+      return ops::filled(call.graph(), {x.size(1), recurrence.hidden_weights.size(2)}, 0, x.dtype());
     };
     const ops::RecurrentState state{initial("initial_h"), kind == Cell::Kind::Lstm ? initial("initial_c") : Value()};
-    const auto [all, last] =
-        ops::recurrent_layer(cell_of(call, kind, direction, activations), x, state, reversed[direction], lengths);
+    const auto [all, last] = recurrence.layer(cell_of(call, kind, recurrence, direction, activations), x, state,
+                                              reversed[direction], lengths);
     outputs.push_back(all);
-    hiddens.push_back(last.hidden);
-    if (last.cell) cells.push_back(last.cell);
+    hiddens.push_back(last_output(last.hidden));
+    if (last.cell) cells.push_back(last_output(last.cell));
   }
   const Value y = ops::stacked(outputs, 1);
   Values values = {batch_first ? ops::permuted(y, {2, 0, 1, 3}) : y, swap_batch(ops::stacked(hiddens, 0))};
@@ -123,13 +146,4 @@ SourceValue recurrent(Call& call, Cell::Kind kind) {
   return results(call, values);
 }
 
-void add_recurrent(MappingTable& table) {
-  table.add("onnx::RNN", [](Call& call) { return recurrent(call, Cell::Kind::Simple); });
-  table.add("onnx::GRU", [](Call& call) { return recurrent(call, Cell::Kind::Gru); });
-  table.add("onnx::LSTM", [](Call& call) { return recurrent(call, Cell::Kind::Lstm); });
-}
-
-const MappingGroup kRecurrent(add_recurrent);
-
-}  // namespace
 }  // namespace lockstep::onnx

@@ -133,3 +133,15 @@ standard_function:
   nodes: |
     window = HannWindow<periodic=0>(size)
     y = Mul(x, window)
+
+a_split_into_any_number_of_parts:
+  opset: 17
+  inputs: float[n,t,3] x <int64 two = {2}, int64 last = {-1}>
+  nodes: |
+    pairs = SplitToSequence<axis=1>(x, two)
+    y = SequenceLength(pairs)
+    y1 = SequenceAt(pairs, last)
+    rows = SplitToSequence<keepdims=0>(x)
+    y2 = ConcatFromSequence<axis=1, new_axis=1>(rows)
+    slabs = SplitToSequence<axis=-2>(x)
+    y3 = ConcatFromSequence<axis=0>(slabs)

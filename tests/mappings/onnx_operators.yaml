@@ -226,3 +226,16 @@ integer_convolution:
     k = QuantizeLinear<axis=0>(w, k_scale, k_zero)
     y = QLinearConv<pads=[1,1,1,1]>(a, s, z, k, k_scale, k_zero, s, z, b)
     y1 = ConvInteger(a, k, z)
+
+unpooling_restores_odd_sizes:
+  opset: 17
+  inputs: float[n,2,7,5] x
+  nodes: |
+    pooled, places = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+    sizes = Shape(x)
+    y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(pooled, places, sizes)
+
+a_sequence_of_no_steps_ends_in_zeros:
+  opset: 14
+  inputs: float[3,2,2] x, float[1,6,2] w, float[1,6,2] r, float[1,2,2] h <int32[2] lengths = {0,2}>
+  nodes: y, y1 = GRU<hidden_size=2>(x, w, r, "", lengths, h)

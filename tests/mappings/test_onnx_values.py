@@ -57,6 +57,16 @@ CASES = {
         [np.int64([-1, 2, -3])],
         [np.float32([[5, 7], [5, 5], [5, 5]])],
     ),
+    "sign_keeps_nan": (
+        Net(13, "float[3] x", "y = Sign(x)"),
+        [np.float32([np.nan, -2, 0])],
+        [np.float32([np.nan, -1, 0])],
+    ),
+    "an_empty_axis_splits_into_nothing": (
+        Net(17, "float[n] x", "parts = SplitToSequence(x) y = SequenceLength(parts)"),
+        [np.float32([])],
+        [np.int64(0)],
+    ),
     "integer_sums_beyond_float32": (
         Net(13, "uint8[1,999] a, int8[999,1] b <int8 z = {127}>", 'y = MatMulInteger(a, b, "", z)'),
         [np.full((1, 999), 255, np.uint8), np.full((999, 1), -128, np.int8)],
@@ -124,6 +134,23 @@ REFUSED = {
     "two_inferred_sizes": (Net(13, "float[4] x <int64[2] s = {-1,-1}>", "y = Reshape(x, s)"), 2, "-1"),
     "index_out_of_range": (Net(13, "float[4] x <int64 i = {4}>", "y = Gather(x, i)"), 2, "out of range"),
     "uneven_split": (Net(13, "float[5] x", "y, y1 = Split(x)"), 2, "Split"),
+    "crashes_shape_inference": (
+        Net(
+            17,
+            "float[4] x <int64 none = {0}>",
+            "parts = SplitToSequence(x, none) y = SequenceMap<body = b (float[?] i) => (float[?] o) { o = Neg(i) }>(parts)",
+        ),
+        2,
+        "not a valid ONNX model",
+    ),
+    "newer_operator": (Net(13, "float[2] x", "y = Mish(x)"), 2, "does not exist in opset 13"),
+    "extension_without_its_input": (Net(17, "float[2] x", "y = com.microsoft.BiasGelu(x)"), 2, "'B'"),
+    "extension_with_more_inputs": (Net(17, "float[2] x", "y = com.microsoft.Gelu(x, x)"), 3, "behind 'X'"),
+    "extension_in_another_mode": (
+        Net(17, "float[1,2,2] x, float[2,6] w", "y = com.microsoft.Attention<num_heads=1, do_rotary=1>(x, w)"),
+        3,
+        "do_rotary",
+    ),
     "mixed_dtypes": (Net(13, "float[2] x, int64[2] i", "y = Add(x, i)"), 2, "i64"),
 }
 

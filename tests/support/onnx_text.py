@@ -28,7 +28,7 @@ class Net:
     def proto(self) -> onnx.ModelProto:
         inputs, mark, constants = self.inputs.partition("<")
         outputs = ", ".join(dict.fromkeys(re.findall(r"\by\d*\b", self.nodes)))
-        imports = f'"" : {self.opset}, "local" : 1, "lockstep" : 1'
+        imports = f'"" : {self.opset}, "local" : 1, "lockstep" : 1, "com.microsoft" : 1'
         text = f"<ir_version: 10, opset_import: [{imports}]> net ({inputs}) => ({outputs}) {mark}{constants}"
         functions = "".join(f'<domain: "local", opset_import: [{imports}]> {body}' for body in self.functions)
         return onnx.parser.parse_model(f"{text} {{ {self.nodes} }} {functions}")

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <set>
 #include <unordered_map>
@@ -36,6 +37,32 @@ bool handles_containers(const NodeRecord& node) {
   return node.op.starts_with("Sequence") || node.op.starts_with("Optional") || node.op == "SplitToSequence";
 }
 
+constexpr const char* kAccuracy = "accuracy_level";
+
+/// MatMulNBits may allow ONNX Runtime to round its input to 8 bits, which would make it useless as a reference.
+bool may_round_input(const NodeRecord& node) {
+  return node.qualified_op() == "com.microsoft::MatMulNBits" && node.attribute(kAccuracy) != nullptr;
+}
+
+/// Positions among the inputs of an operator that multiplies bytes.
+struct ByteProduct {
+  std::string_view op;
+  /// The other operand, or its zero point where that is required: it is stored, so its type is known.
+  int input = 0;
+  int weight = 0;
+  int weight_zero_point = 0;
+};
+
+constexpr auto kByteProducts = std::to_array<ByteProduct>({{"onnx::MatMulInteger", 0, 1, 3},
+                                                           {"onnx::QLinearMatMul", 2, 3, 5},
+                                                           {"onnx::QLinearConv", 2, 3, 5},
+                                                           {"com.microsoft::QGemm", 2, 3, 5},
+                                                           {"com.microsoft::QAttention", 0, 1, 7},
+                                                           {"com.microsoft::MatMulIntegerToFloat", 0, 1, 5},
+                                                           {"com.microsoft::DynamicQuantizeMatMul", 0, 1, 3},
+                                                           {"com.microsoft::DynamicQuantizeLSTM", 0, 1, 9},
+                                                           {"com.microsoft::DynamicQuantizeLSTM", 0, 2, 11}});
+
 /// The nodes of one graph as they are written anew.
 class NodeWriter {
  public:
@@ -66,6 +93,14 @@ class NodeWriter {
     proto::NodeProto& node = add("Cast", {value}, fresh_name());
     add_attribute(node, "to", proto::AttributeProto::INT).set_i(element_type);
     return node.output(0);
+  }
+
+  /// An i8 tensor moved into the range of u8. No name stands for zero.
+  std::string unsigned_bytes(const std::string& value) {
+    constexpr float kShift = 128;
+    const std::string shift = number(kShift);
+    return cast(value.empty() ? shift : compute("Add", {cast(value, proto::TensorProto::FLOAT), shift}),
+                proto::TensorProto::UINT8);
   }
 
   /// Adds a tap behind an output of `producer`, which takes over that name.
@@ -106,10 +141,10 @@ class Tapper {
   }
 
   TappedModel run() {
-    if (!request_.intermediates &&
-        std::ranges::none_of(lowered_, [&](const auto& entry) { return draw_of(entry.second).has_value(); })) {
-      return {};
-    }
+    const auto changes = [&](const auto& entry) {
+      return draw_of(entry.second) || may_round_input(*entry.first) || !mixed_products(*entry.first).empty();
+    };
+    if (!request_.intermediates && std::ranges::none_of(lowered_, changes)) return {};
     // The records point into the old nodes, so those stay alive until all are written anew.
     proto::ModelProto& model = *model_.proto;
     std::vector<Nodes> written(1 + model_.functions.size());
@@ -162,6 +197,34 @@ class Tapper {
     return tap;
   }
 
+  /// The node's products of u8 and i8, whose sums saturate in ONNX Runtime on processors without VNNI.
+  std::vector<ByteProduct> mixed_products(const NodeRecord& node) {
+    const auto is_signed = [&](int position) {
+      return position < std::ssize(node.inputs) &&
+             standard_.element_type(node.inputs[position]) == proto::TensorProto::INT8;
+    };
+    std::vector<ByteProduct> products;
+    std::ranges::copy_if(kByteProducts, std::back_inserter(products), [&](const ByteProduct& product) {
+      return product.op == node.qualified_op() && is_signed(product.weight) && !is_signed(product.input);
+    });
+    return products;
+  }
+
+  /// The same node in a form for which ONNX Runtime takes no shortcut.
+  proto::NodeProto with_exact_arithmetic(const NodeRecord& node, NodeWriter& writer) {
+    proto::NodeProto exact = *node.proto;
+    if (may_round_input(node)) {
+      std::ranges::find(*exact.mutable_attribute(), kAccuracy, &proto::AttributeProto::name)->set_i(1);
+    }
+    for (const ByteProduct& product : mixed_products(node)) {
+      while (exact.input_size() <= product.weight_zero_point) exact.add_input("");
+      for (const int position : {product.weight, product.weight_zero_point}) {
+        exact.set_input(position, writer.unsigned_bytes(exact.input(position)));
+      }
+    }
+    return exact;
+  }
+
   int64_t add_tap(Tap tap) {
     taps_.push_back(std::move(tap));
     return std::ssize(taps_) - 1;
@@ -170,7 +233,7 @@ class Tapper {
   void write_graph(const GraphRecord& graph, Nodes& nodes) {
     NodeWriter writer(nodes, name_count_);
     for (const NodeRecord& node : graph.nodes) {
-      proto::NodeProto& copy = writer.copy(*node.proto);
+      proto::NodeProto& copy = writer.copy(with_exact_arithmetic(node, writer));
       const auto lowered = lowered_.find(&node);
       if (lowered == lowered_.end()) continue;
       const Sources sources = write_subgraphs(node, copy);

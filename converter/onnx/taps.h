@@ -37,7 +37,7 @@ struct Tap {
 };
 
 struct TappedModel {
-  /// Serialized; empty where there are no taps. External data stays where it is.
+  /// Serialized; empty where the file serves as it is. External data stays where it is.
   std::string bytes;
   std::vector<Tap> taps;
 };

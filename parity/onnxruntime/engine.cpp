@@ -85,9 +85,9 @@ class LoadedModel {
     taps_ = std::move(tapped.taps);
     environment_.DisableTelemetryEvents();
     try {
-      const Ort::SessionOptions options = session_options(request);
-      session_ = taps_.empty() ? Ort::Session(environment_, source_.path.c_str(), options)
-                               : Ort::Session(environment_, tapped.bytes.data(), tapped.bytes.size(), options);
+      const Ort::SessionOptions options = session_options(request, !tapped.bytes.empty());
+      session_ = tapped.bytes.empty() ? Ort::Session(environment_, source_.path.c_str(), options)
+                                      : Ort::Session(environment_, tapped.bytes.data(), tapped.bytes.size(), options);
     } catch (const Ort::Exception& error) {
       throw Error::unsupported("ONNX Runtime {} cannot load {}", Ort::GetVersionString(), source_.path)
           .add_line(error.what());
@@ -111,20 +111,18 @@ class LoadedModel {
   }
 
  private:
-  Ort::SessionOptions session_options(const TapRequest& request) {
+  Ort::SessionOptions session_options(const TapRequest& request, bool is_rewritten) {
     Ort::SessionOptions options;
     options.SetIntraOpNumThreads(source_.threads);
     // The other side of the comparison needs the cores as soon as a call is over.
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
-    // Fused quantized kernels round differently from the nodes that they replace, and without VNNI they saturate.
-    options.AddConfigEntry("session.disable_quant_qdq", "1");
-    options.AddConfigEntry("session.x64quantprecision", "1");
+    // A near tie can only be found again in the run that is observed, which fuses nothing, if both round alike.
+    options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
     if (request.intermediates) {
-      options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
       options.DisableCpuMemArena();
       options.DisableMemPattern();
     }
-    if (!taps_.empty()) {
+    if (is_rewritten) {
       tap_domain_.Add(&tap_operator_);
       options.Add(tap_domain_);
       const std::string folder = std::filesystem::absolute(source_.path).parent_path();

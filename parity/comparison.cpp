@@ -12,9 +12,6 @@
 namespace lockstep::parity {
 namespace {
 
-/// With no float64 run to measure by, a deep model's rounding is taken to be within this many of its dtype's.
-constexpr double kUnmeasuredEpsilons = 256;
-
 Tensor find_tensor(const NamedTensors& tensors, const std::string& name) {
   const auto found = std::ranges::find(tensors, name, &NamedTensor::name);
   return found == tensors.end() ? Tensor() : found->tensor;

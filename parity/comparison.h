@@ -25,6 +25,8 @@ class Comparison {
 
   const Trials& trials() const { return trials_; }
   const Stage& stage() const { return stage_; }
+  /// The side whose float64 run both are measured against.
+  const Side& yardstick_side() const { return float64_is_others_ ? sides_.other : sides_.reference; }
   std::vector<Judgement>& judgements() { return judgements_; }
   /// How many of the judgements, the last ones, are on state.
   size_t state_count() const { return state_count_; }
@@ -54,7 +56,6 @@ class Comparison {
   void judge_all();
   /// Null where the side cannot run so.
   const Outcome* in_float64(Float64Outcomes& runs, size_t trial);
-  /// What both sides are measured against: the reference's float64 run, or else the other side's.
   Float64Outcomes& yardstick() { return float64_is_others_ ? other_float64_ : reference_float64_; }
   Float64Run float64_output(Float64Outcomes& runs, size_t position);
   /// The tensors of `outcome` that answer to those of `reference`. No tensor where it has none.

@@ -113,6 +113,7 @@ struct Finding {
   bool needs_more_values = false;
   bool may_be_chance = false;
   bool is_suspect = false;
+  bool is_doubtful = false;
 };
 
 class Judge {
@@ -130,12 +131,18 @@ class Judge {
       judgement.needs_more_values |= findings[trial].needs_more_values;
       judgement.is_suspect |= findings[trial].is_suspect;
       if (findings[trial].verdict == Verdict::Mismatch) judgement.failing_trials.push_back(trial);
+      if (findings[trial].is_doubtful) judgement.doubtful_trials.push_back(trial);
     }
     judgement.fails_by_chance =
         !judgement.failing_trials.empty() &&
         std::ranges::all_of(judgement.failing_trials, [&](size_t trial) { return findings[trial].may_be_chance; });
 
-    // A trial that shows nothing decides only where all are such. Of those that fail, the first does.
+    // A trial that shows nothing decides only where all are such. One that is all noise is still not within tolerance.
+    if (std::ranges::any_of(findings, passes, &Finding::verdict)) {
+      for (Finding& finding : findings) {
+        if (finding.verdict == Verdict::Inconclusive && finding.yardstick) finding.verdict = Verdict::Rounding;
+      }
+    }
     const auto weight = [](const Finding& finding) {
       const int rank = finding.verdict == Verdict::Inconclusive ? -1 : static_cast<int>(finding.verdict);
       return std::pair(rank, passes(finding.verdict) && finding.yardstick ? finding.yardstick->ratio : 0);
@@ -270,14 +277,14 @@ class Judge {
         finding.needs_more_values && std::max(reference, other) <= kChanceRatio * std::min(reference, other);
     const double single = std::min(epsilon_of(dtype), epsilon_of(DType::F32));
     const bool all_noise = kRoundingRatio * reference >= magnitude;
+    const bool is_cancelled = rule_.noise_floor && magnitude <= std::max(*rule_.noise_floor, kVanishing * reference);
     const std::string measured = format_text("its error against float64 is {} times the reference's own", brief(ratio));
 
     if (rule_.float64_is_others && !reference_is_near(*errors, reference, other, kNearEpsilons * single * magnitude)) {
       finding.yardstick.reset();
       finding.needs_more_values &= reference < kHopelessRatio * std::max(other, epsilon_of(dtype) * magnitude);
       finding.reason = "and a float64 run does not explain it";
-    } else if (rule_.noise_floor && magnitude <= std::max(*rule_.noise_floor, kVanishing * reference) &&
-               other <= std::max(kRoundingRatio * reference, *rule_.noise_floor)) {
+    } else if (is_cancelled && other <= std::max(kRoundingRatio * reference, *rule_.noise_floor)) {
       finding = {Verdict::Rounding, "both sides hold little but rounding error", finding.yardstick};
     } else if (ratio > kRoundingRatio) {
       finding.needs_more_values &= other < kHopelessRatio * std::max(reference, epsilon_of(dtype) * magnitude);
@@ -291,6 +298,8 @@ class Judge {
       finding.verdict = Verdict::Rounding;
       finding.reason = measured;
     }
+    finding.is_doubtful = finding.verdict != Verdict::Mismatch && !is_cancelled &&
+                          reference > kUnmeasuredEpsilons * epsilon_of(dtype) * magnitude;
     return finding;
   }
 

@@ -13,6 +13,8 @@ namespace lockstep::parity {
 /// How many times the reference's own error the other side may have, and over how many values.
 inline constexpr double kRoundingRatio = 4;
 inline constexpr int64_t kYardstickValues = 32;
+/// A deep model's rounding is taken to be within this many of its dtype's, where nothing measures it.
+inline constexpr double kUnmeasuredEpsilons = 256;
 
 struct Compared {
   Tensor reference;
@@ -39,6 +41,8 @@ struct Rule {
 struct Judgement {
   OutputReport report;
   std::vector<size_t> failing_trials;
+  /// Those that escape failing by a reference error so large that its float64 run may have gone another way.
+  std::vector<size_t> doubtful_trials;
   /// The ratio to the reference's own error rests on too few values.
   bool needs_more_values = false;
   /// With so few, two sound engines could differ as these do in all the failing trials.

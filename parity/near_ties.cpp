@@ -40,10 +40,11 @@ constexpr auto kKinks =
     std::to_array<std::string_view>({"relu", "elu", "hard", "clamp", "clip", "abs", "max", "min", "shrink", "l1loss",
                                      "huber", "median", "kthvalue", "gridsampler"});
 
+bool is_step(const Origin& origin) { return std::ranges::count(kSteps, plain_op_name(origin)) > 0; }
+
 bool decides(const ValueStore& values, size_t position) {
   const StoredValue& stored = values[position];
-  if (is_inexact(stored.dtype))
-    return std::ranges::find(kSteps, plain_op_name(stored.intermediate.origin)) != kSteps.end();
+  if (is_inexact(stored.dtype)) return is_step(stored.intermediate.origin);
   return stored.intermediate.sorted || std::ranges::any_of(stored.intermediate.sources, [&](int64_t source) {
            return is_inexact(values[source].dtype);
          });
@@ -149,22 +150,51 @@ bool agrees_when_handed(const Comparison& comparison, const Survey& survey, cons
   return comparison.agree(run.outcome, other, [&] { return float64() != nullptr ? &float64()->outcome : nullptr; });
 }
 
+bool has_flipped(const Tensor& own, const Tensor& theirs, bool is_kink) {
+  const Distance apart = distance(own, theirs);
+  const bool jumps = apart.max > std::sqrt(epsilon_of(own.dtype())) * apart.reference_max;
+  return jumps || (is_kink && distance(own.to(DType::Bool), theirs.to(DType::Bool)).max > 0);
+}
+
 std::vector<size_t> flipped_decisions(const Survey& survey, const HandedValues& handed, bool gradients) {
   std::vector<size_t> flipped;
   for (const auto& [place, theirs] : handed) {
     const bool is_kink = gradients && has_kink(plain_op_name(survey.values()[place].intermediate.origin));
     if (!is_kink && !decides(survey.values(), place)) continue;
-    const Tensor own = survey.values().load(place);
-    const Distance apart = distance(own, theirs);
-    const bool jumps = apart.max > std::sqrt(epsilon_of(own.dtype())) * apart.reference_max;
-    if (jumps || (is_kink && distance(own.to(DType::Bool), theirs.to(DType::Bool)).max > 0)) flipped.push_back(place);
+    if (has_flipped(survey.values().load(place), theirs, is_kink)) flipped.push_back(place);
   }
   return flipped;
 }
 
 }  // namespace
 
-std::optional<std::vector<size_t>> explain_by_near_ties(Comparison& comparison, const Survey& survey) {
+bool float64_decides_otherwise(const Comparison& comparison, size_t trial) {
+  const Trials& trials = comparison.trials();
+  const auto is_kink = [&](const Intermediate& intermediate) {
+    return comparison.stage().gradients && has_kink(plain_op_name(intermediate.origin));
+  };
+  const auto run = [&](std::optional<DType> widen_to, const Observer& on_decision) {
+    const Observer filter = [&](const Intermediate& intermediate, Tensor& value) {
+      if (!is_inexact(value.dtype()) || is_step(intermediate.origin) || is_kink(intermediate))
+        on_decision(intermediate, value);
+    };
+    Runner(trials, comparison.yardstick_side(), widen_to).run(trial, {.observer = filter});
+  };
+  ValueStore decisions;
+  run(comparison.stage().widen_to,
+      [&](const Intermediate& intermediate, const Tensor& value) { decisions.add(intermediate, value); });
+  if (decisions.size() == 0) return false;
+
+  size_t next = 0;
+  bool differs = false;
+  run(DType::F64, [&](const Intermediate& intermediate, const Tensor& value) {
+    differs = differs || next == decisions.size() || has_flipped(decisions.load(next++), value, is_kink(intermediate));
+  });
+  return differs;
+}
+
+std::optional<std::vector<size_t>> explain_by_near_ties(Comparison& comparison, const Survey& survey,
+                                                        bool float64_flipped) {
   const Sides& sides = comparison.trials().sides();
   const bool gradients = comparison.stage().gradients;
   const std::vector<size_t> places = places_to_hand_over(survey, gradients);
@@ -175,7 +205,7 @@ std::optional<std::vector<size_t>> explain_by_near_ties(Comparison& comparison, 
     try {
       const HandedValues handed = get_values();
       std::vector<size_t> flipped = flipped_decisions(survey, handed, gradients);
-      if (flipped.empty() && !gradients) return std::nullopt;
+      if (flipped.empty() && !gradients && !float64_flipped) return std::nullopt;
       const Extras extras = comparison.extras_for(sides.reference, survey.trial());
       if (agrees_when_handed(comparison, survey, handed, comparison.other(survey.trial()), extras)) return flipped;
     } catch (const Error& error) {

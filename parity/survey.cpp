@@ -14,7 +14,7 @@ namespace {
 /// An op may have this many times the reference's own error in it, or this many roundings.
 constexpr double kNoiseRatio = 8;
 /// The roundings that it may have where the reference's own error is not known.
-constexpr double kUnmeasuredEpsilons = 32;
+constexpr double kUnmeasuredOpEpsilons = 32;
 /// Float64 kernels are held to 1e-7 at the outputs, and many use no more accurate approximations than they must.
 constexpr double kFloat64Epsilon = 1e-12;
 /// Values further apart than this share of their size are not taken for one another by value alone.
@@ -87,7 +87,7 @@ Distance Survey::allowed(size_t position, const Distance& measured) const {
   const double smallest = float_limits(real_dtype(stored.dtype)).smallest_normal;
   const std::optional<Distance>& noise = noise_[position];
   // In half precision one rounding of the result outweighs all that an op accumulates in float32.
-  const double roundings = is_half(stored.dtype) ? 2 : noise ? kNoiseRatio : kUnmeasuredEpsilons;
+  const double roundings = is_half(stored.dtype) ? 2 : noise ? kNoiseRatio : kUnmeasuredOpEpsilons;
   // A few values may have little error by chance.
   const double ratio = element_count(stored.dims) < kYardstickValues ? kNoiseRatio * kNoiseRatio : kNoiseRatio;
   return {.rms = std::max({roundings * epsilon * measured.reference_rms, noise ? ratio * noise->rms : 0, smallest}),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "ops/structure/ops.h"
@@ -58,7 +59,10 @@ class Verification {
 
     report_.verdict = verdict();
     if (options_.layers && report_.layers.empty()) list_all_layers();
-    if (report_.verdict != Verdict::Mismatch) warn_of_blind_spots(trials_);
+    if (report_.verdict != Verdict::Mismatch) {
+      warn_of_blind_spots(trials_);
+      warn_of_coarse_rounding(trials_, report_.widened.empty() ? report_.outputs : report_.widened);
+    }
     if (sides_.native != nullptr) report_.host_ops = sides_.native->session().host_ops();
     const bool mismatch = report_.verdict == Verdict::Mismatch;
     summarize(report_, mismatch ? trials_.failure() : obstacle_);
@@ -176,12 +180,33 @@ class Verification {
     }
   }
 
+  /// Fails the trials that rest on a float64 run which went another way, and says which they are.
+  static std::set<size_t> fail_without_yardstick(Comparison& comparison) {
+    std::set<size_t> trials;
+    for (const Judgement& judgement : comparison.judgements())
+      trials.insert(judgement.doubtful_trials.begin(), judgement.doubtful_trials.end());
+    std::erase_if(trials, [&](size_t trial) { return !float64_decides_otherwise(comparison, trial); });
+    for (Judgement& judgement : comparison.judgements()) {
+      for (const size_t trial : judgement.doubtful_trials) {
+        if (!trials.contains(trial)) continue;
+        judgement.failing_trials.push_back(trial);
+        if (std::exchange(judgement.report.verdict, Verdict::Mismatch) == Verdict::Mismatch) continue;
+        judgement.report.yardstick.reset();
+        judgement.report.reason =
+            format_text("in trial {}, it is outside the tolerance, and near ties do not explain that", trial + 1);
+      }
+    }
+    return trials;
+  }
+
   /// Passes what near ties explain, and locates the first mismatch that they do not.
   void investigate(Comparison& comparison) {
+    if (investigated_) return;
+    const std::set<size_t> flipped = fail_without_yardstick(comparison);
     const std::vector<size_t> failing = comparison.failing_trials();
-    if (failing.empty() || investigated_) return;
     tie_.reset();
-    if (!std::ranges::all_of(failing, [&](size_t trial) { return explain(comparison, trial); })) return;
+    const auto is_explained = [&](size_t trial) { return explain(comparison, trial, flipped.contains(trial)); };
+    if (failing.empty() || !std::ranges::all_of(failing, is_explained)) return;
 
     const std::string place = tie_ ? " " + to_string(*tie_) : "";
     const std::string reason =
@@ -197,13 +222,14 @@ class Verification {
   }
 
   /// True where near ties explain a failing trial. Otherwise it reports where the fault lies.
-  bool explain(Comparison& comparison, size_t trial) {
+  bool explain(Comparison& comparison, size_t trial, bool float64_flipped = false) {
     std::optional<Survey> survey;
     std::optional<Location> location;
     try {
       if (both_can(&Engine::Abilities::observes)) {
         survey.emplace(trials_, comparison.stage().widen_to, trial);
-        const auto ties = trial < trials_.size() ? explain_by_near_ties(comparison, *survey) : std::nullopt;
+        const auto ties =
+            trial < trials_.size() ? explain_by_near_ties(comparison, *survey, float64_flipped) : std::nullopt;
         if (ties) {
           if (!tie_ && !ties->empty()) tie_ = survey->values()[ties->front()].intermediate.origin;
           if (options_.layers && report_.layers.empty()) report_.layers = list_layers(*survey, std::nullopt, *ties);

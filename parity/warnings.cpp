@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/structure/ops.h"
+#include "parity/judge.h"
 #include "parity/native_engine.h"
 #include "parity/statistics.h"
 
@@ -166,6 +167,21 @@ void warn_of_blind_spots(const Trials& trials) {
   if (trials.sides().native == nullptr) return;
   if (trials.sides().traced) warn_of_frozen_sizes(trials);
   warn_of_untaken_branches(trials);
+}
+
+void warn_of_coarse_rounding(const Trials& trials, const std::vector<OutputReport>& outputs) {
+  constexpr double kCoarseShare = 1e-3;
+  for (const OutputReport& output : outputs) {
+    if (output.verdict != Verdict::Rounding || !output.yardstick) continue;
+    const double share = output.yardstick->reference_error / output.statistics.reference_rms;
+    // Beyond that, it is a gradient whose terms cancel.
+    if (!(share > kCoarseShare && kRoundingRatio * share < 1)) continue;
+    trials.warn(
+        format_text("The reference's own rounding error is {}% of output {}, so a fault of that size would pass. "
+                    "Give --inputs on which the model is better conditioned.",
+                    brief(100 * share), output.name));
+    return;
+  }
 }
 
 bool has_half_precision(const Model& model) {

@@ -8,6 +8,9 @@ namespace lockstep::parity {
 /// that were never taken, and a tolerance that anything would meet.
 void warn_of_blind_spots(const Trials& trials);
 
+/// Warns where the reference rounds so coarsely that a sizeable fault would pass as rounding.
+void warn_of_coarse_rounding(const Trials& trials, const std::vector<OutputReport>& outputs);
+
 /// Whether any value of the model is float16 or bfloat16.
 bool has_half_precision(const Model& model);
 

@@ -142,6 +142,16 @@ TEST(Judge, FindsNothingInValuesThatAreAllRounding) {
   EXPECT_EQ(verdict_on(noise(1e-9), noise(1e-5), rule), Verdict::Mismatch);
 }
 
+TEST(Judge, DoesNotCallATrialOfNoiseClose) {
+  const Rule rule = {.float64_run = [](size_t trial) {
+    return trial == 0 ? off_by(0, 64, DType::F64) : Tensor::zeros(DType::F64, {64});
+  }};
+  const auto noise = [](double size) { return made_of(DType::F32, 64, [=](int i) { return size * std::sin(i); }); };
+  const Judgement judgement = judge("y", {{off_by(0), off_by(2e-7)}, {noise(1e-9), noise(-1e-9)}}, rule);
+  EXPECT_EQ(judgement.report.verdict, Verdict::Rounding);
+  EXPECT_EQ(judgement.doubtful_trials, std::vector<size_t>{1});
+}
+
 TEST(Judge, GoesByTheTrialsThatShowSomething) {
   const Compared blank{floats({kNan}), floats({kNan})};
   EXPECT_EQ(judge("y", {blank, {floats({1}), floats({1})}}, {}).report.verdict, Verdict::Exact);

@@ -25,6 +25,14 @@ def test_a_scalar_that_differs_by_rounding_gets_more_trials_and_passes(compare):
     assert len(report["trials"]) == 32
 
 
+def test_warns_where_rounding_is_coarse_enough_to_hide_a_fault(compare):
+    def coarse(x):
+        return (x + 1e5) - 1e5
+
+    report = compare(coarse, lambda x: coarse(x / 3) * 3, torch.randn(500), exit=0)
+    assert "a fault of that size would pass" in report["warnings"][0]
+
+
 def net_and_faintly_faulty_twin():
     net = nn.Sequential(nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 32), nn.LayerNorm(32))
     twin = copy.deepcopy(net)
@@ -58,6 +66,23 @@ def test_a_near_tie_is_rounding(compare):
     assert report["verdict"] == "rounding"
     assert "near tie" in report["summary"]
     assert "aten::argmax" in report["summary"]
+
+
+def test_no_fault_hides_behind_a_tie_that_falls_otherwise_in_float64(compare):
+    def tied(scale):
+        # In float32 the first comparison is always false, and in float64 always true.
+        return lambda x: ((x.abs() + 1e-10 > x.abs()) * 0.05 + x) * scale
+
+    x = torch.randn(200).sign() * (1 + torch.rand(200))
+    assert compare(tied(1.0), tied(1.001), x, exit=1)["first_divergence"]["op"] == "aten::mul"
+
+
+def test_rounding_still_passes_behind_such_a_tie(compare):
+    def tied(x, y):
+        return (x.abs() + 1e-10 > x.abs()) * 0.05 + ((y + 1000) - 1000)
+
+    report = compare(lambda x: tied(x, x + 0), lambda x: tied(x, rounded_otherwise(x)), torch.randn(50_000), exit=0)
+    assert "near tie" in report["summary"]
 
 
 def test_a_fault_before_a_decision_is_no_near_tie(compare):

@@ -87,6 +87,34 @@ Value bilinear(Call& call) {
   return operands.rounded(linear_layer(ops::flattened(pairs, -2), ops::flattened(weight, 1), operands["bias"]));
 }
 
+/// The experts of a mixture: the rows up to each offset meet a matrix of their own. Those beyond the last give zeros.
+Value grouped_product(Call& call) {
+  const Value rows = call.tensor("self");
+  const Value matrices = call.tensor("mat2");
+  if (matrices.rank() != 3) throw Error::unsupported("it is supported on a batch of matrices, not on {}", matrices);
+  if (!call.has("offs")) return matrix_product(rows, matrices);
+  const int64_t groups = ops::fix_size(call.graph(), matrices.size(0), "each group is a product of its own");
+  const std::vector<Expr> ends = call.sizes("offs");
+  if (rows.rank() != 2 || std::ssize(ends) != groups)
+    throw Error::bad_input("{} offsets do not divide {} among {}", ends.size(), rows, matrices);
+  Values parts;
+  Expr start = 0;
+  for (int64_t group = 0; group < groups; start = ends[group++]) {
+    ops::check_that(call.graph(), le(start, ends[group]) && le(ends[group], rows.size(0)),
+                    "the offsets of a grouped product must rise, and lie within its rows");
+    parts.push_back(
+        matrix_product(ops::narrowed(rows, 0, start, ends[group] - start), ops::selected(matrices, 0, group)));
+  }
+  parts.push_back(ops::filled(call.graph(), {rows.size(0) - start, matrices.size(2)}, 0, rows.dtype()));
+  return ops::reshaped(ops::concatenated(parts, 0), {rows.size(0), matrices.size(2)});
+}
+
+/// A linear layer whose weights are i8, with a scale for each output.
+Value int8_weight_product(Call& call) {
+  const Operands in = Operands::promoted(call, {"self"});
+  return in.rounded(linear_layer(in["self"], in["mat2"], {}) * in["scales"]);
+}
+
 void add_matrix_products(MappingTable& table) {
   table.add({"aten::matmul", "aten::linalg_matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"}, matmul);
   table.add("aten::vdot",
@@ -94,6 +122,8 @@ void add_matrix_products(MappingTable& table) {
   table.add("aten::_int_mm", [](Call& call) {
     return matrix_product(call.tensor_as("self", DType::I32), call.tensor_as("mat2", DType::I32));
   });
+  table.add("aten::_grouped_mm", grouped_product);
+  table.add("aten::_weight_int8pack_mm", int8_weight_product);
   table.add("aten::linear", linear);
   table.add({"aten::addmm", "aten::addmv", "aten::baddbmm"}, accumulating(matrix_product));
   table.add("aten::addbmm", accumulating(summed_products));

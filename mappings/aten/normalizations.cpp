@@ -209,12 +209,6 @@ void add_normalizations(MappingTable& table) {
   table.add({"aten::log_softmax", "aten::_log_softmax", "aten::special_log_softmax"},
             along_lanes([](Value x, int64_t axis) { return ops::log_softmax(x, {.axis = axis}); }));
   table.add("aten::_safe_softmax", along_lanes(ops::safe_softmax));
-  table.add("aten::_softmax_backward_data", [](Call& call) {
-    const Operands operands(call, call.dtype("input_dtype"));
-    const Value y = operands["output"];
-    const Value upstream = operands["grad_output"];
-    return operands.rounded(y * (upstream - Reduced::of(call, y).keeping_dims().sum(upstream * y)));
-  });
 }
 
 const MappingGroup kNormalizations(add_normalizations);

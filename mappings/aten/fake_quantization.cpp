@@ -28,9 +28,9 @@ Values fake_quantize_with_mask(Call& call) {
   const Expr lowest = call.number("quant_min");
   const Value saturated = ops::where(ops::is_nan(level), lowest, ops::clamp(level, lowest, call.number("quant_max")));
   const Value in_range = ops::equal(level, saturated);
-  // A zero that passes the gradient straight through the rounding.
-  const Value carrier = ops::where(in_range, x - ops::detach(x), 0);
-  return {in.rounded((saturated - zero) * ops::to_dtype(scale, x.dtype()) + carrier), in_range};
+  const Value rounded = (saturated - zero) * ops::to_dtype(scale, x.dtype());
+  // The gradient passes straight through the rounding.
+  return {in.rounded(ops::redirect(rounded, ops::where(in_range, x, 0))), in_range};
 }
 
 Value fake_quantize(Call& call) { return fake_quantize_with_mask(call).front(); }

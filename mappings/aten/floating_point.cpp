@@ -74,12 +74,12 @@ Value next_float(Value from, Value toward) {
 Value nextafter(Call& call) {
   const Values in = call.promoted({"self", "other"});
   const Value from = in[0];
-  const Value toward = ops::detach(in[1]);
-  const Value next = next_float(ops::detach(from), toward);
-  // Subtracting a zero that varies with `from` passes the gradient on, which the bits do not.
-  const Value carrier = ops::where(is_finite(from), ops::detach(from) - from, 0);
+  const Value toward = in[1];
   const Value unordered = ops::logical_or(ops::is_nan(from), ops::is_nan(toward));
-  return ops::where(unordered, kNaN, ops::where(ops::equal(from, toward), toward, next - carrier));
+  const Value arrived = ops::equal(from, toward);
+  const Value next = ops::where(unordered, kNaN, ops::where(arrived, toward, next_float(from, toward)));
+  // The bits pass no gradient on.
+  return ops::redirect(next, ops::where(arrived, 0, from));
 }
 
 Value nan_to_num(Call& call) {

@@ -1,3 +1,4 @@
+#include "mappings/aten/layers.h"
 #include "mappings/aten/matrix_algebra.h"
 #include "mappings/aten/operands.h"
 #include "mappings/table.h"
@@ -95,6 +96,21 @@ struct Lu {
     return {ops::to_dtype(places, factors.dtype()), l, ops::upper_triangle(ops::narrowed(factors, -2, 0, k))};
   }
 };
+
+/// The gradient of a factorisation divides by its pivots, though that of a determinant is finite where they are zero.
+/// So it is taken in float64, at a matrix whose zero pivots have been moved by the root of the rounding error.
+Value determinant_of(Value a, const Lu& lu) {
+  constexpr double kShift = 1e-8;
+  const Value wide = ops::to_dtype(a, DType::F64);
+  const Lu exact = Lu::of(wide);
+  const Value pivots = ops::main_diagonal(exact.factors);
+  const Value largest = ops::max(ops::abs(exact.factors), {.axes = {-2, -1}, .keep_dims = true});
+  const Value shifts = ops::where(ops::unsqueezed(ops::equal(pivots, 0), -2),
+                                  ops::where(ops::equal(largest, 0), 1, largest) * kShift, 0);
+  const Values plu = exact.unpacked();
+  const Value regular = wide + ops::detach(matrix_product(plu[0], plu[1] * shifts));
+  return ops::redirect(lu.determinant(), ops::to_dtype(Lu::of(regular).determinant(), a.dtype()));
+}
 
 Value square_matrices(Call& call) {
   const Value a = first_matrices(call);
@@ -202,6 +218,13 @@ Value tensorsolve(Call& call) {
   return ops::reshaped(Lu::of(ops::reshaped(a, {side, side})).regular().solve(ops::reshaped(b, {side, 1})), shape);
 }
 
+/// With the factors and the pivots.
+Values determinant(Call& call) {
+  const Value a = square_matrices(call);
+  const Lu lu = Lu::of(a);
+  return {determinant_of(a, lu), lu.factors, lu.torch_pivots()};
+}
+
 Value logdet(Call& call) {
   const Lu lu = Lu::of(square_matrices(call));
   return lu.log_magnitude() + ops::where(ops::less(lu.sign(), 0), kNaN, ops::zeros_like(lu.sign()));
@@ -242,11 +265,8 @@ void add_solvers(MappingTable& table) {
   });
   table.add("aten::linalg_tensorinv", tensorinv);
   table.add("aten::linalg_tensorsolve", tensorsolve);
-  table.add({"aten::linalg_det", "aten::det"}, [](Call& call) { return Lu::of(square_matrices(call)).determinant(); });
-  table.add("aten::_linalg_det", [](Call& call) {
-    const Lu lu = Lu::of(square_matrices(call));
-    return Values{lu.determinant(), lu.factors, lu.torch_pivots()};
-  });
+  table.add({"aten::linalg_det", "aten::det"}, [](Call& call) { return determinant(call).front(); });
+  table.add("aten::_linalg_det", determinant);
   table.add({"aten::linalg_slogdet", "aten::slogdet", "aten::_linalg_slogdet"}, [](Call& call) {
     const Lu lu = Lu::of(square_matrices(call));
     return Values{lu.sign(), lu.log_magnitude(), lu.factors, lu.torch_pivots()};

@@ -67,6 +67,18 @@ def test_gradients_follow_pytorch(lockstep, save_model):
     assert not differing
 
 
+class Determinant(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.det(x)
+
+
+def test_the_gradient_of_a_singular_determinant_is_its_cofactors(lockstep, save_model):
+    x = torch.tensor([[[1.0, 2.0], [2.0, 4.0]], [[0.0, 3.0], [0.0, 5.0]], [[0.0, 0.0], [0.0, 0.0]], [[1.0, 2], [3, 4]]])
+    lockstep("convert", save_model(Determinant(), x), "-o", "m.lks", "--no-verify")
+    _, gradient = lockstep.run("m.lks", [x], "--grad", 1).values()
+    torch.testing.assert_close(gradient, x.flip(1, 2) * torch.tensor([[1, -1], [-1, 1]]))
+
+
 def test_soft_activations_curve_at_any_distance(lockstep, save_model):
     x = torch.tensor([-800.0, 0.0, 800.0])
     lockstep("convert", save_model(torch.nn.LogSigmoid(), x), "-o", "m.lks", "--no-verify")

@@ -367,6 +367,7 @@ void Lowering::lower_node(const Json& node, Names& names) {
     op = target.substr(kPrefix.size(), target.size() - kPrefix.size() - last.size() - 1);
     if (const size_t dot = op.find('.'); dot != std::string::npos) op.replace(dot, 1, "::");
     overload = last == "default" ? "" : last;
+    results = lower_python_operator(op, node.at("inputs"), names);
   } else if (outputs.size() == 1) {
     Variables operands;
     for (const Json& input : node.at("inputs")) operands.push_back(value_of(input.at("arg"), names));

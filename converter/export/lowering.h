@@ -45,6 +45,12 @@ class Lowering {
   Variables lower_while(const Json& inputs, const Names& names);
   Variables lower_scan(const Json& body, const Variables& initial, const Variables& sequences, const Variables& shared);
 
+  // In python_operators.cpp.
+  /// An operator that is defined in Python, in operators that LibTorch has; nothing for any other.
+  std::optional<Variables> lower_python_operator(const std::string& op, const Json& inputs, const Names& names);
+  VariableId lower_grouped_product(VariableId rows, VariableId matrices, VariableId offsets);
+  VariableId lower_linear_cross_entropy(const Names& arguments);
+
   Instruction& emit(const std::string& op, const Variables& arguments, const std::vector<SourceType>& results);
   /// Appends an instruction with a block for each body. It has as many results as the first gives, less `extra`.
   Variables emit_control(const std::string& op, const Variables& arguments, const std::vector<SourceType>& parameters,

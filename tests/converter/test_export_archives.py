@@ -98,3 +98,24 @@ def test_a_changed_archive_is_refused_with_the_cause(lockstep, save_model, chang
         for name, content in entries.items():
             target.writestr(name, content)
     assert words in lockstep("verify", "changed.pt2", exit=2).stderr
+
+
+class Experts(nn.Module):
+    def forward(self, rows, matrices, offsets):
+        return torch.ops.transformers.grouped_mm_fallback(rows, matrices, offsets)
+
+
+def test_the_experts_of_transformers(lockstep, save_model):
+    pytest.importorskip("transformers.integrations.moe")
+    inputs = torch.randn(7, 3), torch.randn(3, 3, 2), torch.tensor([2, 2, 6], dtype=torch.int32)
+    lockstep("convert", save_model(Experts(), *inputs, form="pt2"), "-o", "m.lks", "--no-verify")
+    torch.testing.assert_close(lockstep.run("m.lks", inputs)["0"], Experts()(*inputs))
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+def test_a_chunked_linear_cross_entropy(lockstep, save_model, reduction):
+    options = nn.LinearCrossEntropyOptions(batch_chunk_size=2)
+    loss = nn.LinearCrossEntropyLoss(4, 7, reduction=reduction, weight=torch.rand(7), ignore_index=3, options=options)
+    inputs = torch.randn(5, 4), torch.tensor([0, 3, 6, 1, 1])
+    lockstep("convert", save_model(loss, *inputs, form="pt2"), "-o", "m.lks")
+    torch.testing.assert_close(lockstep.run("m.lks", inputs)["0"], loss(*inputs))

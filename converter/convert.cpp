@@ -219,6 +219,11 @@ Error unsupported_error(const std::vector<UnsupportedOperator>& unsupported) {
         format_text("{}, {}{}{}", entry.op, count_of(entry.count, "use"), place.empty() ? "" : ", first ", place));
     if (!entry.reason.empty()) error.add_line("  " + entry.reason);
   }
+  const auto is_transform = [](const UnsupportedOperator& entry) {
+    return entry.op == "higher_order::wrap_with_autocast" || entry.op.starts_with("torch._functorch.");
+  };
+  if (std::ranges::any_of(unsupported, is_transform))
+    error.add_line("Save the program's run_decompositions(), which writes out autocast, vmap and their like.");
   return error;
 }
 

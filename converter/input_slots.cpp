@@ -108,8 +108,8 @@ class SlotFiller {
   }
 
   void add_leaves(const std::string& path, size_t parameter, const SourceType& type) {
-    if (type.kind != TypeKind::Tuple || program_.parameters[parameter].default_value)
-      return slots_.push_back({path, parameter});
+    const bool has_fields = type.kind == TypeKind::Tuple || !type.fields.empty();
+    if (!has_fields || program_.parameters[parameter].default_value) return slots_.push_back({path, parameter});
     for (size_t i = 0; i < type.elements.size(); ++i) {
       add_leaves(path + "." + (i < type.fields.size() ? type.fields[i] : to_string(i)), parameter, type.elements[i]);
     }

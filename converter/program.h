@@ -47,9 +47,9 @@ struct SourceType {
   };
 
   Kind kind = Kind::Any;
-  /// What it contains: one type for an optional or a list, the key's and the value's for a dict.
+  /// What it contains: one type for an optional or a list, the key's and the value's for a dict, else one a field.
   std::vector<SourceType> elements;
-  /// The qualified name of a class or a named tuple, and the latter's fields.
+  /// The qualified name of a class or a named tuple, and its fields. A module lists none.
   std::string name;
   std::vector<std::string> fields;
 };

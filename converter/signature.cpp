@@ -48,6 +48,12 @@ SourceValue plain_value(const InputSlot& slot, const SourceType& type) {
   throw Error::bad_input("the argument {} has the type {}, so it cannot be {}", slot.path, type, value);
 }
 
+SourceValue instance_of(const SourceType& type, const SourceValues& fields) {
+  SourceObject object{.class_name = type.name};
+  for (size_t i = 0; i < fields.size(); ++i) object.attributes.emplace_back(type.fields[i], fields[i]);
+  return SourceValue::object(std::move(object));
+}
+
 /// Nests the slots as the parameters' types say.
 class PatternBuilder {
  public:
@@ -61,22 +67,23 @@ class PatternBuilder {
     const bool is_numbered =
         std::all_of(groups.begin(), groups.end(), [](const auto& group) { return position_of_key(group.first); });
     if (type.kind == TypeKind::Dict || (type.kind == TypeKind::Any && !is_numbered)) return dict(path, type, groups);
-    if (type.kind != TypeKind::List && type.kind != TypeKind::Tuple && type.kind != TypeKind::Any) {
+    const bool has_fields = type.kind == TypeKind::Tuple || type.kind == TypeKind::Object;
+    if (!has_fields && type.kind != TypeKind::List && type.kind != TypeKind::Any) {
       throw Error::bad_input("the argument {} has the type {}, so there is no {}", path, type, slots[0]->path);
     }
-    const size_t count = type.kind == TypeKind::Tuple ? std::max(type.elements.size(), groups.size()) : groups.size();
+    const size_t count = has_fields ? std::max(type.elements.size(), groups.size()) : groups.size();
     SourceValues items;
     for (size_t i = 0; i < count; ++i) {
       const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& candidate) {
         return candidate.first == to_string(i) || (i < type.fields.size() && candidate.first == type.fields[i]);
       });
-      if (group == groups.end() || (type.kind == TypeKind::Tuple && i >= type.elements.size())) {
+      if (group == groups.end() || (has_fields && i >= type.elements.size())) {
         throw Error::bad_input("the argument {} has the type {}, and the inputs do not fit its item {}", path, type, i);
       }
-      const SourceType& element =
-          type.elements.empty() ? any_type() : type.elements[type.kind == TypeKind::Tuple ? i : 0];
+      const SourceType& element = type.elements.empty() ? any_type() : type.elements[has_fields ? i : 0];
       items.push_back(build(path + "." + group->first, element, group->second));
     }
+    if (type.kind == TypeKind::Object) return instance_of(type, items);
     return type.kind == TypeKind::Tuple ? SourceValue::tuple(items) : SourceValue::list(items);
   }
 
@@ -148,7 +155,7 @@ SourceValue filled(const SourceValue& pattern, const std::function<SourceValue(s
 void flatten(const SourceValue& value, const SourceType& declared, const std::string& path,
              std::vector<NamedSourceValue>& leaves) {
   const std::string name = path.empty() ? "0" : path;
-  if (walk::is_rows(value) || walk::is_marker(value)) {
+  if (walk::has_open_length(value) || walk::is_marker(value)) {
     throw Error::unsupported("the run decides how many tensors the output {} has, but outputs are fixed at conversion",
                              name);
   }
@@ -158,8 +165,9 @@ void flatten(const SourceValue& value, const SourceType& declared, const std::st
   const SourceValues parts = walk::parts_of(value);
   const SourceValues keys = walk::keys_of(value);
   for (size_t i = 0; i < parts.size(); ++i) {
-    const std::string step = i < type.fields.size() ? type.fields[i] : python_text(keys[i]);
-    const bool by_position = type.kind == TypeKind::Tuple && i < type.elements.size();
+    const std::string step = value.is_sequence() && i < type.fields.size() ? type.fields[i] : python_text(keys[i]);
+    const bool by_position =
+        (type.kind == TypeKind::Tuple || type.kind == TypeKind::Object) && i < type.elements.size();
     const SourceType& element = by_position             ? type.elements[i]
                                 : type.elements.empty() ? any_type()
                                                         : type.elements.back();

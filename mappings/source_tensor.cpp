@@ -5,8 +5,16 @@
 
 #include "ops/build.h"
 #include "ops/indexing/ops.h"
+#include "ops/movement/ops.h"
 
 namespace lockstep {
+namespace {
+
+bool has_gradient(Value x) { return is_floating(real_dtype(x.dtype())); }
+
+Value whole_part(Value, Value part) { return part; }
+
+}  // namespace
 
 Value Storage::read() {
   for (const Share& share : shares_) {
@@ -50,19 +58,42 @@ void Storage::may_alias(Storage& other, const Expr& condition) {
 struct SourceTensor::View {
   std::shared_ptr<View> parent;
   ViewRule rule;
-  /// Only values of the block that made the view are remembered, as those of inner blocks go out of scope.
-  const Block* home = nullptr;
-  Value last_parent;
-  Value last_result;
+  /// See `SourceTensor::histories`.
+  std::shared_ptr<SourceTensor> history;
+
+  /// Reading twice gives one value, which a gradient can be taken by. Values of other blocks than the current one and
+  /// the view's own may be out of scope.
+  struct Reading {
+    const Block* block = nullptr;
+    Value from;
+    Value result;
+  };
+  Reading at_home;
+  Reading elsewhere;
 
   Value apply(Value from) {
-    if (from == last_parent) return last_result;
-    const Value result = rule.read(from);
-    if (&from.graph().current_block() == home) {
-      last_parent = from;
-      last_result = result;
+    if (from == at_home.from) return at_home.result;
+    const Block* block = &from.graph().current_block();
+    Reading& last = block == at_home.block ? at_home : elsewhere;
+    if (from != last.from || block != last.block) last = {block, from, rule.read(from)};
+    return last.result;
+  }
+
+  static Value read(Value value, std::span<View* const> views) {
+    for (View* view : views) value = view->apply(value);
+    return value;
+  }
+
+  /// `parent` with `part` in the place of what the views show of it.
+  static Value written(Value parent, std::span<View* const> views, Value part) {
+    Values parents = {parent};
+    size_t direct = 0;
+    for (; direct < views.size() && views[direct]->rule.write; ++direct) {
+      if (direct + 1 < views.size()) parents.push_back(views[direct]->apply(parents.back()));
     }
-    return result;
+    if (direct < views.size()) part = write_by_position(parents[direct], views.subspan(direct), part);
+    while (direct-- > 0) part = views[direct]->rule.write(parents[direct], part);
+    return part;
   }
 
   /// From the storage down to `last`.
@@ -79,7 +110,7 @@ struct SourceTensor::View {
     const Value flat = ops::reshaped(parent, {product(parent.shape())});
     Value positions = ops::reshaped(ops::indices(parent.graph(), flat.size(0)), parent.shape());
     for (const View* view : views) {
-      if (view->last_result.dtype() != parent.dtype()) {
+      if (view->at_home.result.dtype() != parent.dtype()) {
         throw Error::unsupported("this writes through a strided view that is then viewed as another dtype");
       }
       positions = view->rule.read(positions);
@@ -92,36 +123,58 @@ SourceTensor::SourceTensor(Value value, const AxisOrder& order) : storage_(std::
   if (!std::is_sorted(order.begin(), order.end())) set_layout(dense_layout(value.shape(), order));
 }
 
-const TensorType& SourceTensor::type() const { return (view_ ? view_->last_result : storage_->contents()).type(); }
+const TensorType& SourceTensor::type() const { return (view_ ? view_->at_home.result : storage_->contents()).type(); }
 
-Value SourceTensor::read() const {
-  Value value = storage_->read();
-  for (View* view : View::chain(view_.get())) value = view->apply(value);
-  return value;
-}
+Value SourceTensor::read() const { return View::read(storage_->read(), View::chain(view_.get())); }
 
-void SourceTensor::write(Value value) const {
+void SourceTensor::write(Value value, bool recorded) const {
   value = ops::broadcast_to(ops::to_dtype(value, type().dtype), type().shape);
   const std::vector<View*> views = View::chain(view_.get());
-  Values parents;
-  size_t direct = 0;
-  if (!views.empty()) parents.push_back(storage_->read());
-  for (; direct < views.size() && views[direct]->rule.write; ++direct) {
-    if (direct + 1 < views.size()) parents.push_back(views[direct]->apply(parents.back()));
+  const Value before = views.empty() ? storage_->contents() : storage_->read();
+  const Value after = View::written(before, views, value);
+  const auto cut = std::find_if(views.rbegin(), views.rend(), [](const View* view) { return view->history; });
+  if (recorded && cut != views.rend()) {
+    (*cut)->history->write(
+        View::written(View::read(before, {views.begin(), cut.base()}), {cut.base(), views.end()}, value));
   }
-  if (direct < views.size()) value = View::write_by_position(parents[direct], std::span(views).subspan(direct), value);
-  while (direct-- > 0) value = views[direct]->rule.write(parents[direct], value);
-  storage_->write(value);
+  const bool keeps_gradient = has_gradient(before) && (!recorded || cut != views.rend());
+  storage_->write(keeps_gradient ? ops::redirect(after, before) : after);
 }
 
 std::shared_ptr<SourceTensor> SourceTensor::view(ViewRule rule, std::optional<Layout> layout) const {
   const Value parent = read();
-  const Value result = rule.read(parent);
+  const View::Reading first{&parent.graph().current_block(), parent, rule.read(parent)};
   auto tensor = std::make_shared<SourceTensor>(*this);
-  tensor->view_ = std::make_shared<View>(View{view_, std::move(rule), &parent.graph().current_block(), parent, result});
+  tensor->view_ = std::make_shared<View>(View{.parent = view_, .rule = std::move(rule), .at_home = first});
   tensor->layout_ = std::move(layout);
   tensor->wrapped = false;
   return tensor;
+}
+
+std::shared_ptr<SourceTensor> SourceTensor::distinct() const {
+  return view({[](Value parent) { return ops::reshape(parent, {.shape = parent.shape()}); }, whole_part}, layout_);
+}
+
+std::shared_ptr<SourceTensor> SourceTensor::detached() const {
+  if (!has_gradient(read())) return view({std::identity(), whole_part}, layout_);
+  const Value start = ops::detach(read());
+  const auto history = std::make_shared<SourceTensor>(start);
+  const auto cut = [history, start](Value parent) {
+    if (!has_gradient(parent)) return parent;
+    return history->read() == start ? ops::detach(parent) : ops::redirect(parent, history->read());
+  };
+  auto tensor = view({cut, whole_part}, layout_);
+  tensor->view_->history = history;
+  tensor->requires_grad = false;
+  return tensor;
+}
+
+std::vector<std::shared_ptr<SourceTensor>> SourceTensor::histories() const {
+  std::vector<std::shared_ptr<SourceTensor>> found;
+  for (const View* view : View::chain(view_.get())) {
+    if (view->history) found.push_back(view->history);
+  }
+  return found;
 }
 
 std::shared_ptr<SourceTensor> SourceTensor::memory() const {

@@ -59,11 +59,18 @@ class SourceTensor {
 
   const TensorType& type() const;
   Value read() const;
-  /// `value` is cast and broadcast to fit.
-  void write(Value value) const;
+  /// `value` is cast and broadcast to fit. A write that autograd has not `recorded` changes the elements, and leaves
+  /// their gradient going where it went.
+  void write(Value value, bool recorded = true) const;
 
   /// Without a `layout` the view is row-major, from the storage's start.
   std::shared_ptr<SourceTensor> view(ViewRule rule, std::optional<Layout> layout) const;
+  /// An alias that is a value of its own in the graph, so that a gradient can be taken by it alone.
+  std::shared_ptr<SourceTensor> distinct() const;
+  /// An alias that autograd takes for a new tensor: a write through either of the two is recorded for that one only.
+  std::shared_ptr<SourceTensor> detached() const;
+  /// For each `detached` that leads here, a tensor that holds what has been recorded for it.
+  std::vector<std::shared_ptr<SourceTensor>> histories() const;
   /// The whole storage as a vector in memory order, from which `as_strided` reads.
   std::shared_ptr<SourceTensor> memory() const;
 

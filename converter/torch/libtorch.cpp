@@ -1,6 +1,9 @@
 #include "converter/torch/libtorch.h"
 
 #include <ATen/ops/empty.h>
+#include <torch/csrc/jit/passes/autocast.h>
+#include <torch/csrc/jit/passes/constant_propagation.h>
+#include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/serialization/import.h>
 
 #include <cstring>
@@ -120,7 +123,65 @@ c10::IValue tuple_to_ivalue(const SourceValue& tuple, const c10::TypePtr& type) 
   return c10::ivalue::Tuple::create(std::move(items));
 }
 
+bool autocasts_on_cpu(const jit::Block& block) {
+  return std::any_of(block.nodes().begin(), block.nodes().end(), [](const jit::Node* node) {
+    const bool is_cast = node->kind() == jit::aten::_autocast_to_reduced_precision ||
+                         node->kind() == jit::aten::_autocast_to_full_precision;
+    if (is_cast) return node->get<bool>(jit::attr::cpu_enabled).value_or(true);
+    return std::ranges::any_of(node->blocks(), [](const jit::Block* inner) { return autocasts_on_cpu(*inner); });
+  });
+}
+
+/// `with torch.autocast` does nothing in a script until PyTorch's executor inserts the casts. That takes an inlined
+/// graph, which has no module paths, so a method that gets no casts stays as it is.
+void write_out_autocast(const jit::Module& module) {
+  const auto is_autocast = [](const jit::Function* function) {
+    return function->qualname().prefix().ends_with("amp.autocast_mode.autocast");
+  };
+  if (std::ranges::none_of(module._ivalue()->compilation_unit()->get_functions(), is_autocast)) return;
+  const auto with_casts = [](std::shared_ptr<jit::Graph> graph) {
+    jit::Inline(*graph);
+    jit::ConstantPropagationImmutableTypes(graph);
+    jit::Autocast(graph);
+    return graph;
+  };
+  for (const jit::Method& method : module.get_methods()) {
+    if (autocasts_on_cpu(*with_casts(method.graph()->copy())->block())) with_casts(method.graph());
+  }
+}
+
+c10::IValue object_to_ivalue(const SourceObject& object, const c10::TypePtr& type) {
+  const c10::ClassTypePtr declared = type != nullptr ? type->cast<c10::ClassType>() : nullptr;
+  const c10::IValue converted = declared != nullptr ? c10::ivalue::Object::create(declared, declared->numAttributes())
+                                                    : make_object(object.class_name);
+  for (const auto& [name, value] : object.attributes)
+    set_attribute(converted, name, to_ivalue(value, declared != nullptr ? declared->getAttribute(name) : nullptr));
+  return converted;
+}
+
 }  // namespace
+
+c10::IValue make_object(const std::string& class_name) {
+  return c10::ivalue::Object::create(c10::ClassType::create(c10::QualifiedName(class_name), {}), 0);
+}
+
+void set_attribute(const c10::IValue& object, const std::string& name, c10::IValue value) {
+  const c10::ClassTypePtr type = object.toObjectRef().type();
+  // Nothing checks a value against its attribute's type, and `Any` is not allowed there.
+  if (!type->hasAttribute(name)) type->addAttribute(name, c10::NoneType::get());
+  object.toObjectRef().setAttr(name, std::move(value));
+}
+
+c10::IValue attribute_at(c10::IValue value, const std::string& path) {
+  for (size_t start = 0; start <= path.size();) {
+    const size_t end = std::min(path.find('.', start), path.size());
+    const std::string name = path.substr(start, end - start);
+    if (!value.isObject() || !value.toObjectRef().type()->hasAttribute(name)) return {};
+    value = value.toObjectRef().getAttr(name);
+    start = end + 1;
+  }
+  return value;
+}
 
 jit::Module load_module(const std::string& path) {
   try {
@@ -129,6 +190,7 @@ jit::Module load_module(const std::string& path) {
       if (function->isGraphFunction()) move_to_cpu(*jit::toGraphFunction(*function).graph()->block());
     }
     move_attributes_to_cpu(*module._ivalue());
+    write_out_autocast(module);
     return module;
   } catch (const std::exception& error) {
     throw load_error(path, error);
@@ -211,6 +273,7 @@ c10::IValue to_ivalue(const SourceValue& value, const c10::TypePtr& declared) {
     case Kind::Dict:
       return dict_to_ivalue(value, contained(type, c10::TypeKind::DictType, 0),
                             contained(type, c10::TypeKind::DictType, 1));
+    case Kind::Object: return object_to_ivalue(value.object(), type);
     default: throw Error::unsupported("{} cannot be handed to PyTorch", value);
   }
 }

@@ -32,4 +32,10 @@ c10::IValue to_ivalue(const SourceValue& value, const c10::TypePtr& type = nullp
 /// The cause in a LibTorch exception, without its stack traces.
 std::string cause_of(const std::exception& error);
 
+/// An object with a class of its own, which gains each attribute as it is set.
+c10::IValue make_object(const std::string& class_name);
+void set_attribute(const c10::IValue& object, const std::string& name, c10::IValue value);
+/// The attribute under a path such as "layer1.0.weight"; None where there is none.
+c10::IValue attribute_at(c10::IValue value, const std::string& path);
+
 }  // namespace lockstep::libtorch

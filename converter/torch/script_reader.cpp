@@ -47,7 +47,12 @@ SourceType source_type(const c10::TypePtr& type) {
   if (type->kind() == c10::TypeKind::AnyListType) return {TypeKind::List, {SourceType()}};
   SourceType converted{kind_of(type->kind())};
   if (converted.kind == TypeKind::Object) {
-    converted.name = type->expectRef<c10::ClassType>().name()->qualifiedName();
+    const auto& class_type = type->expectRef<c10::ClassType>();
+    converted.name = class_type.name()->qualifiedName();
+    for (size_t slot = 0; slot < class_type.numAttributes() && !class_type.is_module(); ++slot) {
+      converted.fields.push_back(class_type.getAttributeName(slot));
+      converted.elements.push_back(source_type(class_type.getAttribute(slot)));
+    }
   } else if (converted.kind >= TypeKind::Optional) {
     for (const c10::TypePtr& element : type->containedTypes()) converted.elements.push_back(source_type(element));
   }

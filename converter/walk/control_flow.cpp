@@ -90,9 +90,12 @@ SourceValue Walk::simplified(const SourceValue& value) const {
   return condition.is_constant() ? simplified(condition.truth() ? either.when_true : either.when_false) : value;
 }
 
-SourceValues Walk::simplified(SourceValues values) const {
+SourceValues Walk::simplified(SourceValues values, bool deep) const {
   if (assumptions_.empty()) return values;
-  for (SourceValue& value : values) value = simplified(value);
+  for (SourceValue& value : values) {
+    value = simplified(value);
+    if (deep && value.is_sequence()) value = with_parts(value, simplified(value.items(), true));
+  }
   return values;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "converter/walk/columns.h"
 #include "converter/walk/markers.h"
 #include "converter/walk/rows.h"
 #include "mappings/python/builtins.h"
@@ -18,6 +19,12 @@ bool holds_for_all(const Samples& samples, const Test& test) {
   return std::all_of(samples.begin(), samples.end(), [&](const Sample* sample) { return test(*sample); });
 }
 
+Samples addresses_of(const std::vector<Sample>& samples) {
+  Samples addresses;
+  for (const Sample& sample : samples) addresses.push_back(&sample);
+  return addresses;
+}
+
 Error misfit(const Samples& samples) {
   std::vector<std::string> texts;
   for (const Sample* sample : samples) texts.push_back(to_string(sample->copy));
@@ -27,10 +34,40 @@ Error misfit(const Samples& samples) {
       join(texts, " or "));
 }
 
-/// Null where the optional is None.
-const Sample* content_of(const Sample& optional) {
-  if (is_maybe(optional.copy)) return &optional.parts.at(1);
-  return optional.copy.is_none() ? nullptr : &optional;
+/// `torch.empty(0)`, which models keep in the place of a cache that they have not filled yet.
+bool is_blank(const SourceValue& value) {
+  return value.is_tensor() && value.tensor()->type().rank() == 1 && value.tensor()->type().size(0).is(0);
+}
+
+bool is_blank_or_tensor(const SourceValue& value) { return is_either(value) && is_blank(as_either(value).when_false); }
+
+/// The blank that samples of another rank have to make room for, or none. One is made room for only between calls and
+/// after a branch on a flag from data, since elsewhere a guard on the sizes leaves a plain tensor.
+SourceValue blank_among(const Samples& samples, const Snapshot& outside, const std::optional<Expr>& condition) {
+  SourceValue blank;
+  bool has_other_rank = false;
+  for (const Sample* sample : samples) {
+    if (is_blank_or_tensor(sample->copy)) return as_either(sample->copy).when_false;
+    if (is_blank(sample->copy)) blank = sample->copy;
+    has_other_rank |= sample->copy.is_tensor() && sample->copy.tensor()->type().rank() != 1;
+  }
+  const auto is_flag = [](const Expr& symbol) { return symbol.type() == Expr::Type::Bool; };
+  const bool has_no_guard =
+      outside.spans_calls() || (condition && std::ranges::any_of(symbols_in(*condition), is_flag));
+  return has_no_guard && has_other_rank ? blank : SourceValue();
+}
+
+/// Whether a sample holds more than `absent`, which is none or a blank, and what it then holds.
+std::pair<Expr, const Sample*> content_of(const Sample& sample, const SourceValue& absent) {
+  const SourceValue& value = sample.copy;
+  const auto is_absent = [&](const SourceValue& other) {
+    if (absent.is_none()) return other.is_none();
+    return is_blank(other) && other.tensor()->type().dtype == absent.tensor()->type().dtype;
+  };
+  if (is_maybe(value) && absent.is_none()) return {as_maybe(value).present, &sample.parts.at(1)};
+  if (is_either(value) && is_absent(as_either(value).when_false))
+    return {as_either(value).condition, &sample.parts.at(1)};
+  return {!is_absent(value), is_absent(value) ? nullptr : &sample};
 }
 
 bool is_one_known_value(const Samples& samples, const Snapshot& outside) {
@@ -71,6 +108,14 @@ Sample::Sample(const SourceValue& value, const Snapshot& outside) : original(val
   copy = with_parts(value, copies);
 }
 
+Sample Sample::column(size_t place) const {
+  if (is_held_as_columns(copy)) return parts.front().parts.front().parts.at(place);
+  Sample column = *this;
+  column.original = column.copy = column_of(copy, place);
+  for (size_t i = 0; i < parts.size(); ++i) column.parts[i] = parts[i].parts.at(place);
+  return column;
+}
+
 struct Form::Context {
   Graph& graph;
   const Snapshot& outside;
@@ -92,7 +137,9 @@ Form::Form(const Samples& all, const Context& context) : graph_(&context.graph) 
   }
   const SourceValue& first = samples.front()->copy;
   if (!holds_for_all(samples, [](const Sample& sample) { return !sample.copy.is_none() && !is_maybe(sample.copy); })) {
-    join_optionals(samples, inner);
+    join_optionals(samples, {}, inner);
+  } else if (const SourceValue blank = blank_among(samples, context.outside, context.condition); !blank.is_none()) {
+    join_optionals(samples, blank, inner);
   } else if (inner.condition && holds_for_all(samples, [&](const Sample& sample) {
                return is_outer_text(sample.copy, context.outside);
              })) {
@@ -104,7 +151,7 @@ Form::Form(const Samples& all, const Context& context) : graph_(&context.graph) 
   } else if (first.is_tensor()) {
     join_tensors(samples, inner);
   } else if (first.kind() == ValueKind::List && !holds_for_all(samples, [&](const Sample& sample) {
-               return !is_rows(sample.copy) && sample.parts.size() == first.items().size();
+               return !has_open_length(sample.copy) && sample.parts.size() == first.items().size();
              })) {
     join_rows(samples, inner);
   } else {
@@ -112,17 +159,17 @@ Form::Form(const Samples& all, const Context& context) : graph_(&context.graph) 
   }
 }
 
-void Form::join_optionals(const Samples& samples, const Context& context) {
+void Form::join_optionals(const Samples& samples, const SourceValue& absent, const Context& context) {
   kind_ = Kind::Optional;
+  value_ = absent;
   std::vector<Sample> flags;
   Samples contents;
   for (const Sample* sample : samples) {
-    flags.emplace_back(as_maybe(sample->copy).present, context.outside);
-    contents.push_back(content_of(*sample));
+    const auto [present, content] = content_of(*sample, absent);
+    flags.emplace_back(present, context.outside);
+    contents.push_back(content);
   }
-  Samples flag_samples;
-  for (const Sample& flag : flags) flag_samples.push_back(&flag);
-  parts_ = {Form(flag_samples, context), Form(contents, context)};
+  parts_ = {Form(addresses_of(flags), context), Form(contents, context)};
 }
 
 void Form::join_numbers(const Samples& samples, const Context& context) {
@@ -192,6 +239,9 @@ void Form::join_containers(const Samples& samples, const Context& context) {
 }
 
 void Form::join_rows(const Samples& samples, const Context& context) {
+  for (const Sample* sample : samples) {
+    if (has_columns(sample->copy)) return join_columns(samples, count_columns(sample->copy), context);
+  }
   kind_ = Kind::Rows;
   TensorTypes types;
   std::vector<int64_t> ragged;
@@ -224,6 +274,19 @@ void Form::join_rows(const Samples& samples, const Context& context) {
   }
 }
 
+void Form::join_columns(const Samples& samples, size_t count, const Context& context) {
+  kind_ = Kind::Columns;
+  const auto fits = [&](const Sample& sample) {
+    return sample.parts.empty() || (has_columns(sample.copy) && count_columns(sample.copy) == count);
+  };
+  if (!holds_for_all(samples, fits)) throw misfit(samples);
+  for (size_t place = 0; place < count; ++place) {
+    std::vector<Sample> columns;
+    for (const Sample* sample : samples) columns.push_back(sample->column(place));
+    parts_.push_back(Form(addresses_of(columns), context));
+  }
+}
+
 std::optional<int64_t> Form::ragged_axis() const {
   const auto varying = std::find_if(sizes_.begin(), sizes_.end(), [](const auto& size) { return !size; });
   return varying == sizes_.end() ? std::nullopt : std::optional(varying - sizes_.begin());
@@ -248,6 +311,8 @@ void Form::describe(const std::string& path, TensorTypes& types, std::vector<std
   if (kind_ == Kind::Container) {
     const SourceValues keys = keys_of(value_);
     for (size_t i = 0; i < parts_.size(); ++i) parts_[i].describe(under(python_text(keys[i])), types, paths);
+  } else if (kind_ == Kind::Columns) {
+    for (size_t i = 0; i < parts_.size(); ++i) parts_[i].describe(under(to_string(i)), types, paths);
   } else if (kind_ == Kind::Optional) {
     parts_[0].describe(under("is_set"), types, paths);
     parts_[1].describe(path, types, paths);
@@ -276,9 +341,15 @@ void Form::flatten(const Sample* sample, Values& tensors) const {
       return;
     case Kind::Optional:
       if (parts_[0].kind_ == Kind::Number) {
-        tensors.push_back(number_as_tensor(*graph_, sample ? as_maybe(sample->copy).present : false));
+        tensors.push_back(number_as_tensor(*graph_, sample ? content_of(*sample, value_).first : false));
       }
-      parts_[1].flatten(sample ? content_of(*sample) : nullptr, tensors);
+      parts_[1].flatten(sample ? content_of(*sample, value_).second : nullptr, tensors);
+      return;
+    case Kind::Columns:
+      for (size_t i = 0; i < parts_.size(); ++i) {
+        const std::optional<Sample> column = sample ? std::optional(sample->column(i)) : std::nullopt;
+        parts_[i].flatten(column ? &*column : nullptr, tensors);
+      }
       return;
     case Kind::Rows: break;
   }
@@ -311,7 +382,10 @@ SourceValue Form::rebuild(std::span<const Value>& tensors) const {
   }
   SourceValues parts;
   for (const Form& part : parts_) parts.push_back(part.rebuild(tensors));
-  return kind_ == Kind::Optional ? to_value(Maybe{parts[0].number(), parts[1]}) : with_parts(value_, parts);
+  if (kind_ == Kind::Columns) return list_of_columns(parts);
+  if (kind_ == Kind::Container) return with_parts(value_, parts);
+  if (value_.is_none()) return to_value(Maybe{parts[0].number(), parts[1]});
+  return to_value(Either{parts[0].number(), parts[1], ops::filled(*graph_, {0}, 0, value_.tensor()->type().dtype)});
 }
 
 }  // namespace lockstep::walk

@@ -18,6 +18,9 @@ struct Sample {
   /// Reads the tensors into the graph's current block.
   explicit Sample(const SourceValue& value, const Snapshot& outside);
 
+  /// Of a list of tuples: see columns.h.
+  Sample column(size_t place) const;
+
   /// The value itself, for its identity.
   SourceValue original;
   /// A deep copy, but for the modules that existed outside.
@@ -45,15 +48,16 @@ class Form {
   const std::vector<Form>& parts() const { return parts_; }
 
  private:
-  enum class Kind : uint8_t { Known, Number, Tensor, Container, Optional, Rows };
+  enum class Kind : uint8_t { Known, Number, Tensor, Container, Optional, Rows, Columns };
   struct Context;
 
   Form(const std::vector<const Sample*>& samples, const Context& context);
-  void join_optionals(const std::vector<const Sample*>& samples, const Context& context);
+  void join_optionals(const std::vector<const Sample*>& samples, const SourceValue& absent, const Context& context);
   void join_numbers(const std::vector<const Sample*>& samples, const Context& context);
   void join_tensors(const std::vector<const Sample*>& samples, const Context& context);
   void join_containers(const std::vector<const Sample*>& samples, const Context& context);
   void join_rows(const std::vector<const Sample*>& samples, const Context& context);
+  void join_columns(const std::vector<const Sample*>& samples, size_t count, const Context& context);
   void join_types(const TensorTypes& types, const Snapshot& outside);
   std::optional<int64_t> ragged_axis() const;
   TensorType placeholder_type() const;
@@ -61,7 +65,7 @@ class Form {
 
   Graph* graph_;
   Kind kind_ = Kind::Known;
-  /// The value where it is known, and for a container one with its keys.
+  /// The value where it is known, for a container one with its keys, and for an optional what stands for nothing.
   SourceValue value_;
   /// Of a tensor, a number or the items of rows. Nothing stands for a size that varies.
   DType dtype_ = DType::F32;

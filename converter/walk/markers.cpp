@@ -5,7 +5,7 @@ namespace {
 
 constexpr const char* kUnknown = "?unknown";
 constexpr const char* kUnset = "?unset";
-constexpr const char* kEither = "?string";
+constexpr const char* kEither = "?either";
 constexpr const char* kMaybe = "?optional";
 
 bool has_class(const SourceValue& value, std::string_view name) {

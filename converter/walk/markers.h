@@ -26,7 +26,8 @@ bool is_maybe(const SourceValue& value);
 /// Any value as an optional one.
 Maybe as_maybe(const SourceValue& value);
 
-/// One of two strings, where the run decides which. Each may be such a choice itself.
+/// One of two strings, where the run decides which. Each may be such a choice itself. Also a tensor of a module's state
+/// or the empty one, of another rank, that it starts as.
 struct Either {
   Expr condition;
   SourceValue when_true;

@@ -8,6 +8,7 @@
 #include "mappings/python/builtins.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
+#include "runtime/liveness.h"
 
 // The part of the walk that calls a mapping, and that makes its result behave as PyTorch's would.
 namespace lockstep::walk {
@@ -33,29 +34,31 @@ bool is_settled(const SourceArgument& argument, const SourceValue& value, Source
   return std::count(kPlacementArguments.begin(), kPlacementArguments.end(), argument.name) != 0;
 }
 
-void write_in_place(const SourceValue& target, const SourceValue& result) {
+void write_in_place(const SourceValue& target, const SourceValue& result, bool recorded) {
   if (target.identity() == result.identity()) return;
   if (target.is_sequence()) {
-    for (size_t i = 0; i < target.items().size(); ++i) write_in_place(target.items()[i], result.items().at(i));
+    for (size_t i = 0; i < target.items().size(); ++i)
+      write_in_place(target.items()[i], result.items().at(i), recorded);
   } else if (target.tensor()->storage() == result.tensor()->storage()) {
     // `squeeze_` and its like turn the tensor into another view of its storage.
     *target.tensor() = *result.tensor();
   } else {
-    target.tensor()->write(result.value());
+    target.tensor()->write(result.value(), recorded);
   }
 }
 
 /// An `out` tensor of another shape is replaced.
-void write_out(Graph& graph, const SourceValue& target, const SourceValue& result) {
+void write_out(Graph& graph, const SourceValue& target, const SourceValue& result, bool recorded) {
   if (target.is_sequence()) {
-    for (size_t i = 0; i < target.items().size(); ++i) write_out(graph, target.items()[i], result.items().at(i));
+    for (size_t i = 0; i < target.items().size(); ++i)
+      write_out(graph, target.items()[i], result.items().at(i), recorded);
     return;
   }
   SourceTensor& out = *target.tensor();
   const Value value = ops::to_dtype(result.value(), out.type().dtype);
   if (ops::decide(graph, same_shape(out.type().shape, value.shape()), "`out` is resized where its shape differs",
                   true)) {
-    out.write(value);
+    out.write(value, recorded);
   } else {
     out = SourceTensor(value);
   }
@@ -87,15 +90,61 @@ AxisOrder result_order(const Instruction& instruction, const Call& call, const s
   return {};
 }
 
+bool writes_text(const std::string& op) {
+  return op == "aten::str" || op == "aten::format" || op == "aten::percentFormat";
+}
+
+/// Whether an operator looks at the items of its lists and tuples, rather than only moving them.
+bool looks_inside(const std::string& op) {
+  return op == "aten::eq" || op == "aten::ne" || op == "aten::__contains__" || op == "aten::count" ||
+         op == "aten::index" || op == "aten::join" || writes_text(op) || python_builtins().find(op) == nullptr;
+}
+
+std::optional<Expr> open_question(std::span<const SourceValue> values, bool deep) {
+  for (const SourceValue& value : values) {
+    if (is_maybe(value)) return as_maybe(value).present;
+    if (is_either(value)) return as_either(value).condition;
+    if (!deep || !value.is_sequence()) continue;
+    if (std::optional<Expr> question = open_question(value.items(), true)) return question;
+  }
+  return std::nullopt;
+}
+
 /// The condition on which an argument's kind or text depends, for an operator that needs to know.
 std::optional<Expr> open_question(const std::string& op, const SourceValues& arguments) {
   // A container stores such a value as it does any other.
   const bool stores = op == "aten::append" || op == "aten::_set_item";
-  for (const SourceValue& argument : std::span(arguments).first(arguments.size() - (stores ? 1 : 0))) {
-    if (is_maybe(argument)) return as_maybe(argument).present;
-    if (is_either(argument)) return as_either(argument).condition;
+  return open_question(std::span(arguments).first(arguments.size() - (stores ? 1 : 0)), looks_inside(op));
+}
+
+/// With every number fixed. A message may show a formula in its place, but a key or a compared text may not.
+SourceValues spelled_out(Graph& graph, SourceValues values) {
+  for (SourceValue& value : values) {
+    if (value.is_tensor() || has_open_length(value))
+      throw Error::unsupported("the text of {} is known only in a run", value);
+    if (value.is_sequence()) value = with_parts(value, spelled_out(graph, value.items()));
+    if (!value.is_number() || value.number().is_constant()) continue;
+    const std::optional<Expr> example = value.number().example();
+    if (!example) throw Error::unsupported("the text of {} is known only in a run", value);
+    ops::decide(graph, eq(value.number(), *example), "the model makes a text of it");
+    value = *example;
   }
-  return std::nullopt;
+  return values;
+}
+
+/// A gradient inside a `while` cannot follow what the loop carries back through the earlier rounds.
+void require_within_round(Call& call) {
+  const Values inputs = call.tensors("inputs");
+  const auto has_gradient = [](const Node& node) { return node.op().gradient_kind != GradientKind::Zero; };
+  for (const Node* node : ancestors_of(call.tensors("outputs"), has_gradient)) {
+    for (const Value value : values_read_by(*node)) {
+      if (value.producer() != nullptr || value.constant() || !is_floating(real_dtype(value.dtype()))) continue;
+      const auto is_from_before = [&](Value input) { return input.producer() != nullptr && input.id() < value.id(); };
+      if (std::ranges::any_of(inputs, is_from_before))
+        throw Error::unsupported(
+            "this gradient may pass through earlier rounds of a loop whose length the run decides");
+    }
+  }
 }
 
 bool is_flag_from_data(const SourceValue& value) {
@@ -135,7 +184,8 @@ SourceValues Walk::spread(const Instruction& instruction, const SourceValue& res
 }
 
 SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arguments) {
-  Call call = make_call(instruction, arguments);
+  const bool needs_text = writes_text(instruction.op) && survey_.affects_results(instruction.results.at(0));
+  Call call = make_call(instruction, needs_text ? spelled_out(graph_, arguments) : arguments);
   const Mapping* mapping = mapping_table().find(instruction.op, instruction.overload);
   const Mapping* builtin = python_builtins().find(instruction.op, instruction.overload);
   if (mapping == nullptr && builtin == nullptr) {
@@ -152,6 +202,15 @@ SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arg
     return {result};
   }
 
+  // A list that is unpacked at once has as many items as it has names.
+  if (instruction.results.size() == 1 && !survey_.is_unpacked(instruction.results[0])) {
+    if (const std::optional<Rows> rows = make_rows(call, size_control_ == SizeControl::Keep)) {
+      kept_size_control_ |= rows->count().example().has_value();
+      if (arguments[0].is_tensor()) tensor_instructions_.insert(&instruction);
+      return {rows->to_list()};
+    }
+  }
+
   const auto is_tensor = [](const SourceValue& value) { return value.is_tensor(); };
   const bool makes_tensor_of_numbers = !arguments.empty() && arguments[0].is_number() &&
                                        instruction.results.size() == 1 &&
@@ -163,22 +222,13 @@ SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arg
     return instruction.results.size() > 1 ? result.items() : SourceValues{result};
   }
 
-  // A list that is unpacked at once has as many items as it has names.
-  if (instruction.results.size() == 1 && !unpacked_.contains(instruction.results[0])) {
-    if (const std::optional<Rows> rows = split_to_rows(call, size_control_ == SizeControl::Keep)) {
-      kept_size_control_ |= rows->count().example().has_value();
-      tensor_instructions_.insert(&instruction);
-      return {rows->to_list()};
-    }
-  }
-
   return apply_mapping(instruction, *mapping, call, arguments);
 }
 
 SourceValues Walk::apply_in_each_case(const Instruction& instruction, const Expr& condition,
                                       const SourceValues& arguments) {
   return branch(instruction, condition, arguments, [&](bool) {
-    SourceValues results = apply(instruction, simplified(arguments));
+    SourceValues results = apply(instruction, simplified(arguments, looks_inside(instruction.op)));
     results.resize(instruction.results.size(), unknown());
     return results;
   });
@@ -186,6 +236,8 @@ SourceValues Walk::apply_in_each_case(const Instruction& instruction, const Expr
 
 SourceValues Walk::apply_mapping(const Instruction& instruction, const Mapping& mapping, Call& call,
                                  const SourceValues& arguments) {
+  if (instruction.op == "aten::grad" && while_depth_ > 0) require_within_round(call);
+  const int first_new_value = graph_.value_count();
   SourceValues results;
   try {
     results = spread(instruction, mapping(call));
@@ -196,11 +248,12 @@ SourceValues Walk::apply_mapping(const Instruction& instruction, const Mapping& 
     if (error.code() != ExitCode::Unsupported || flag == arguments.end()) throw;
     return apply_in_each_case(instruction, flag->number(), arguments);
   }
-  finish_tensors(instruction, call, results);
+  finish_tensors(instruction, call, first_new_value, results);
   return results;
 }
 
-void Walk::finish_tensors(const Instruction& instruction, const Call& call, SourceValues& results) {
+void Walk::finish_tensors(const Instruction& instruction, const Call& call, int first_new_value,
+                          SourceValues& results) {
   SourceValues arguments;
   for (const Call::Argument& argument : call.arguments()) arguments.push_back(argument.value);
   std::vector<Handle> operands;
@@ -211,14 +264,25 @@ void Walk::finish_tensors(const Instruction& instruction, const Call& call, Sour
   tensor_instructions_.insert(&instruction);
 
   const bool tracked = std::any_of(operands.begin(), operands.end(), [](const Handle& x) { return x->requires_grad; });
+  const bool is_in_place = !instruction.arguments.empty() && instruction.arguments[0].written;
   for (const Handle& tensor : made) {
+    if (std::count(operands.begin(), operands.end(), tensor) != 0) continue;
     const auto shares = [&](const Handle& operand) { return operand->storage() == tensor->storage(); };
-    if (tensor->is_view() || std::any_of(operands.begin(), operands.end(), shares)) continue;
+    const bool is_alias = tensor->is_view() || std::any_of(operands.begin(), operands.end(), shares);
     const TensorType& type = tensor->type();
     if (is_floating(real_dtype(type.dtype))) {
-      tensor->requires_grad = tracked && grad_enabled_;
-      if (!grad_enabled_) tensor->storage()->contents() = ops::detach(tensor->read());
+      // A mapping that has nothing to do gives an older value, which `aten::grad` must tell from this tensor.
+      const bool is_borrowed = survey_.takes_gradients() && tensor->read().id() < first_new_value;
+      Value& contents = tensor->storage()->contents();
+      if (!is_alias) {
+        tensor->requires_grad = tracked && grad_enabled_;
+        if (!grad_enabled_) contents = ops::detach(contents);
+        if (is_borrowed) contents = ops::reshape(contents, {.shape = type.shape});
+      } else if (!is_in_place && (!grad_enabled_ || is_borrowed)) {
+        *tensor = *(grad_enabled_ ? tensor->distinct() : tensor->detached());
+      }
     }
+    if (is_alias) continue;
     if (program_.format == SourceFormat::Onnx || !tensor->is_plain()) continue;
     const AxisOrder order = result_order(instruction, call, operands, type.rank());
     if (!std::is_sorted(order.begin(), order.end())) tensor->set_layout(dense_layout(type.shape, order));
@@ -228,10 +292,10 @@ void Walk::finish_tensors(const Instruction& instruction, const Call& call, Sour
   for (size_t i = 0; i < arguments.size(); ++i) {
     const SourceArgument& argument = instruction.arguments[i];
     if (argument.is_out) {
-      write_out(graph_, arguments[i], results.at(next_out));
+      write_out(graph_, arguments[i], results.at(next_out), grad_enabled_);
       results[next_out++] = arguments[i];
     } else if (i == 0 && argument.written && functional_name(instruction.op) != instruction.op) {
-      write_in_place(arguments[0], results[0]);
+      write_in_place(arguments[0], results[0], grad_enabled_);
       results[0] = arguments[0];
     }
   }

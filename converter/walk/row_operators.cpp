@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "converter/walk/columns.h"
 #include "converter/walk/rows.h"
 #include "mappings/elements.h"
 #include "mappings/source_tensor.h"
@@ -135,9 +136,39 @@ SourceValue sum(Call& call) {
       ops::sum(numbers.dtype() == DType::Bool ? ops::to_dtype(numbers, DType::I64) : numbers, {.axes = {0}}));
 }
 
-SourceValue contains(Call& call) {
-  const Value matches = ops::equal(subject(call).joined.value(), call.argument_at(1).number());
-  return gt(element_of(ops::count_true(matches)), 0);
+/// The subject's items as a vector.
+Value numbers_of(Call& call) {
+  const Rows rows = subject(call);
+  if (!rows.of_numbers) throw unsupported_on_rows();
+  return rows.joined.value();
+}
+
+Value matches(Call& call) { return ops::equal(numbers_of(call), call.argument_at(1).number()); }
+
+Expr count_of_true(Value flags) { return element_of(ops::count_true(ops::to_dtype(flags, DType::Bool))); }
+
+SourceValue index_of(Call& call) {
+  const Value places = ops::nonzero_positions(matches(call));
+  ops::check_that(call.graph(), gt(places.size(0), 0), "the item is not in the list");
+  return element_of(ops::selected(places, 0, 0));
+}
+
+Rows sorted(Call& call) {
+  const bool reverse = call.arguments().size() > 1 && call.flag("reverse");
+  const SourceValue both = call.invoke("aten::sort", {{"self", numbers_of(call)}, {"dim", 0}, {"descending", reverse}});
+  return {.joined = both.items().front(), .of_numbers = true};
+}
+
+/// `tensor_split` at places that rise, which is where its pieces do not overlap.
+SourceValue split_at_rows(Call& call) {
+  const SourceValue& x = call.argument("self");
+  const int64_t axis = call.axis("dim", x.value().rank());
+  const Expr size = x.value().size(axis);
+  const Value places = Rows::of(call.argument_at(1)).joined.value();
+  const Value cuts = ops::clamp(ops::where(ops::less(places, 0), places + size, places), 0, size);
+  const Value lengths = ops::padded(cuts, 0, 0, 1, size) - ops::padded(cuts, 0, 1, 0);
+  ops::check_all(ops::greater_equal(lengths, 0), "tensor_split at places from data is supported only where they rise");
+  return Rows{standing_for(x.value(), {x}), axis, lengths}.to_list();
 }
 
 SourceValue split_by_rows(Call& call) {
@@ -182,7 +213,14 @@ const std::map<std::string_view, RowOperator>& row_operators() {
       {"aten::pad_sequence", pad_sequence},
       {"aten::tensor", to_tensor},
       {"aten::sum", sum},
-      {"aten::__contains__", contains},
+      {"aten::__contains__", [](Call& call) { return SourceValue(gt(count_of_true(matches(call)), 0)); }},
+      {"aten::count", [](Call& call) { return SourceValue(count_of_true(matches(call))); }},
+      {"aten::any", [](Call& call) { return SourceValue(gt(count_of_true(numbers_of(call)), 0)); }},
+      {"aten::all", [](Call& call) { return SourceValue(eq(count_of_true(numbers_of(call)), subject(call).count())); }},
+      {"aten::index", index_of},
+      {"aten::sorted", [](Call& call) { return sorted(call).to_list(); }},
+      {"aten::sort", [](Call& call) { return store(call, sorted(call)); }},
+      {"aten::tensor_split", split_at_rows},
       {"aten::split", split_by_rows},
       {"aten::split_with_sizes", split_by_rows},
   };
@@ -199,13 +237,33 @@ bool is_indexed_by_data(const Call& call) {
          !(op == "aten::__getitem__" && list.items().front().is_number());
 }
 
+bool is_ordered_by_data(const Call& call) {
+  if (call.op() != "aten::sort" && call.op() != "aten::sorted" && call.op() != "aten::index") return false;
+  const SourceValue& list = call.arguments().at(0).value;
+  const auto is_from_data = [](const SourceValue& item) { return item.is_number() && !item.number().example(); };
+  return list.kind() == SourceValue::Kind::List && std::ranges::any_of(list.items(), is_from_data);
+}
+
+/// Whether a call is `[number] * count`.
+bool repeats_a_number(const Call& call) {
+  if (call.op() != "aten::mul") return false;
+  const SourceValue& list = call.arguments().at(0).value;
+  return list.kind() == SourceValue::Kind::List && list.items().size() == 1 && list.items().front().is_number();
+}
+
 }  // namespace
 
-std::optional<Rows> split_to_rows(Call& call, bool on_sizes) {
+std::optional<Rows> make_rows(Call& call, bool on_sizes) {
   const auto is_open = [&](const Expr& count) { return !count.is_constant() && (on_sizes || !count.example()); };
+  if (repeats_a_number(call) && is_open(call.argument_at(1).number())) {
+    const Expr& number = call.argument_at(0).items().front().number();
+    const Shape shape = {max_of(call.argument_at(1).number(), 0)};
+    return Rows{.joined = ops::filled(call.graph(), shape, number, exact_dtype_of(number)), .of_numbers = true};
+  }
   const std::string& op = call.op();
   if (op != "prim::tolist" && op != "aten::unbind" && op != "aten::split" && op != "aten::chunk") return std::nullopt;
   const SourceValue& source = call.argument_at(0);
+  if (!source.is_tensor()) return std::nullopt;
   const Value x = source.value();
   if (op == "prim::tolist") {
     if (x.rank() != 1 || is_complex(x.dtype()) || !is_open(x.size(0))) return std::nullopt;
@@ -235,18 +293,21 @@ bool needs_rows(const Call& call) {
   // A dict or a list of lists can hold such a list as it holds any value.
   const bool stores = op == "aten::_set_item" || op == "aten::append";
   const auto& arguments = call.arguments();
-  const auto has_rows = [](const Call::Argument& argument) { return is_rows(argument.value); };
+  const auto has_rows = [](const Call::Argument& argument) { return has_open_length(argument.value); };
   return std::any_of(arguments.begin(), stores ? arguments.begin() + 1 : arguments.end(), has_rows) ||
-         is_indexed_by_data(call);
+         is_indexed_by_data(call) || is_ordered_by_data(call);
 }
 
 SourceValue apply_to_rows(Call& call) {
+  const auto is_of_tuples = [](const Call::Argument& argument) { return has_columns(argument.value); };
+  if (std::ranges::any_of(call.arguments(), is_of_tuples)) return apply_to_columns(call);
   if (call.op().starts_with("onnx::") && is_rows(call.argument_at(0))) {
     if (const std::optional<SourceValue> result = apply_onnx_to_rows(subject(call), call)) return *result;
   }
   const auto found = row_operators().find(call.op());
   // The only operators on a tensor that take such a list are the splits.
-  if (found == row_operators().end() || (call.argument_at(0).is_tensor() && found->second != split_by_rows)) {
+  if (found == row_operators().end() ||
+      call.argument_at(0).is_tensor() != (call.op().find("split") != std::string::npos)) {
     throw unsupported_on_rows();
   }
   return found->second(call);

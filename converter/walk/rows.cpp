@@ -1,5 +1,6 @@
 #include "converter/walk/rows.h"
 
+#include "converter/walk/columns.h"
 #include "mappings/elements.h"
 #include "mappings/promotion.h"
 #include "mappings/source_tensor.h"
@@ -31,6 +32,8 @@ bool is_rows(const SourceValue& value) {
   const SourceValue& item = value.items().front();
   return item.kind() == SourceValue::Kind::Object && item.object().class_name == kRows;
 }
+
+bool has_open_length(const SourceValue& value) { return is_rows(value) || is_held_as_columns(value); }
 
 Rows Rows::empty(Graph& graph, const TensorType& item, std::optional<int64_t> ragged_axis, bool of_numbers) {
   Shape shape = item.shape;

@@ -39,6 +39,8 @@ struct Rows {
 };
 
 bool is_rows(const SourceValue& value);
+/// Rows, or columns of them.
+bool has_open_length(const SourceValue& value);
 
 /// A number as a tensor of rank 0 that loses nothing of it.
 Value number_as_tensor(Graph& graph, const Expr& number);
@@ -47,11 +49,11 @@ DType exact_dtype_of(const Expr& number);
 /// A tensor that holds copies of what PyTorch would share with `sources`.
 SourceValue standing_for(Value value, const SourceValues& sources);
 
-/// The result of `unbind`, `split` or `tolist` where the number of pieces is not fixed; nothing for any other call.
-/// Without `on_sizes`, only where that number depends on data.
-std::optional<Rows> split_to_rows(Call& call, bool on_sizes);
+/// The result of `unbind`, `split`, `tolist` or `[0] * n` where the number of items is not fixed; nothing for any other
+/// call. Without `on_sizes`, only where that number depends on data.
+std::optional<Rows> make_rows(Call& call, bool on_sizes);
 
-/// Whether a call has such a list among its arguments, or indexes another list in a way that only a run can.
+/// Whether a call has such a list among its arguments, or indexes or orders another list in a way that only a run can.
 bool needs_rows(const Call& call);
 /// Throws unsupported for most operators.
 SourceValue apply_to_rows(Call& call);

@@ -74,6 +74,7 @@ void Snapshot::add(const SourceValue& value) {
     if (seen_.insert(&storage).second) cells_.push_back({value, true});
     for (const Expr& size : value.tensor()->type().shape) add_symbols(size);
     for (const Expr& size : storage.contents().shape()) add_symbols(size);
+    for (const auto& history : value.tensor()->histories()) add(history);
   }
   for (const SourceValue& part : parts_of(value)) add(part);
 }

@@ -19,6 +19,8 @@ class Snapshot {
   /// `keeps_sizes` is false for the snapshot around a whole call, since the next call has other input sizes.
   explicit Snapshot(const SourceValues& roots, bool keeps_sizes = true);
 
+  bool spans_calls() const { return !keeps_sizes_; }
+
   const Contents& initial() const { return initial_; }
   Contents capture() const;
   void restore(const Contents& contents) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "converter/walk/columns.h"
 #include "converter/walk/markers.h"
 #include "converter/walk/rows.h"
 #include "mappings/python/builtins.h"
@@ -34,7 +35,8 @@ bool is_instance(const SourceValue& value, const SourceType& type) {
     case TypeKind::Optional: return value.is_none() || is_of(type.elements.at(0));
     case TypeKind::Union: return std::any_of(type.elements.begin(), type.elements.end(), is_of);
     case TypeKind::List:
-      if (is_rows(value)) throw Error::unsupported("it is not supported on a list whose length depends on the run");
+      if (has_open_length(value))
+        throw Error::unsupported("it is not supported on a list whose length depends on the run");
       return value.kind() == Kind::List && all_are(value.items(), type.elements.at(0));
     case TypeKind::Tuple:
       return value.kind() == Kind::Tuple &&
@@ -50,12 +52,15 @@ bool is_instance(const SourceValue& value, const SourceType& type) {
 
 Expr is_instance_of_any(const SourceValue& value, const std::vector<SourceType>& types) {
   const SourceType any_of{.kind = TypeKind::Union, .elements = types};
+  if (is_either(value)) return is_instance_of_any(as_either(value).when_true, types);
   if (!is_maybe(value)) return is_instance(value, any_of);
   const Maybe maybe = as_maybe(value);
-  return choose(maybe.present, is_instance(maybe.value, any_of), is_instance({}, any_of));
+  return choose(maybe.present, is_instance_of_any(maybe.value, types), is_instance({}, any_of));
 }
 
 SourceValues unpack(Graph& graph, const SourceValue& sequence, size_t count) {
+  if (is_held_as_columns(sequence))
+    throw Error::unsupported("a list of tuples whose length depends on the run cannot be unpacked");
   const Expr length = is_rows(sequence) ? Rows::of(sequence).count() : Expr(sequence.items().size());
   ops::check_that(graph, eq(length, count), format_text("cannot unpack {} items into {} variables", length, count));
   if (!is_rows(sequence)) return sequence.items();
@@ -86,19 +91,14 @@ std::string message_of(const SourceValue& text) {
   return message_of(as_either(text).when_true) + ", or " + message_of(as_either(text).when_false);
 }
 
-void find_unpacked(const SourceBlock& block, std::set<VariableId>& lists) {
-  for (const Instruction& instruction : block.instructions) {
-    if (instruction.op == "prim::ListUnpack") lists.insert(instruction.arguments.at(0).variable);
-    for (const SourceBlock& inner : instruction.blocks) find_unpacked(inner, lists);
-  }
-}
-
 }  // namespace
 
 Walk::Walk(const Program& program, Graph& graph, SizeControl size_control)
-    : program_(program), graph_(graph), size_control_(size_control), values_(program.variables.size()) {
-  find_unpacked(program.main, unpacked_);
-}
+    : program_(program),
+      graph_(graph),
+      size_control_(size_control),
+      values_(program.variables.size()),
+      survey_(program) {}
 
 const std::map<std::string_view, Walk::Evaluator>& Walk::evaluators() {
   using Step = const Instruction&;

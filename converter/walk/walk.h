@@ -9,6 +9,7 @@
 
 #include "converter/program.h"
 #include "converter/walk/paths.h"
+#include "converter/walk/survey.h"
 #include "converter/walk/twins.h"
 #include "mappings/table.h"
 
@@ -68,7 +69,8 @@ class Walk {
                              const SourceValues& arguments);
   Call make_call(const Instruction& instruction, const SourceValues& arguments);
   SourceValues spread(const Instruction& instruction, const SourceValue& result) const;
-  void finish_tensors(const Instruction& instruction, const Call& call, SourceValues& results);
+  /// Values numbered below `first_new_value` were there before the call.
+  void finish_tensors(const Instruction& instruction, const Call& call, int first_new_value, SourceValues& results);
 
   // In control_flow.cpp.
   /// The two sides of a branch: the blocks of a `prim::If`, or one operator on what its arguments are in each case.
@@ -86,14 +88,14 @@ class Walk {
   /// With what the branches around it have decided.
   Expr simplified(const Expr& condition) const;
   SourceValue simplified(const SourceValue& value) const;
-  SourceValues simplified(SourceValues values) const;
+  /// `deep` reaches into lists and tuples, and gives copies of them.
+  SourceValues simplified(SourceValues values, bool deep = false) const;
 
   const Program& program_;
   Graph& graph_;
   SizeControl size_control_;
   SourceValues values_;
-  /// The variables that `prim::ListUnpack` takes.
-  std::set<VariableId> unpacked_;
+  Survey survey_;
   Twins twins_;
   bool grad_enabled_ = true;
 

@@ -1,6 +1,5 @@
 #include "mappings/aten/views.h"
 #include "ops/build.h"
-#include "ops/movement/ops.h"
 
 // Operators that keep a tensor's shape, and either alias it or copy it.
 namespace lockstep::views {
@@ -37,31 +36,24 @@ Handle to(Call& call) {
   return in_format(self_of(call), format_of(call, MemoryFormat::Preserve));
 }
 
-Handle same_elements(const Handle& x, ViewRule rule) {
-  return x->view(std::move(rule), x->is_plain() ? std::nullopt : std::optional(x->layout()));
-}
+Handle detach(Call& call) { return call.argument_at(0).tensor()->detached(); }
 
-/// Autograd does not see a write through the result, so the original keeps its gradient.
-Handle detach(Call& call) {
-  const Handle original = call.argument_at(0).tensor();
-  const bool tracked = is_floating(real_dtype(original->type().dtype));
-  const Handle x =
-      same_elements(original, {[=](Value parent) { return tracked ? ops::detach(parent) : parent; },
-                               [=](Value parent, Value part) { return tracked ? ops::redirect(part, parent) : part; }});
-  x->requires_grad = false;
-  return x;
-}
-
-/// Gives the tensor a value of its own, so that `aten::grad` can tell it from others with the same elements.
+/// What was computed from the tensor before has no part in a gradient by it.
 Handle require_grad(Call& call) {
-  const bool required = call.flag("requires_grad");
-  if (required && self_of(call)->requires_grad) return self_of(call);
-  if (!required) return detach(call);
-  const Handle x =
-      same_elements(self_of(call), {[](Value parent) { return ops::reshape(parent, {.shape = parent.shape()}); },
-                                    [](Value, Value part) { return part; }});
+  if (!call.flag("requires_grad")) return detach(call);
+  if (self_of(call)->requires_grad) return self_of(call);
+  const Handle x = self_of(call)->distinct();
   x->requires_grad = true;
   return x;
+}
+
+/// The casts that TorchScript puts in the place of `torch.autocast`. A converted model runs as on the CPU.
+Handle autocast(Call& call) {
+  call.waive({"cuda_enabled", "cuda_dtype"});
+  const DType own = self_of(call)->type().dtype;
+  const std::optional<DType> reduced = call.optional_dtype("cpu_dtype");
+  const bool casts = call.flag("cpu_enabled") && (reduced ? own == DType::F32 : is_half(own));
+  return casts ? copy_as(call, reduced.value_or(DType::F32)) : self_of(call);
 }
 
 Value copy(Call& call) {
@@ -77,6 +69,7 @@ void add_copies(MappingTable& table) {
   table.add("aten::contiguous",
             [](Call& call) { return in_format(self_of(call), format_of(call, MemoryFormat::Contiguous)); });
   table.add("aten::copy", copy);
+  table.add({"aten::_autocast_to_reduced_precision", "aten::_autocast_to_full_precision"}, autocast);
   add_view(table, "aten::detach", detach);
   table.add("prim::data", detach);
   table.add("aten::requires_grad_", require_grad);

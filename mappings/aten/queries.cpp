@@ -169,10 +169,11 @@ void add_environment(MappingTable& table) {
        "prim::is_sparse", "prim::is_sparse_csr", "prim::is_quantized", "aten::is_pinned", "aten::is_autocast_enabled",
        "aten::is_autocast_cpu_enabled", "aten::has_torch_function", "aten::_get_tracing_state"},
       always(false));
-  table.add(
-      {"prim::index", "aten::warn", "prim::Print", "aten::_print", "aten::retain_grad",
-       "profiler::_record_function_enter", "profiler::_record_function_enter_new", "profiler::_record_function_exit"},
-      always({}));
+  table.add({"prim::index", "aten::warn", "prim::Print", "aten::_print", "aten::retain_grad",
+             "profiler::_record_function_exit"},
+            always({}));
+  // A script asserts that it has got a record, so any value but None serves.
+  table.add({"profiler::_record_function_enter", "profiler::_record_function_enter_new"}, always("record"));
 }
 
 void add_queries(MappingTable& table) {

@@ -23,6 +23,10 @@ Expr equality(const SourceValue& a, const SourceValue& b) {
   if (a.kind() == SourceValue::Kind::Dict && b.kind() == a.kind() && a.identity() != b.identity()) {
     throw Error::unsupported("comparing dicts is not supported");
   }
+  // Strings and optionals that only a run decides are objects too.
+  if (a.kind() == SourceValue::Kind::Object || b.kind() == SourceValue::Kind::Object) {
+    throw Error::unsupported("comparing {} with {} is not supported", a, b);
+  }
   if (!a.is_sequence() || !b.is_sequence()) return same_value(a, b);
   Expr equal = a.items().size() == b.items().size();
   for (size_t i = 0; i < a.items().size() && !provably(!equal); ++i)

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
@@ -5,6 +6,7 @@
 #include <numeric>
 
 #include "core/expr_node.h"
+#include "mappings/elements.h"
 #include "mappings/python/builtins.h"
 #include "ops/build.h"
 
@@ -37,8 +39,26 @@ Mapping rounding_to_int(RealFunction function) {
   return [function](Call& call) { return to_int(apply(function, operand(call))); };
 }
 
+bool depends_on_data(const Call& call) {
+  return std::ranges::any_of(call.arguments(), [](const Call::Argument& x) { return !x.value.number().example(); });
+}
+
+/// The operator of the same name on float64 tensors, for numbers that only a run knows.
+Expr through_tensors(Call& call) {
+  std::vector<std::pair<std::string, SourceValue>> operands;
+  for (size_t i = 0; i < call.arguments().size(); ++i)
+    operands.emplace_back(i == 0 ? "self" : "other", ops::scalar(call.graph(), operand(call, i), DType::F64));
+  return element_of(call.invoke(call.op(), operands).value());
+}
+
 Mapping fixed_function(double (*function)(double)) {
-  return [function](Call& call) { return function(fixed_real(call)); };
+  return [function](Call& call) { return depends_on_data(call) ? through_tensors(call) : function(fixed_real(call)); };
+}
+
+Mapping fixed_binary_function(double (*function)(double, double)) {
+  return [function](Call& call) {
+    return depends_on_data(call) ? through_tensors(call) : function(fixed_real(call), fixed_real(call, 1));
+  };
 }
 
 /// Compares each of the numbers that branches have left, so that `(3 if c else 0) > 0` is `c` itself.
@@ -210,15 +230,15 @@ void add_functions(MappingTable& table) {
   table.add("aten::radians", unary([](const Expr& a) { return a * (std::numbers::pi / 180); }));
   table.add("aten::degrees", unary([](const Expr& a) { return a * (180 / std::numbers::pi); }));
   const std::pair<std::string_view, double (*)(double)> fixed_functions[] = {
-      {"tan", std::tan},     {"asin", std::asin},    {"acos", std::acos},     {"atan", std::atan},
-      {"sinh", std::sinh},   {"cosh", std::cosh},    {"asinh", std::asinh},   {"acosh", std::acosh},
-      {"atanh", std::atanh}, {"erf", std::erf},      {"erfc", std::erfc},     {"expm1", std::expm1},
-      {"log1p", std::log1p}, {"gamma", std::tgamma}, {"lgamma", std::lgamma},
+      {"tan", std::tan},   {"asin", std::asin},   {"acos", std::acos},   {"atan", std::atan},     {"sinh", std::sinh},
+      {"cosh", std::cosh}, {"asinh", std::asinh}, {"acosh", std::acosh}, {"atanh", std::atanh},   {"erf", std::erf},
+      {"erfc", std::erfc}, {"expm1", std::expm1}, {"log1p", std::log1p}, {"lgamma", std::lgamma},
   };
   for (const auto& [name, function] : fixed_functions)
     table.add(format_text("aten::{}", name), fixed_function(function));
-  table.add("aten::atan2", [](Call& call) { return std::atan2(fixed_real(call), fixed_real(call, 1)); });
-  table.add("aten::copysign", [](Call& call) { return std::copysign(fixed_real(call), fixed_real(call, 1)); });
+  table.add("aten::atan2", fixed_binary_function(std::atan2));
+  table.add("aten::copysign", fixed_binary_function(std::copysign));
+  table.add("aten::gamma", [](Call& call) { return std::tgamma(fixed_real(call)); });
 }
 
 }  // namespace

@@ -172,7 +172,8 @@ class LibTorchInstance : public Instance {
   }
 
   Tensor state(const std::string& name) const override {
-    const c10::IValue value = interpreter_ ? interpreter_->attribute(name) : module_attribute(name);
+    const c10::IValue value =
+        interpreter_ ? interpreter_->attribute(name) : attribute_at(module_.value()._ivalue(), name);
     return value.isTensor() || value.isScalar() ? copy_out(as_tensor(value)) : Tensor();
   }
 
@@ -189,18 +190,6 @@ class LibTorchInstance : public Instance {
       if (parameter.value.defined() && std::ranges::none_of(weights_, is_tied))
         weights_.push_back({parameter.name, parameter.value, parameter.value.requires_grad()});
     }
-  }
-
-  c10::IValue module_attribute(const std::string& path) const {
-    c10::IValue value = module_.value()._ivalue();
-    for (size_t start = 0; start <= path.size();) {
-      const size_t end = std::min(path.find('.', start), path.size());
-      const std::string name = path.substr(start, end - start);
-      if (!value.isObject() || !value.toObjectRef().type()->hasAttribute(name)) return {};
-      value = value.toObjectRef().getAttr(name);
-      start = end + 1;
-    }
-    return value;
   }
 
   /// Adds to `variables` the inputs to differentiate by.
@@ -229,6 +218,9 @@ class LibTorchInstance : public Instance {
       const c10::ArrayRef<c10::IValue> items =
           argument.isList() ? argument.toListRef() : argument.toTupleRef().elements().asArrayRef();
       for (size_t i = 0; i < items.size(); ++i) prepare_inputs(value.items()[i], items[i], differentiable, variables);
+    } else if (argument.isObject()) {
+      for (const auto& [name, item] : value.object().attributes)
+        prepare_inputs(item, argument.toObjectRef().getAttr(name), differentiable, variables);
     } else if (argument.isTensor()) {
       const at::Tensor& tensor = argument.toTensor();
       if (interpreter_) interpreter_->operators().adopt(tensor);
@@ -262,8 +254,7 @@ class LibTorchInstance : public Instance {
     }
     std::erase_if(leaves, [](const c10::IValue& leaf) { return leaf.isTensor() && !leaf.toTensor().defined(); });
     const std::vector<NamedSourceValue> names = flatten_outputs(program_, described);
-    if (names.size() != leaves.size())
-      throw Error::unsupported("the reference cannot read the outputs of a model that returns an object");
+    if (names.size() != leaves.size()) throw Error::unsupported("the reference cannot read the model's outputs");
 
     EngineResult result;
     std::vector<at::Tensor> outputs;

@@ -94,6 +94,8 @@ void collect_leaves(const c10::IValue& value, IValues& leaves) {
     leaves.push_back(value);
   } else if (value.isGenericDict()) {
     for (const auto& entry : value.toGenericDict()) collect_leaves(entry.value(), leaves);
+  } else if (value.isObject()) {
+    for (const c10::IValue& attribute : value.toObjectRef().slots()) collect_leaves(attribute, leaves);
   } else if (value.isList() || value.isTuple()) {
     for (const c10::IValue& item : value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef())
       collect_leaves(item, leaves);

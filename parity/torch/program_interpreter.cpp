@@ -12,20 +12,6 @@ namespace {
 
 using Kind = SourceValue::Kind;
 
-/// A module or an instance of a script class. No operator looks inside one.
-struct Object : torch::CustomClassHolder {
-  std::string class_name;
-  std::map<std::string, c10::IValue> attributes;
-};
-
-c10::IValue make_object(std::string class_name) {
-  auto object = c10::make_intrusive<Object>();
-  object->class_name = std::move(class_name);
-  return c10::IValue::make_capsule(std::move(object));
-}
-
-Object& object_in(const c10::IValue& value) { return dynamic_cast<Object&>(*value.toCapsule()); }
-
 bool is_plain_data(const SourceValue& value) {
   if (value.is_sequence()) return std::ranges::all_of(value.items(), is_plain_data);
   return value.kind() != Kind::Stored && value.kind() != Kind::Object && value.kind() != Kind::Dict;
@@ -90,7 +76,7 @@ bool is_instance(const c10::IValue& value, const SourceType& type) {
     case Type::List: return value.isList() && all_items_fit();
     case Type::Tuple: return value.isTuple() && all_items_fit();
     case Type::Dict: return value.isGenericDict();
-    case Type::Object: return value.isCapsule() && object_in(value).class_name == type.name;
+    case Type::Object: return value.isObject() && value.toObjectRef().name() == type.name;
     default: return true;
   }
 }
@@ -125,8 +111,7 @@ c10::IValue ProgramInterpreter::load(const SourceValue& value) {
     if (!stored.name.empty()) weights_.push_back({stored.name, result.toTensor(), stored.trained});
   } else if (value.kind() == Kind::Object) {
     result = loaded_[value.identity()] = make_object(value.object().class_name);
-    for (const auto& [name, attribute] : value.object().attributes)
-      object_in(result).attributes[name] = load(attribute);
+    for (const auto& [name, attribute] : value.object().attributes) set_attribute(result, name, load(attribute));
   } else if (value.kind() == Kind::Dict) {
     for (const auto& [key, item] : value.entries()) items.insert(items.end(), {load(key), load(item)});
     result = make_dict(items);
@@ -142,15 +127,7 @@ c10::IValue ProgramInterpreter::attribute(const std::string& path) const {
   for (size_t id = 0; id < variables_.size(); ++id) {
     const std::optional<SourceValue>& constant = program_.variables[id].constant;
     if (!constant || constant->kind() != Kind::Object || !constant->object().path.empty()) continue;
-    c10::IValue value = variables_[id];
-    for (size_t start = 0; start <= path.size();) {
-      const size_t end = std::min(path.find('.', start), path.size());
-      const std::string name = path.substr(start, end - start);
-      const bool found = value.isCapsule() && object_in(value).attributes.contains(name);
-      value = found ? c10::IValue(object_in(value).attributes[name]) : c10::IValue();
-      start = end + 1;
-    }
-    if (!value.isNone()) return value;
+    if (c10::IValue value = attribute_at(variables_[id], path); !value.isNone()) return value;
   }
   const auto weight = std::ranges::find(weights_, path, &Weight::name);
   return weight != weights_.end() ? c10::IValue(weight->tensor) : c10::IValue();
@@ -244,9 +221,9 @@ std::optional<IValues> ProgramInterpreter::evaluate_structure(const Instruction&
   }
   if (op == "prim::Uninitialized") return IValues(1);
   if (op == "prim::unchecked_cast" || op == "prim::unchecked_unwrap_optional") return std::move(arguments);
-  if (op == "prim::GetAttr") return IValues{object_in(arguments[0]).attributes.at(arguments[1].toStringRef())};
+  if (op == "prim::GetAttr") return IValues{arguments[0].toObjectRef().getAttr(arguments[1].toStringRef())};
   if (op == "prim::SetAttr") {
-    object_in(arguments[0]).attributes[arguments[1].toStringRef()] = arguments[2];
+    set_attribute(arguments[0], arguments[1].toStringRef(), arguments[2]);
     return IValues();
   }
   if (op == "prim::isinstance") {

@@ -50,6 +50,14 @@ if len(why_not) == 0:
 return torch._dirichlet_grad(a, a, a) if len(why_not) == 0 else a)");
 }
 
+TEST(Branches, LeaveItemsOfContainersOpen) {
+  expect_both_sides(R"(
+m = 'a' if a.sum() > 0 else 'b'
+either: Union[str, int] = m
+return 'a' in [m, 'c'], [m] == ['a'], '-'.join([m, m]) == 'a-a', isinstance(either, str), len('{}'.format([m, 'xy'][:1])) > 0)");
+  expect_refused({"'a' in {('a' if a.sum() > 0 else 'b'): 1}", kRows}, ExitCode::Unsupported, "comparing");
+}
+
 TEST(Branches, OnSizes) {
   expect_matches_torch({
       {"if a.size(0) % 2 == 1:\n  a = torch.cat([a, a[:1]])\nreturn a.view(2, -1)", kRows},
@@ -108,6 +116,52 @@ for i in range(1, a.size(0)):
 return torch.stack(stack))",
        {"f32[n=9,3]"}},
       {"[a, a[:1] * 2, a[1:]][int(b)].sum(0)", {"f32[n=5,3]", "i64[]:-3..3"}},
+  });
+}
+
+TEST(Lists, OfNumbersAreSortedAndSearched) {
+  expect_matches_torch({
+      {R"(
+x: List[int] = a.tolist()
+x.append(3)
+rising = sorted(x)
+x.sort(reverse=True)
+flags = [k > 0 for k in x]
+return torch.tensor(rising + x), x.index(3), x.count(2), any(flags), all(flags))",
+       {"i64[n=6]:0..5"}},
+      {"x: List[int] = a.tolist()\nreturn torch.tensor(sorted(x)), x.index(max(x))", {"i64[4]:0..9"}},
+      {"seen = [0] * a.size(0)\nseen[int(a[:, 0].argmax())] += 1\nreturn torch.tensor(seen)", kRows},
+      {"cuts: List[int] = (a[:, 0] > 0).nonzero()[:, 0].tolist()\n"
+       "return torch.stack([part.sum(0) for part in torch.tensor_split(a, cuts)])",
+       kRows},
+  });
+}
+
+TEST(Lists, OfTuples) {
+  expect_matches_torch({
+      {R"(
+found: List[Tuple[int, Tensor]] = []
+for i in range(a.size(0)):
+  if a[i, 0] > 0:
+    found.append((i, a[:i]))
+total = torch.zeros(3)
+for i, rows in found[-2:]:
+  total = total + rows.sum(0) * i
+return total, len(found))",
+       kRows},
+      {R"(
+pending = [(0, (a.size(0), 1.0))]
+total = torch.zeros(3)
+while len(pending) > 0:
+  low, (high, weight) = pending.pop()
+  if high - low > 1:
+    pending += [(low, ((low + high) // 2, weight / 2))]
+    pending.insert(0, ((low + high) // 2, (high, weight * 3)))
+  else:
+    total = total + a[low:high].sum(0) * weight
+return total)",
+       kRows},
+      {"[(a, 1.0), (a * 2, 3.0)][int(b)]", {"f32[n=5,3]", "i64[]:-2..2"}},
   });
 }
 
@@ -177,6 +231,31 @@ TEST(Gradients, InsideTheModel) {
       {"x = a.detach().requires_grad_(True)\ng = torch.grad([(x.sin() * a).sum()], [x])[0]\nassert g is not "
        "None\nreturn g",
        kRows},
+      // These tensors have the same elements, and each a gradient of its own.
+      {R"(
+x = a.detach().requires_grad_(True)
+same = [x, x.clone(), x.view(-1, 3), x[:], x.expand_as(x)]
+return torch.grad([torch.stack([(same[i] * a).sum() * (i + 1) for i in range(5)]).sum()], same))",
+       kRows},
+      {R"(
+x = torch.zeros_like(a).requires_grad_(True)
+for _ in range(a.size(0)):
+  g = torch.grad([((a + x).sin() * x).sum()], [x])[0]
+  assert g is not None
+  x.data.add_(g / 9)
+return x)",
+       kRows},
+      // The gradient passes through earlier rounds, so the loop is unrolled.
+      {R"(
+x = a.detach().requires_grad_(True)
+h, total = torch.ones(3), torch.zeros_like(a)
+for i in range(a.size(0)):
+  h = (h * x[i]).tanh()
+  g = torch.grad([h.sum()], [x], None, True)[0]
+  assert g is not None
+  total = total + g
+return total)",
+       kRows, true},
   });
 }
 

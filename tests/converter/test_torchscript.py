@@ -1,6 +1,7 @@
 """TorchScript files: their signatures, their state and where their operators came from."""
 
 from collections import OrderedDict
+from enum import Enum
 from typing import NamedTuple
 
 import pytest
@@ -118,6 +119,77 @@ def test_what_forward_changes_becomes_state(lockstep, save_model):
         got = lockstep.run("m.lks", [x], *state, "--state-out", f"state{call}.st")
         torch.testing.assert_close(list(got.values()), [torch.as_tensor(value) for value in module(x)])
     assert set(load_file(lockstep.folder / "state1.st")) == {"total", "history", "calls", "first", "first.is_set"}
+
+
+class FillsCaches(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("seen", torch.empty(0))
+        self.register_buffer("angles", torch.empty(0))
+        self.longest = 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.size(0) > self.longest:
+            self.longest = x.size(0)
+            self.angles = torch.outer(torch.arange(self.longest), torch.tensor([1.0, 0.5]))
+        self.seen = torch.cat([self.seen, x])
+        return x * self.angles[: x.size(0)] + self.seen.sum(0)
+
+
+def test_state_can_start_as_an_empty_tensor_of_another_rank(lockstep, save_model):
+    module = FillsCaches()
+    lockstep("convert", save_model(module, form="script"), "-o", "m.lks", "--input", "f32[n=3,2]")
+    for call, x in enumerate(torch.randn(rows, 2) for rows in (2, 5, 1)):
+        state = ["--state", f"state{call - 1}.st"] if call else []
+        torch.testing.assert_close(lockstep.run("m.lks", [x], *state, "--state-out", f"state{call}.st")["0"], module(x))
+
+
+class Boxes:
+    def __init__(self, corners: Tensor, scale: float) -> None:
+        self.corners = corners
+        self.scale = scale
+
+
+class Rescales(nn.Module):
+    def forward(self, boxes: Boxes) -> Boxes:
+        return Boxes(boxes.corners * boxes.scale, boxes.scale + 1)
+
+
+def test_an_instance_of_a_script_class_goes_in_and_out_by_its_fields(lockstep, save_model):
+    specs = ["--input", "boxes.corners=f32[n=2]", "--input", "boxes.scale=3"]
+    lockstep("convert", save_model(Rescales(), form="script"), "-o", "m.lks", *specs, "--grad", 1, "--layers")
+    outputs = lockstep.run("m.lks", {"boxes.corners": torch.tensor([2.0])})
+    assert {name: value.tolist() for name, value in outputs.items()} == {"corners": [6.0], "scale": 4.0}
+
+
+class Sign(Enum):
+    PLUS = 1
+    MINUS = 2
+
+
+class ComparesEnums(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autograd.profiler.record_function("sign"):
+            sign = Sign.PLUS if x.sum() > 0 else Sign.MINUS
+        return x * 2 if sign == Sign.MINUS else x
+
+
+def test_the_data_picks_a_member_of_an_enum(lockstep, save_model):
+    lockstep("convert", save_model(ComparesEnums(), form="script"), "-o", "m.lks", "--input", "f32[1]")
+    assert [lockstep.run("m.lks", [torch.tensor([x])])["0"].item() for x in (1.0, -1.0)] == [1.0, -2.0]
+
+
+class Autocasts(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            return torch.mm(x, x)
+
+
+def test_autocast_casts_in_a_script_and_is_refused_in_an_export(lockstep, save_model):
+    x = torch.randn(3, 3)
+    lockstep("convert", save_model(Autocasts(), form="script"), "-o", "m.lks", "--input", "f32[3,3]")
+    torch.testing.assert_close(lockstep.run("m.lks", [x])["0"], Autocasts()(x))
+    assert "run_decompositions" in lockstep("verify", save_model(Autocasts(), x, form="pt2"), exit=3).stderr
 
 
 class Odd(nn.Module):

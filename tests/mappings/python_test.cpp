@@ -16,6 +16,7 @@ TEST(PythonBuiltins, Numbers) {
        kMatrix},
       {"n = a.size(0)\nreturn 6 & n, 6 | n, 6 ^ n, 1 << n, torch.gcd(n, 6), divmod(-9, n), float('1e3') + int('12')",
        {"f32[4]"}},
+      {"x = float(a.sum())\nreturn torch.erf(x), torch.atan2(x, 2.0), torch.copysign(1.0, x)", kMatrix},
       {"a + [0.5, 1.5, 2.5][a.size(0) % 3]", kMatrix},
   });
 }
@@ -42,7 +43,10 @@ TEST(PythonBuiltins, Strings) {
        "return s == 'conv_4_x', len(s.split('_')), s.startswith('co'), s.find('4'), '_4' in s, len(s.replace('_', "
        "'--')[1:])",
        {"f32[4]"}},
+      {"a * {'4': 2.0}.get(str(a.size(0)), 1.0)", {"f32[n=4]"}, true},
+      {"assert a.size(0) < 99, 'too many: {}'.format(a.size())\nreturn a", {"f32[n=4]"}},
   });
+  expect_refused({"str(int(a.sum())) == '0'", {"f32[4]"}}, ExitCode::Unsupported, "only in a run");
   expect_refused({"'a_b_{}'.format(a.size(0)).startswith('_', 1)", {"f32[4]"}}, ExitCode::Unsupported, "start=1");
 }
 

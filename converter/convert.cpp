@@ -121,6 +121,12 @@ class Converter {
  private:
   Graph& graph() const { return *model_.graph; }
 
+  /// Whether an argument is left at a default that may hold tensors. Like an input, each call gets a copy of it.
+  bool takes_default(size_t parameter) const {
+    const std::optional<SourceValue>& value = program_.parameters[parameter].default_value;
+    return value && value->kind() >= Kind::Stored && value->identity() == signature_.pattern[parameter].identity();
+  }
+
   /// Calls follow each other as the rounds of a loop do, and whatever a call changes in the constants is state.
   bool walk_with_state() {
     SourceValues roots;
@@ -150,6 +156,9 @@ class Converter {
   bool walk_once() {
     Block& main = graph().main();
     SourceValues arguments = signature_.arguments([&](size_t input) { return SourceValue(main.parameters[input]); });
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (takes_default(i)) arguments[i] = ConstantLoader(graph()).load(signature_.pattern[i]);
+    }
     const SourceValues results = walk_.walk_block(program_.main, arguments);
     if (!walk_.failures().empty()) return false;
     main.results.clear();

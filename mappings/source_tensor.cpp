@@ -182,7 +182,7 @@ std::shared_ptr<SourceTensor> SourceTensor::memory() const {
   whole.view_ = nullptr;
   whole.layout_ = storage_layout_;
   const AxisOrder order = whole.order();
-  if (whole.type().dtype != type().dtype || !provably(is_dense(whole.type().shape, whole.layout(), order))) {
+  if (whole.type().dtype != type().dtype || !provably(is_dense(whole.type().shape, whole.known_layout(), order))) {
     throw Error::unsupported("this reads memory around a tensor, which the converted model does not keep");
   }
   const auto read = [order](Value x) { return ops::reshaped(ops::permuted(x, order), {product(x.shape())}); };
@@ -190,6 +190,12 @@ std::shared_ptr<SourceTensor> SourceTensor::memory() const {
 }
 
 Layout SourceTensor::layout() const { return layout_ ? *layout_ : dense_layout(type().shape); }
+
+Layout SourceTensor::known_layout() const {
+  if (is_layout_known) return layout();
+  throw Error::unsupported("this needs the strides of a tensor, which depend on the way that the run takes")
+      .add_line("Settle them with contiguous().");
+}
 
 AxisOrder SourceTensor::order() const { return layout_ ? order_of(*layout_) : axis_range(0, type().rank()); }
 

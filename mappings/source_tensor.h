@@ -78,6 +78,8 @@ class SourceTensor {
   /// Known to be row-major from the storage's start, which saves computing with its strides.
   bool is_plain() const { return !layout_.has_value(); }
   AxisOrder order() const;
+  /// `layout`, for an operator whose values depend on it. Throws unsupported where only a run knows it.
+  Layout known_layout() const;
   /// For a tensor that has no views yet.
   void set_layout(Layout layout);
 
@@ -89,6 +91,8 @@ class SourceTensor {
   /// See `StoredTensor::wrapped`.
   bool wrapped = false;
   bool requires_grad = false;
+  /// False where paths with other strides meet in this tensor or in one that it follows. `layout` is then a guess.
+  bool is_layout_known = true;
 
  private:
   struct View;

@@ -92,6 +92,17 @@ bool is_outer_text(const SourceValue& value, const Snapshot& outside) {
   return outside.existed(condition) && is_outer_text(when_true, outside) && is_outer_text(when_false, outside);
 }
 
+std::optional<AxisOrder> common_order(const Samples& samples) {
+  const AxisOrder order = samples.front()->original.tensor()->order();
+  const auto has_it = [&](const Sample& sample) {
+    const SourceTensor& x = *sample.original.tensor();
+    if (!x.is_layout_known) return false;
+    if (x.is_plain() && std::ranges::is_sorted(order)) return true;
+    return x.layout().offset.is(0) && provably(is_dense(x.type().shape, x.layout(), order));
+  };
+  return holds_for_all(samples, has_it) ? std::optional(order) : std::nullopt;
+}
+
 Value take_front(std::span<const Value>& tensors) {
   const Value front = tensors.front();
   tensors = tensors.subspan(1);
@@ -209,7 +220,9 @@ void Form::join_tensors(const Samples& samples, const Context& context) {
     if (type.dtype != types.front().dtype || type.rank() != types.front().rank()) throw misfit(samples);
     const Expr taken = !context.condition ? true : types.size() == 1 ? *context.condition : !*context.condition;
     aliases_.emplace_back(sample->original.tensor()->storage(), taken);
+    requires_grad_ |= sample->original.tensor()->requires_grad;
   }
+  order_ = common_order(samples);
   join_types(types, context.outside);
   if (!context.condition || !context.condition->example()) return;
   Shape shape;
@@ -301,7 +314,8 @@ TensorType Form::placeholder_type() const {
 bool Form::matches(const Form& other) const {
   const auto same_size = [](const auto& a, const auto& b) { return a.has_value() == b.has_value(); };
   const auto same_part = [](const Form& a, const Form& b) { return a.matches(b); };
-  return kind_ == other.kind_ && dtype_ == other.dtype_ && is_unset(value_) == is_unset(other.value_) &&
+  return kind_ == other.kind_ && dtype_ == other.dtype_ && order_ == other.order_ &&
+         is_unset(value_) == is_unset(other.value_) &&
          std::equal(sizes_.begin(), sizes_.end(), other.sizes_.begin(), other.sizes_.end(), same_size) &&
          std::equal(parts_.begin(), parts_.end(), other.parts_.begin(), other.parts_.end(), same_part);
 }
@@ -363,8 +377,8 @@ void Form::flatten(const Sample* sample, Values& tensors) const {
   if (rows.ragged_axis) tensors.push_back(rows.lengths.value());
 }
 
-SourceValue Form::aliasing(Value value) const {
-  const SourceValue tensor = value;
+SourceValue Form::aliasing(Value value, const AxisOrder& order) const {
+  const SourceValue tensor = std::make_shared<SourceTensor>(value, order);
   for (const auto& [storage, condition] : aliases_) tensor.tensor()->storage()->may_alias(*storage, condition);
   return tensor;
 }
@@ -373,8 +387,12 @@ SourceValue Form::rebuild(std::span<const Value>& tensors) const {
   if (kind_ == Kind::Known) return value_;
   if (kind_ == Kind::Number) return ops::read_number(take_front(tensors));
   if (kind_ == Kind::Tensor) {
-    const Value tensor = take_front(tensors);
-    return aliasing(chosen_shape_ ? ops::reshaped(tensor, *chosen_shape_) : tensor);
+    const Value value = take_front(tensors);
+    const SourceValue tensor =
+        aliasing(chosen_shape_ ? ops::reshaped(value, *chosen_shape_) : value, order_.value_or(AxisOrder()));
+    tensor.tensor()->is_layout_known = order_.has_value();
+    tensor.tensor()->requires_grad = requires_grad_;
+    return tensor;
   }
   if (kind_ == Kind::Rows) {
     const SourceValue joined = aliasing(take_front(tensors));

@@ -61,7 +61,7 @@ class Form {
   void join_types(const TensorTypes& types, const Snapshot& outside);
   std::optional<int64_t> ragged_axis() const;
   TensorType placeholder_type() const;
-  SourceValue aliasing(Value value) const;
+  SourceValue aliasing(Value value, const AxisOrder& order = {}) const;
 
   Graph* graph_;
   Kind kind_ = Kind::Known;
@@ -72,6 +72,9 @@ class Form {
   std::vector<std::optional<Expr>> sizes_;
   /// A branch on sizes leaves sizes that are still expressions in the inputs'.
   std::optional<Shape> chosen_shape_;
+  /// A tensor's order in memory, where it is dense in the same order on all paths.
+  std::optional<AxisOrder> order_;
+  bool requires_grad_ = false;
   bool of_numbers_ = false;
   /// The memory that the result may share, and when.
   std::vector<std::pair<std::shared_ptr<Storage>, Expr>> aliases_;

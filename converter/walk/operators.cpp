@@ -64,14 +64,18 @@ void write_out(Graph& graph, const SourceValue& target, const SourceValue& resul
   }
 }
 
-/// The order in memory that PyTorch gives a new result of this rank; empty for row-major.
-AxisOrder result_order(const Instruction& instruction, const Call& call, const std::vector<Handle>& operands,
-                       int64_t rank) {
+/// Gives a new result the order in memory that PyTorch gives it.
+void lay_out(SourceTensor& result, const Instruction& instruction, const Call& call,
+             const std::vector<Handle>& operands) {
+  const int64_t rank = result.type().rank();
+  const auto take = [&](const AxisOrder& order) {
+    if (!std::is_sorted(order.begin(), order.end())) result.set_layout(dense_layout(result.type().shape, order));
+  };
   if (call.has("memory_format")) {
     const auto is_format = [](const Call::Argument& argument) { return argument.name == "memory_format"; };
     const Expr& code = std::find_if(call.arguments().begin(), call.arguments().end(), is_format)->value.number();
     if (const auto format = static_cast<MemoryFormat>(code.integer()); format != MemoryFormat::Preserve) {
-      return order_of(format, rank);
+      return take(order_of(format, rank));
     }
   }
   const auto mentions = [&](std::string_view word) { return instruction.op.find(word) != std::string::npos; };
@@ -79,15 +83,15 @@ AxisOrder result_order(const Instruction& instruction, const Call& call, const s
   const bool keeps_channels_last =
       (rank == 4 || rank == 5) && (mentions("conv") || mentions("pool") || mentions("upsample") ||
                                    mentions("batch_norm") || mentions("group_norm"));
-  if (!keeps_any && !keeps_channels_last) return {};
+  if (rank < 2 || (!keeps_any && !keeps_channels_last)) return;
   for (const Handle& operand : operands) {
     if (operand->type().rank() != rank) continue;
-    if (keeps_any) return operand->order();
+    result.is_layout_known &= operand->is_layout_known;
+    if (keeps_any) return take(operand->order());
     const AxisOrder channels_last =
         order_of(rank == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d, rank);
-    if (!operand->is_plain() && operand->order() == channels_last) return channels_last;
+    if (!operand->is_plain() && operand->order() == channels_last) return take(channels_last);
   }
-  return {};
 }
 
 bool writes_text(const std::string& op) {
@@ -282,10 +286,8 @@ void Walk::finish_tensors(const Instruction& instruction, const Call& call, int 
         *tensor = *(grad_enabled_ ? tensor->distinct() : tensor->detached());
       }
     }
-    if (is_alias) continue;
-    if (program_.format == SourceFormat::Onnx || !tensor->is_plain()) continue;
-    const AxisOrder order = result_order(instruction, call, operands, type.rank());
-    if (!std::is_sorted(order.begin(), order.end())) tensor->set_layout(dense_layout(type.shape, order));
+    if (!is_alias && tensor->is_plain() && program_.format != SourceFormat::Onnx)
+      lay_out(*tensor, instruction, call, operands);
   }
 
   size_t next_out = 0;

@@ -147,6 +147,7 @@ Rows Rows::with(const SourceValue& item) const {
 
 SourceValue standing_for(Value value, const SourceValues& sources) {
   const SourceValue copy = value;
+  copy.tensor()->is_layout_known = false;
   for (const SourceValue& source : sources) {
     if (source.is_tensor()) copy.tensor()->storage()->may_alias(*source.tensor()->storage(), true);
   }

@@ -46,7 +46,7 @@ bool has_open_length(const SourceValue& value);
 Value number_as_tensor(Graph& graph, const Expr& number);
 DType exact_dtype_of(const Expr& number);
 
-/// A tensor that holds copies of what PyTorch would share with `sources`.
+/// A tensor that holds copies of what PyTorch would share with `sources`, under strides that are not kept.
 SourceValue standing_for(Value value, const SourceValues& sources);
 
 /// The result of `unbind`, `split`, `tolist` or `[0] * n` where the number of items is not fixed; nothing for any other

@@ -5,18 +5,29 @@
 namespace lockstep::walk {
 
 void Twins::add(const SourceValues& joined, const SourceValues& brought, const Snapshot& before) {
+  Copies copies;
+  add(joined, brought, before, copies);
+}
+
+void Twins::add(const SourceValues& joined, const SourceValues& brought, const Snapshot& before, Copies& copies) {
   for (size_t i = 0; i < std::min(joined.size(), brought.size()); ++i) {
     const SourceValue copy = as_maybe(joined[i]).value;
     const SourceValue original = as_maybe(brought[i]).value;
     if (copy.kind() <= SourceValue::Kind::Tensor || is_marker(copy) || is_marker(original)) continue;
     if (copy.identity() == original.identity()) continue;
-    if (copy.kind() == SourceValue::Kind::Tuple) {
-      add(copy.items(), original.items(), before);
-    } else if (before.existed(original)) {
-      twins_.emplace(copy.identity(), Twin{original, with_parts(original, parts_of(original))});
-      twins_.emplace(original.identity(), Twin{copy, with_parts(copy, parts_of(copy))});
+    if (copy.kind() != SourceValue::Kind::Tuple) {
+      if (before.existed(original)) pair(copy, original);
+      SourceValues& earlier = copies[original.identity()];
+      for (const SourceValue& other : earlier) pair(copy, other);
+      earlier.push_back(copy);
     }
+    add(parts_of(copy), parts_of(original), before, copies);
   }
+}
+
+void Twins::pair(const SourceValue& a, const SourceValue& b) {
+  twins_.emplace(a.identity(), Twin{b, with_parts(b, parts_of(b))});
+  twins_.emplace(b.identity(), Twin{a, with_parts(a, parts_of(a))});
 }
 
 void Twins::require_current(const SourceValues& values) const {

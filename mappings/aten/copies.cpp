@@ -14,12 +14,16 @@ Handle copy_as(Call& call, DType dtype) {
   const Handle x = self_of(call);
   const MemoryFormat format = format_of(call, MemoryFormat::Preserve);
   const AxisOrder order = format == MemoryFormat::Preserve ? x->order() : order_of(format, x->type().rank());
-  return std::make_shared<SourceTensor>(ops::to_dtype(x->read(), dtype), order);
+  const Handle copy = std::make_shared<SourceTensor>(ops::to_dtype(x->read(), dtype), order);
+  copy->is_layout_known = x->is_layout_known || format != MemoryFormat::Preserve;
+  return copy;
 }
 
 Handle in_format(const Handle& x, MemoryFormat format) {
-  if (format == MemoryFormat::Preserve || (format == MemoryFormat::Contiguous && x->is_plain())) return x;
+  if (format == MemoryFormat::Preserve) return x;
   const AxisOrder order = order_of(format, x->type().rank());
+  if (!x->is_layout_known) return copied_unless(true, x, x->read(), order);
+  if (format == MemoryFormat::Contiguous && x->is_plain()) return x;
   const Expr already = is_dense(x->type().shape, x->layout(), order);
   return provably(already) ? x : copied_unless(already, x, x->read(), order);
 }

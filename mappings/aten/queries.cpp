@@ -29,7 +29,7 @@ Expr is_contiguous(Call& call) {
   if (format == MemoryFormat::ChannelsLast ? rank != 4 : format == MemoryFormat::ChannelsLast3d && rank != 5) {
     return false;
   }
-  return is_dense(subject_type(call).shape, subject(call).layout(), order_of(format, rank));
+  return is_dense(subject_type(call).shape, subject(call).known_layout(), order_of(format, rank));
 }
 
 Expr item(Call& call) { return element_of(subject(call).read()); }
@@ -131,9 +131,9 @@ void add_tensor_facts(MappingTable& table) {
   table.add({"aten::size", "aten::sym_size", "prim::shape"},
             [](Call& call) { return per_axis(call, subject_type(call).shape); });
   table.add({"aten::stride", "aten::sym_stride"},
-            [](Call& call) { return per_axis(call, subject(call).layout().strides); });
+            [](Call& call) { return per_axis(call, subject(call).known_layout().strides); });
   table.add({"aten::storage_offset", "aten::sym_storage_offset"},
-            [](Call& call) { return subject(call).layout().offset; });
+            [](Call& call) { return subject(call).known_layout().offset; });
   table.add({"aten::is_contiguous", "aten::sym_is_contiguous"}, is_contiguous);
   table.add({"aten::dim", "aten::dense_dim"}, [](Call& call) { return subject_type(call).rank(); });
   table.add({"aten::numel", "aten::sym_numel"}, [](Call& call) { return product(subject_type(call).shape); });

@@ -41,6 +41,11 @@ Shape inferred(Call& call, const Shape& shape) {
 
 /// An alias where the strides allow one, and else a copy.
 Handle reshaped_or_copied(const Handle& x, const Shape& shape) {
+  if (!x->is_layout_known) {
+    const Handle result = copied_unless(true, x, ops::reshaped(x->read(), shape));
+    result->is_layout_known = false;
+    return result;
+  }
   if (x->is_plain() || reshaped_layout(x->type().shape, x->layout(), shape)) return reshaped(x, shape);
   return copied_unless(may_reshape_in_place(x->type().shape, x->layout()), x, ops::reshaped(x->read(), shape));
 }

@@ -58,6 +58,14 @@ return 'a' in [m, 'c'], [m] == ['a'], '-'.join([m, m]) == 'a-a', isinstance(eith
   expect_refused({"'a' in {('a' if a.sum() > 0 else 'b'): 1}", kRows}, ExitCode::Unsupported, "comparing");
 }
 
+TEST(Branches, KeepTheStridesThatBothSidesHave) {
+  expect_both_sides("x = (a * 2).t() if a.sum() > 0 else (a * 3).t()\nreturn x.is_contiguous(), x.stride(0)");
+  expect_both_sides(
+      "x = a.t() if a.sum() > 0 else a.t().contiguous()\nreturn x.contiguous().is_contiguous(), x.reshape(-1)");
+  expect_matches_torch(
+      {{"x = a.t() * 1\nfor _ in range(a.size(0)):\n  x = x * 2\nreturn x.as_strided([2], [1])", kRows}});
+}
+
 TEST(Branches, OnSizes) {
   expect_matches_torch({
       {"if a.size(0) % 2 == 1:\n  a = torch.cat([a, a[:1]])\nreturn a.view(2, -1)", kRows},
@@ -207,6 +215,11 @@ TEST_F(ControlFlow, RefusesWhatItCannotRepresent) {
       ExitCode::Unsupported, "share memory");
   expect_refused({"x, y = [a], [a * 2]\nz = x if a.sum() > 0 else y\nz.append(a)\nreturn torch.cat(x), z", kRows},
                  ExitCode::Unsupported, "whether they are one");
+  expect_refused({"if a.sum() > 0:\n  x = [a]\n  y = x\nelse:\n  x = [-a]\n  y = x\nx[0] = a * 2\nreturn y", kRows},
+                 ExitCode::Unsupported, "whether they are one");
+  const std::string either_order = "x = (a * 1).t() if a.sum() > 0 else a.t().contiguous()\n";
+  expect_refused({either_order + "return x.exp().is_contiguous()", kRows}, ExitCode::Unsupported, "strides");
+  expect_refused({either_order + "x.reshape(-1).zero_()\nreturn x", kRows}, ExitCode::Unsupported, "share memory");
   expect_refused({"k = a.dim()\nwhile k > 0:\n  k += 1\nreturn k", kRows}, ExitCode::BadInput, "has not ended");
 }
 

@@ -144,6 +144,19 @@ def test_state_can_start_as_an_empty_tensor_of_another_rank(lockstep, save_model
         torch.testing.assert_close(lockstep.run("m.lks", [x], *state, "--state-out", f"state{call}.st")["0"], module(x))
 
 
+HALVES = torch.full([2], 0.5)
+
+
+class HasATensorDefault(nn.Module):
+    def forward(self, x: Tensor, scale: Tensor = HALVES) -> Tensor:
+        return x * scale
+
+
+def test_an_argument_can_default_to_a_tensor(lockstep, save_model):
+    lockstep("convert", save_model(HasATensorDefault(), form="script"), "-o", "m.lks", "--input", "f32[2]")
+    assert lockstep.run("m.lks", [torch.tensor([2.0, 6.0])])["0"].tolist() == [1.0, 3.0]
+
+
 class Boxes:
     def __init__(self, corners: Tensor, scale: float) -> None:
         self.corners = corners

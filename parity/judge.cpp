@@ -277,7 +277,9 @@ class Judge {
         finding.needs_more_values && std::max(reference, other) <= kChanceRatio * std::min(reference, other);
     const double single = std::min(epsilon_of(dtype), epsilon_of(DType::F32));
     const bool all_noise = kRoundingRatio * reference >= magnitude;
-    const bool is_cancelled = rule_.noise_floor && magnitude <= std::max(*rule_.noise_floor, kVanishing * reference);
+    // A gradient that is merely small is resolved by the reference. In float64 there is nothing to tell that by.
+    const bool is_cancelled = rule_.noise_floor && (all_noise || real_dtype(dtype) == DType::F64) &&
+                              magnitude <= std::max(*rule_.noise_floor, kVanishing * reference);
     const std::string measured = format_text("its error against float64 is {} times the reference's own", brief(ratio));
 
     if (rule_.float64_is_others && !reference_is_near(*errors, reference, other, kNearEpsilons * single * magnitude)) {

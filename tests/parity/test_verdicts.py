@@ -231,6 +231,14 @@ def test_a_gradient_whose_terms_cancel_is_no_false_alarm(lockstep, save_model, d
     assert {output["name"]: output["verdict"] for output in report["outputs"]}["grad.0.bias"] == "rounding"
 
 
+def test_a_tiny_gradient_is_not_taken_for_one_that_cancels(lockstep, save_model):
+    example = torch.randn(50), torch.randn(50)
+    save_model(Function(lambda x, y: x + y.sin() * 1e-9), *example, name="a.pt")
+    save_model(Function(lambda x, y: x + y.detach().sin() * 1e-9), *example, name="b.pt")
+    report = lockstep.report("verify", "a.pt", "b.pt", "--grad", 1, exit=1)
+    assert [output["verdict"] for output in report["outputs"]] == ["exact", "exact", "mismatch"]
+
+
 def test_gradients_that_the_reference_cannot_give_make_it_inconclusive(lockstep, save_model):
     model = save_model(nn.Tanh(), torch.randn(4), form="onnx")
     assert "no gradients" in lockstep.report("verify", model, "--grad", 1, exit=4)["summary"]

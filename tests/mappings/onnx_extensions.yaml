@@ -162,3 +162,8 @@ retired_operators:
     y1 = Affine<alpha=2.0, beta=3.0>(x)
     y2 = DynamicSlice(x, first, last, last)
     y3 = ThresholdedRelu<alpha=0.5>(x)
+
+half_attention_with_every_key_masked:
+  opset: 17
+  inputs: float16[1,t,4] x, float16[4,12] w, float16[12] b <int32[1] ends = {0}>
+  nodes: y = com.microsoft.Attention<num_heads=2, mask_filter_value=-3.4e38>(x, w, b, ends)

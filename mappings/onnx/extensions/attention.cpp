@@ -1,5 +1,6 @@
 #include "mappings/onnx/attention.h"
 
+#include "mappings/elements.h"
 #include "mappings/onnx/extensions/quantization.h"
 #include "mappings/onnx/extensions/signature.h"
 #include "ops/elementwise/ops.h"
@@ -35,11 +36,12 @@ Value shown_keys(const Call& call, Value mask, Value key) {
 
 /// Attention behind its projections, as [batch, length, heads * width]. `past` keys lie before the first query.
 Value masked_attention(Call& call, Value query, Value key, Value value, const Expr& past) {
-  Value mask = call.optional_tensor("attention_bias");
+  // The filter value is often the lowest float32, which float16 would make infinite.
+  Value mask = widened(call.optional_tensor("attention_bias"));
   const double hidden = call.real("mask_filter_value");
   // Padding only lowers a score, so a query that sees nothing else still attends to it.
   if (const Value padding = call.optional_tensor("mask")) {
-    mask = plus(ops::where(shown_keys(call, padding, key), ops::scalar_like(query, 0), hidden), mask);
+    mask = plus(ops::where(shown_keys(call, padding, key), ops::scalar_like(widened(query), 0), hidden), mask);
   }
   if (call.flag("unidirectional")) {
     // ONNX Runtime's kernels disagree on where such queries lie among the keys.
@@ -49,11 +51,12 @@ Value masked_attention(Call& call, Value query, Value key, Value value, const Ex
     }
     mask = restricted(mask, causal_mask(query, key, past));
   }
-  return merge_heads(attend(query, key, value, mask, {.scale = scale_of(call)}));
+  const Value y = attend(widened(query), widened(key), widened(value), mask, {.scale = scale_of(call)});
+  return merge_heads(ops::to_dtype(y, query.dtype()));
 }
 
 /// From the queries, keys and values side by side. The past and the present hold the keys and then the values.
-SourceValue self_attention(Call& call, Value projected) {
+SourceValue self_attention(Call& call, Value projected, DType dtype) {
   require_rank(call, projected, 3, 3);
   Shape widths = call.numbers("qkv_hidden_sizes");
   if (widths.empty()) widths.assign(3, floor_div(projected.size(2), 3));
@@ -62,16 +65,17 @@ SourceValue self_attention(Call& call, Value projected) {
   const auto part = [&](const Expr& start, const Expr& width) {
     return split_heads(call, ops::narrowed(projected, 2, start, width), heads);
   };
-  const Value past = call.optional_tensor("past");
+  const Value past = widened(call.optional_tensor("past"));
   const Value query = part(0, widths[0]);
   const Value key = after(past ? ops::selected(past, 0, 0) : past, part(widths[0], widths[1]));
   const Value value = after(past ? ops::selected(past, 0, 1) : past, part(widths[0] + widths[1], widths[2]));
-  const Value y = masked_attention(call, query, key, value, past ? past.size(3) : 0);
-  return call.output_count() == 1 ? y : results(call, {y, ops::stacked({key, value}, 0)});
+  const Value y = ops::to_dtype(masked_attention(call, query, key, value, past ? past.size(3) : 0), dtype);
+  return call.output_count() == 1 ? y : results(call, {y, ops::to_dtype(ops::stacked({key, value}, 0), dtype)});
 }
 
 SourceValue attention(Call& call) {
-  return self_attention(call, plus(ops::matmul(input(call), call.tensor("weights")), call.optional_tensor("bias")));
+  const Value projected = ops::matmul(widened(input(call)), widened(call.tensor("weights")));
+  return self_attention(call, plus(projected, widened(call.optional_tensor("bias"))), input(call).dtype());
 }
 
 SourceValue quantized_attention(Call& call) {
@@ -80,7 +84,7 @@ SourceValue quantized_attention(Call& call) {
   };
   const Quantized x = operand("input");
   const Value bias = call.tensor("bias");
-  return self_attention(call, ops::to_dtype(dequantized_product(x, operand("weight")), bias.dtype()) + bias);
+  return self_attention(call, dequantized_product(x, operand("weight")) + widened(bias), bias.dtype());
 }
 
 SourceValue multi_head_attention(Call& call) {
@@ -147,7 +151,7 @@ SourceValue group_query_attention(Call& call) {
   Value query = ops::narrowed(first, 1, 0, heads);
   Value key = grouped("key", heads);
   const Expr count = query.size(2);
-  const Expr total = call.sizes("total_sequence_length", 1).front();
+  const Expr total = sizes_of(as_scalar(call.tensor("total_sequence_length"))).front();
   const Value past_key = call.optional_tensor("past_key");
   const Expr length = max_of(total, past_key ? past_key.size(2) : 0);
 
@@ -169,7 +173,7 @@ SourceValue group_query_attention(Call& call) {
   }
   key = extended_cache(past_key, key, start, length);
   const Value value =
-      extended_cache(call.optional_tensor("past_value"), grouped("value", heads + groups), start, length);
+      extended_cache(past_key ? call.tensor("past_value") : Value(), grouped("value", heads + groups), start, length);
 
   const Value keys = ops::indices(call.graph(), length);
   Value visible = ops::logical_and(ops::less_equal(keys, places), ops::less(keys, end));

@@ -44,6 +44,17 @@ bool may_round_input(const NodeRecord& node) {
   return node.qualified_op() == "com.microsoft::MatMulNBits" && node.attribute(kAccuracy) != nullptr;
 }
 
+bool holds_halves(const GraphRecord& graph) {
+  constexpr int64_t kHalf = proto::TensorProto::FLOAT16;
+  const auto casts_to_half = [](const NodeRecord& node) {
+    const AttributeRecord* target = node.op == "Cast" ? node.attribute("to") : nullptr;
+    return target != nullptr && target->proto->i() == kHalf;
+  };
+  return std::ranges::count(graph.inputs, kHalf, &ValueRecord::element_type) > 0 ||
+         std::ranges::count(graph.initializers, kHalf, &TensorRecord::element_type) > 0 ||
+         std::ranges::any_of(graph.nodes, casts_to_half);
+}
+
 /// Positions among the inputs of an operator that multiplies bytes.
 struct ByteProduct {
   std::string_view op;
@@ -130,7 +141,7 @@ struct Producer {
 class Tapper {
  public:
   Tapper(const ModelRecord& model, const TapRequest& request)
-      : model_(model), request_(request), standard_(model), builder_(program_) {
+      : model_(model), request_(request), has_halves_(holds_halves(model.graph)), standard_(model), builder_(program_) {
     for (LoweredNode& lowered : lower_model(model, standard_, builder_)) {
       has_containers_ |= handles_containers(*lowered.node);
       lowered_.emplace(lowered.node, std::move(lowered));
@@ -144,7 +155,7 @@ class Tapper {
     const auto changes = [&](const auto& entry) {
       return draw_of(entry.second) || may_round_input(*entry.first) || !mixed_products(*entry.first).empty();
     };
-    if (!request_.intermediates && std::ranges::none_of(lowered_, changes)) return {};
+    if (!request_.intermediates && !has_halves_ && std::ranges::none_of(lowered_, changes)) return {};
     // The records point into the old nodes, so those stay alive until all are written anew.
     proto::ModelProto& model = *model_.proto;
     std::vector<Nodes> written(1 + model_.functions.size());
@@ -240,8 +251,12 @@ class Tapper {
       std::vector<Producer> producers;
       for (int i = 0; i < copy.output_size(); ++i) producers.push_back({&copy, i});
       if (auto draw = draw_of(lowered->second)) tap_draw(node, add_tap(std::move(*draw)), writer, producers);
-      if (request_.intermediates && !lowered->second.in_function)
+      if (lowered->second.in_function) continue;
+      if (request_.intermediates) {
         tap_outputs(lowered->second, sources, writer, producers);
+      } else if (has_halves_ && !may_give_containers(node)) {
+        round_outputs(node, writer, producers);
+      }
     }
   }
 
@@ -301,6 +316,18 @@ class Tapper {
     return handles_containers(node) || (has_containers_ && passes_anything);
   }
 
+  /// ONNX Runtime runs chains of float16 nodes in float32, and no true float16 run would come near its small error.
+  /// A tap makes it store each value.
+  void round_outputs(const NodeRecord& node, NodeWriter& writer, const std::vector<Producer>& producers) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].empty()) continue;
+      const int64_t type = standard_.element_type(node.outputs[i]);
+      if (type == proto::TensorProto::FLOAT16 || type == proto::TensorProto::UNDEFINED) {
+        writer.tap(*producers[i].node, producers[i].output, kUnwatched);
+      }
+    }
+  }
+
   void tap_outputs(const LoweredNode& lowered, const Sources& sources, NodeWriter& writer,
                    const std::vector<Producer>& producers) {
     const NodeRecord& node = *lowered.node;
@@ -319,6 +346,7 @@ class Tapper {
 
   const ModelRecord& model_;
   TapRequest request_;
+  bool has_halves_ = false;
   Standard standard_;
   Program program_;
   ProgramBuilder builder_;

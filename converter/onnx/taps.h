@@ -17,6 +17,8 @@ namespace lockstep::onnx {
 inline constexpr const char* kTapDomain = "lockstep.tap";
 inline constexpr const char* kTapOperator = "Tap";
 inline constexpr const char* kTapIndex = "index";
+/// The index of a tap that nobody looks at.
+inline constexpr int64_t kUnwatched = -1;
 
 struct TapRequest {
   /// Tap every tensor. Otherwise only what the random nodes draw.

@@ -8,8 +8,11 @@ namespace lockstep::onnx {
 
 bool TapCall::pass(int64_t index, const Tensor& value, const Tensor& output) noexcept {
   try {
-    const Tap& tap = taps_.at(index);
-    const Tensor passed = tap.distribution.empty() ? observe(index, value) : pin_draw(tap, value);
+    Tensor passed = value;
+    if (index != kUnwatched) {
+      const Tap& tap = taps_.at(index);
+      passed = tap.distribution.empty() ? observe(index, value) : pin_draw(tap, value);
+    }
     if (passed.dtype() != output.dtype() || passed.dims() != output.dims()) {
       throw Error::internal("{} cannot take the place of {} in ONNX Runtime", passed, output);
     }

@@ -239,3 +239,11 @@ a_sequence_of_no_steps_ends_in_zeros:
   opset: 14
   inputs: float[3,2,2] x, float[1,6,2] w, float[1,6,2] r, float[1,2,2] h <int32[2] lengths = {0,2}>
   nodes: y, y1 = GRU<hidden_size=2>(x, w, r, "", lengths, h)
+
+each_half_value_is_rounded:
+  opset: 17
+  inputs: float16[n,40] x <float offset = {500}>
+  nodes: |
+    half = Cast<to=10>(offset)
+    far = Add(x, half)
+    y = Sub(far, half)

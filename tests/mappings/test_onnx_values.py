@@ -138,7 +138,8 @@ REFUSED = {
         Net(
             17,
             "float[4] x <int64 none = {0}>",
-            "parts = SplitToSequence(x, none) y = SequenceMap<body = b (float[?] i) => (float[?] o) { o = Neg(i) }>(parts)",
+            "parts = SplitToSequence(x, none) "
+            "y = SequenceMap<body = b (float[?] i) => (float[?] o) { o = Neg(i) }>(parts)",
         ),
         2,
         "not a valid ONNX model",

@@ -109,6 +109,13 @@ class LeafPaths {
   Json named_tuples_;
 };
 
+/// The example's value of a size or an int.
+int64_t hint_of(const Json& number) {
+  if (number.contains("as_int")) return number.at("as_int").get<int64_t>();
+  const Json& hint = number.at("as_expr").at("hint");
+  return hint.is_null() ? 2 : std::max<int64_t>(hint.at("as_int").get<int64_t>(), 0);
+}
+
 /// States the inputs' types and what the export has assumed of their sizes.
 class InputReader {
  public:
@@ -123,6 +130,12 @@ class InputReader {
       if (symbol && (text.starts_with("Symbol(") || text == *symbol))
         symbols_[*symbol] = Expr::size_symbol(*symbol, hint_of(size));
     }
+  }
+
+  /// Generated values are the example, since no other is known to suit the tensors.
+  void add_int(const std::string& name, const Json& number) {
+    const auto example = static_cast<double>(hint_of(number));
+    program_.stated_inputs.push_back({name, {DType::I64, {}}, ValueRange{example, example + 1}});
   }
 
   void finish(const Json& archive) {
@@ -146,11 +159,6 @@ class InputReader {
   }
 
  private:
-  static int64_t hint_of(const Json& size) {
-    const Json& hint = size.at("as_expr").at("hint");
-    return hint.is_null() ? 2 : std::max<int64_t>(hint.at("as_int").get<int64_t>(), 0);
-  }
-
   std::optional<Shape> shape_of(std::string path) const {
     for (int attempt = 0; attempt < 2; ++attempt) {
       for (const ModelInput& input : program_.stated_inputs) {
@@ -289,18 +297,47 @@ class ArchiveReader {
 
   VariableId add_parameter(const std::string& name, const Json& argument, InputReader& stated) {
     SourceParameter& parameter = program_.parameters.emplace_back(SourceParameter{name});
-    SourceType type;
+    const VariableId variable = program_.main.parameters.emplace_back(program_.add_variable());
     if (argument.contains("as_tensor")) {
-      type.kind = SourceType::Kind::Tensor;
+      program_.variables[variable].type.kind = SourceType::Kind::Tensor;
       stated.add(name,
                  module_.at("graph").at("tensor_values").at(argument.at("as_tensor").at("name").get<std::string>()));
     } else if (argument.contains("as_sym_int")) {
-      type.kind = SourceType::Kind::Int;
+      program_.variables[variable].type.kind = SourceType::Kind::Int;
+      const auto value = argument.at("as_sym_int").at("as_name").get<std::string>();
+      const Json& number = module_.at("graph").at("sym_int_values").at(value);
+      stated.add_int(name, number);
+      const auto [low, high] = allowed_range(name, number);
+      lowering_.call("aten::sym_constrain_range", "",
+                     {variable, program_.add_constant(low), program_.add_constant(high)});
     } else if (argument.is_object() && !argument.empty()) {
       parameter.default_value = literal_of(argument.begin().key(), argument.begin().value());
       parameter.fixed = true;
     }
-    return program_.main.parameters.emplace_back(program_.add_variable(type));
+    return variable;
+  }
+
+  /// The values of a dynamic int that the graph is right for. Under a guard that is no plain bound, only the example.
+  std::pair<int64_t, int64_t> allowed_range(const std::string& path, const Json& number) const {
+    const int64_t example = hint_of(number);
+    if (!number.contains("as_expr")) return {example, example};
+    // A guard names the argument that holds it, and `*inputs` are named inputs_0, inputs_1 and so on.
+    const std::string source = "L['" + path.substr(0, path.find_first_of("._"));
+    for (const std::string guard : document_.value("guards_code", Json::array())) {
+      const size_t end = guard.find(' ');
+      const bool is_bound =
+          guard.find_first_of("<>") == end + 1 && guard.find_first_not_of("<>= -0123456789", end) == std::string::npos;
+      if (guard.find(source) != std::string::npos && !is_bound) return {example, example};
+    }
+    const auto formula = number.at("as_expr").at("expr_str").get<std::string>();
+    for (const auto& [symbol, range] : document_.at("range_constraints").items()) {
+      if (formula != symbol && !formula.starts_with("Symbol('" + symbol + "'")) continue;
+      const auto bound = [&](const char* side, int64_t none) {
+        return range.at(side).is_number() ? range.at(side).get<int64_t>() : none;
+      };
+      return {bound("min_val", INT64_MIN), bound("max_val", INT64_MAX)};
+    }
+    return {example, example};
   }
 
   const Json& document_;

@@ -183,6 +183,31 @@ Value einsum(Call& call) {
   return total.arranged(result);
 }
 
+/// What `bilinear` decomposes into: three factors, each without some of the axes, summed over others.
+Value trilinear(Call& call) {
+  call.waive("unroll_dim");
+  const int64_t rank = call.tensor("i1").rank() + std::ssize(call.integers("expand1"));
+  const auto axes_but = [&](const std::string& name) {
+    const std::vector<int64_t> left_out = normalize_axes(call.integers(name), rank);
+    Labels labels;
+    for (int axis = 0; axis < rank; ++axis) {
+      if (std::ranges::count(left_out, axis) == 0) labels.push_back(axis);
+    }
+    return labels;
+  };
+  std::vector<Term> terms;
+  for (const std::string place : {"1", "2", "3"}) {
+    const Term& term = terms.emplace_back(Term{call.tensor("i" + place), axes_but("expand" + place)});
+    if (term.x.rank() != std::ssize(term.labels)) throw Error::bad_input("{} does not expand to {} axes", term.x, rank);
+  }
+  const Labels result = axes_but("sumdim");
+  const auto is_had = [&](int label) { return contains(terms[0].labels + terms[1].labels + terms[2].labels, label); };
+  if (!std::ranges::all_of(result, is_had)) throw Error::unsupported("an axis that no factor has is not supported");
+  Term total = contract(call, contract(call, terms[0], terms[1], result + terms[2].labels), terms[2], result);
+  total.sum_all_but(result);
+  return total.arranged(result);
+}
+
 Value tensordot(Call& call) {
   Term a{call.tensor("self"), {}};
   Term b{call.tensor("other"), {}};
@@ -201,6 +226,7 @@ Value tensordot(Call& call) {
 
 void add_einsum(MappingTable& table) {
   table.add("aten::einsum", einsum);
+  table.add("aten::_trilinear", trilinear);
   table.add("aten::tensordot", tensordot);
 }
 

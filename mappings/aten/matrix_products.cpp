@@ -99,11 +99,11 @@ Value grouped_product(Call& call) {
     throw Error::bad_input("{} offsets do not divide {} among {}", ends.size(), rows, matrices);
   Values parts;
   Expr start = 0;
-  for (int64_t group = 0; group < groups; start = ends[group++]) {
-    ops::check_that(call.graph(), le(start, ends[group]) && le(ends[group], rows.size(0)),
-                    "the offsets of a grouped product must rise, and lie within its rows");
-    parts.push_back(
-        matrix_product(ops::narrowed(rows, 0, start, ends[group] - start), ops::selected(matrices, 0, group)));
+  for (int64_t group = 0; group < groups; ++group) {
+    const Expr end = min_of(ends[group], rows.size(0));
+    ops::check_that(call.graph(), le(start, end), "the offsets of a grouped product must not fall");
+    parts.push_back(matrix_product(ops::narrowed(rows, 0, start, end - start), ops::selected(matrices, 0, group)));
+    start = end;
   }
   parts.push_back(ops::filled(call.graph(), {rows.size(0) - start, matrices.size(2)}, 0, rows.dtype()));
   return ops::reshaped(ops::concatenated(parts, 0), {rows.size(0), matrices.size(2)});

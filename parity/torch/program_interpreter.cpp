@@ -201,6 +201,12 @@ IValues ProgramInterpreter::evaluate(const Instruction& instruction, IValues arg
         "{}", arguments.front().isString() ? arguments.front().toStringRef() : "the model raises an exception");
   if (op == "prim::Print" || op == "aten::warn") return {};
   if (std::optional<IValues> results = evaluate_structure(instruction, arguments)) return std::move(*results);
+  // An export has turned `reshape` into `view` for the strides of its example, and inputs here are contiguous.
+  if (program_.format == SourceFormat::Export && op == "aten::view" && instruction.overload.empty()) {
+    std::vector<int64_t> shape;
+    for (const c10::IValue& size : items_of(arguments.at(1))) shape.push_back(size.toInt());
+    arguments[0] = arguments[0].toTensor().reshape(shape);
+  }
   draws_->set_site(instruction.origin);
   return operators_.call(instruction, std::move(arguments));
 }

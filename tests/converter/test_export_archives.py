@@ -68,6 +68,34 @@ def test_sizes_that_the_export_has_ruled_out_are_refused(lockstep, save_model, s
     assert "exported for" in lockstep("run", "m.lks", "--inputs", "bad.st", "-o", "bad_out.st", exit=2).stderr
 
 
+class Steps(nn.Module):
+    def forward(self, x, late, even):
+        return x * (late if late > 3 else 1) + (even if even % 2 == 0 else 0)
+
+
+def test_dynamic_ints_keep_the_conditions_of_the_export(lockstep, save_model):
+    from safetensors.torch import save_file
+
+    model = save_model(Steps(), torch.ones(1), 5, 4, form="pt2", dynamic_shapes=[None, Dim.AUTO, Dim.AUTO])
+    lockstep("convert", model, "-o", "m.lks")
+    assert lockstep.run("m.lks", [torch.ones(1), torch.tensor(9), torch.tensor(4)])["0"].item() == 13
+    for late, even in ((3, 4), (5, 3)):
+        inputs = {"x": torch.ones(1), "late": torch.tensor(late), "even": torch.tensor(even)}
+        save_file(inputs, lockstep.folder / "bad.st")
+        assert "must be from" in lockstep("run", "m.lks", "--inputs", "bad.st", "-o", "bad_out.st", exit=2).stderr
+
+
+class Pixels(nn.Module):
+    def forward(self, x):
+        return x.permute(0, 2, 3, 1).reshape(-1, 3)
+
+
+def test_an_export_for_channels_last_inputs_verifies(lockstep):
+    x = torch.randn(2, 3, 4, 4).contiguous(memory_format=torch.channels_last)
+    torch.export.save(torch.export.export(Pixels(), (x,)).run_decompositions(), lockstep.folder / "m.pt2")
+    assert lockstep.report("verify", "m.pt2")["verdict"] == "exact"
+
+
 def newer(document):
     document["schema_version"] = {"major": 99, "minor": 1}
 

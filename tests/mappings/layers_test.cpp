@@ -17,8 +17,9 @@ TEST(MatrixProducts, MatchTorch) {
       {"torch.addr(a, b, c, beta=2), torch.outer(b, c)", {"i64[2,3]:-9..9", "i64[2]:-9..9", "i64[3]:-9..9"}},
       {"torch.inner(a, b), torch.linalg_vecdot(a, b[0, 0])", {"f32[n=2,4]", "f32[3,5,4]"}},
       {"torch.bilinear(a, b, c, d)", {"f32[n=2,3]", "f32[n=2,4]", "f32[5,3,4]", "f32[5]"}},
-      {"torch._grouped_mm(a, b, torch.cat([c.sort()[0], torch.tensor([a.size(0)])]).clamp(0, a.size(0)).to(3))",
+      {"torch._grouped_mm(a, b, torch.cat([c.sort()[0], torch.tensor([a.size(0) + 6])]).to(3))",
        {"f32[n=6,8]", "f32[3,8,4]", "i64[2]:0..6"}},
+      {"torch._trilinear(a, b, c, [1, 3], [0], [1, 2], [2, 3])", {"f32[n=2,3]", "f32[5,3,4]", "f32[n=2,4]"}},
       {"torch._weight_int8pack_mm(a, b, c)", {"f32[n=2,16]", "i8[8,16]:-99..99", "f32[8]"}},
   });
 }

@@ -70,12 +70,12 @@ struct CaseModel {
   Tensors arguments;
   const Node* node = nullptr;
 
-  CaseModel(const OpDef& op, const CaseInstance& instance, bool keep_constants) {
+  CaseModel(const OpDef& op, const CaseInstance& instance, const std::vector<bool>& is_constant) {
     Graph& graph = *model.graph;
     Values operands;
     for (size_t i = 0; i < instance.inputs.size(); ++i) {
       const Tensor& input = instance.inputs[i];
-      if (!input || (keep_constants && instance.is_constant[i])) {
+      if (!input || is_constant[i]) {
         operands.push_back(input ? graph.constant(input) : Value());
         continue;
       }
@@ -134,7 +134,7 @@ class OpTester {
  private:
   void check_values(const OpCase& row, DType dtype) {
     const CaseInstance instance = instantiate(op_, row, dtype);
-    const CaseModel built(op_, instance, true);
+    const CaseModel built(op_, instance, instance.is_constant);
     const Node& node = *built.node;
     kernel_seen_ = kernel_seen_ || op_.view || op_.control || (has_work(node) && has_kernel(node, *device_));
     const Tensors plain = run_case(node, instance.inputs, *make_plain_device());
@@ -145,7 +145,9 @@ class OpTester {
     for (size_t i = 0; i < plain.size(); ++i) require_close(tuned[i], plain[i], 0, "the plain kernel gives");
 
     if (dtype == DType::F64 && row.check_gradient && op_.gradient != nullptr) {
-      const CaseModel variable(op_, instance, false);
+      std::vector<bool> is_fixed(instance.inputs.size(), false);
+      for (const size_t position : row.fixed) is_fixed.at(position) = true;
+      const CaseModel variable(op_, instance, is_fixed);
       check_gradients(variable.model, variable.arguments, device_);
     }
   }
@@ -153,7 +155,7 @@ class OpTester {
   void check_refusal(const OpCase& row, DType dtype) const {
     try {
       const CaseInstance instance = instantiate(op_, row, dtype);
-      const CaseModel built(op_, instance, true);
+      const CaseModel built(op_, instance, instance.is_constant);
       run_case(*built.node, instance.inputs, *device_);
     } catch (const Error& error) {
       if (std::string_view(error.what()).find(row.error) != std::string_view::npos) return;

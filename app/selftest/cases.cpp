@@ -59,7 +59,8 @@ OpCase case_of(const Json& row) {
                 .inputs = row.value("inputs", Texts()),
                 .expect = row.value("expect", Texts()),
                 .error = row.value("error", ""),
-                .check_gradient = row.value("gradient", true)};
+                .check_gradient = row.value("gradient", true),
+                .fixed = row.value("fixed", std::vector<size_t>())};
   for (const std::string& name : row.value("dtypes", Texts())) parsed.dtypes.push_back(dtype_named(name, DType::F32));
   const Json attributes = row.value("attributes", Json::object());
   for (const auto& [name, value] : attributes.items()) parsed.attributes.emplace_back(name, attribute_of(value));

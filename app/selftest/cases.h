@@ -22,6 +22,8 @@ struct OpCase {
   /// Words of the error that the op must raise.
   std::string error;
   bool check_gradient = true;
+  /// The positions of operands that have no gradient, which finite differences leave alone.
+  std::vector<size_t> fixed;
 
   bool covers(DType dtype) const;
 };

@@ -47,15 +47,13 @@ polygamma:
   - {name: trigamma, inputs: ["T[2]=1,-0.5"], attributes: {order: 1}, expect: ["[2]=1.64493406684823,8.93480220054468"],
      dtypes: [f32, f64], gradient: false}
   - {name: negative_order, inputs: ["T[1]"], attributes: {order: -1}, error: negative order}
-# Finite differences would vary the first operands of these two as well, whose gradients are refused.
-# tests/mappings/test_kinks_and_ties.py holds the gradients of the second ones to PyTorch's.
 zeta:
-  - {name: many, inputs: ["T[7]:2..4", "T[7]:1..3"], gradient: false}
+  - {name: many, inputs: ["T[7]:2..4", "T[7]:1..3"], fixed: [0]}
   - {name: values, inputs: ["T[4]=2,1,0.5,3", "T[4]=1,1,1,-2"], expect: ["[4]=1.64493406684823,inf,nan,inf"],
      dtypes: [f32, f64], gradient: false}
 incomplete_gamma:
-  - {name: lower, inputs: ["T[7]:1..4", "T[7]:0.5..4"], gradient: false}
-  - {name: upper, inputs: ["T[7]:1..4", "T[7]:0.5..4"], attributes: {upper: true}, gradient: false}
+  - {name: lower, inputs: ["T[7]:1..4", "T[7]:0.5..4"], fixed: [0]}
+  - {name: upper, inputs: ["T[7]:1..4", "T[7]:0.5..4"], attributes: {upper: true}, fixed: [0]}
   - {name: values, inputs: ["T[4]=1,0,0,2", "T[4]=1,1,0,inf"], expect: ["[4]=0.632120558828558,1,nan,1"],
      dtypes: [f32, f64], gradient: false}
   - {name: large, inputs: ["T[1]=1000000", "T[1]=1001000"], expect: ["[1]=0.84134478636834"], dtypes: [f32],

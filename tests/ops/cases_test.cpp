@@ -1,6 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <set>
+
 #include "app/selftest.h"
+#include "app/selftest/cases.h"
 #include "ops/registry.h"
 
 namespace lockstep {
@@ -26,6 +30,18 @@ TEST_P(OpCases, HoldOnTheCpu) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, OpCases, testing::ValuesIn(tested_ops()), [](const auto& info) { return info.param; });
+
+TEST(GradientRules, EachMeetsFiniteDifferences) {
+  // Bits and draws have no differences to take, and the gradient of `redirect` is by design not that of its values.
+  const std::set<std::string> exempt = {"bitcast", "random", "redirect"};
+  for (const OpDef* op : ops::all_ops()) {
+    if (op->gradient == nullptr || exempt.contains(op->name)) continue;
+    const auto checks = [](const OpCase& row) {
+      return row.check_gradient && row.error.empty() && row.covers(DType::F64);
+    };
+    EXPECT_TRUE(std::ranges::any_of(cases_of(op->name), checks)) << op->name;
+  }
+}
 
 }  // namespace
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/at_origin.h"
+#include "core/rewriter.h"
 #include "ops/build.h"
 #include "ops/gradient_rule.h"
 #include "ops/movement/ops.h"
@@ -21,13 +22,35 @@ Value sum_of(Value a, Value b) {
   return ops::bitcast(ops::bitcast(a, to_parts) + ops::bitcast(b, to_parts), {.dtype = a.dtype()});
 }
 
+/// Runs a body of an `if` once more in the current block, since its gradient cannot see into the first run.
+class Recomputation final : public Rewriter {
+ public:
+  explicit Recomputation(const Node& branch) : Rewriter(branch.graph(), branch.graph()) {
+    for (const Value value : values_read_by(branch)) map(value, value);
+  }
+
+  Values results_of(const Block& body) {
+    for (const Node* node : body.nodes) visit(*node);
+    return mapped(body.results);
+  }
+
+ private:
+  void rewrite(const Node& node) override {
+    if (node.is("random")) throw Error::unsupported("a gradient cannot pass through a branch that draws at random");
+    Rewriter::rewrite(node);
+  }
+};
+
 /// Reverse-mode differentiation of the nodes between `wrt` and some outputs.
 class Backpropagation {
  public:
-  Backpropagation(const Values& outputs, const Values& wrt) {
+  /// Nodes from before the value numbered `first_value` are left alone.
+  Backpropagation(const Values& outputs, const Values& wrt, int first_value = 0) {
     for (const Value value : wrt) varying_.insert(value.id());
-    for (const Node* node :
-         ancestors_of(outputs, [](const Node& node) { return node.op().gradient_kind != GradientKind::Zero; })) {
+    const auto follow = [&](const Node& node) {
+      return node.op().gradient_kind != GradientKind::Zero && node.output().id() >= first_value;
+    };
+    for (const Node* node : ancestors_of(outputs, follow)) {
       const Values read = values_read_by(*node);
       if (std::none_of(read.begin(), read.end(), [&](Value value) { return varies(value); })) continue;
       path_.push_back(node);
@@ -63,6 +86,7 @@ class Backpropagation {
   void pass_back(const Node& node) {
     Values upstream = gradients_of(node.outputs());
     if (std::count(upstream.begin(), upstream.end(), Value()) == std::ssize(upstream)) return;
+    if (node.is("if")) return pass_through_branch(node, upstream);
     if (node.op().gradient == nullptr) throw Error::unsupported("the op {} has no gradient rule", node.op().name);
 
     std::vector<bool> wanted;
@@ -76,6 +100,34 @@ class Backpropagation {
       }
       add(input, gradients[i]);
     }
+  }
+
+  /// A second `if` on the same condition gives the gradients of all that the first reads from outside.
+  void pass_through_branch(const Node& branch, const Values& upstream) {
+    Values read;
+    for (const Value value : values_read_by(branch)) {
+      if (varies(value) && std::ranges::count(read, value) == 0) read.push_back(value);
+    }
+    Graph& graph = branch.graph();
+    const auto backward_of = [&](const Block& body) -> const Block& {
+      Block& backward = graph.new_block();
+      const Graph::BlockScope scope(graph, backward);
+      const int first_value = graph.value_count();
+      const Values results = Recomputation(branch).results_of(body);
+      Backpropagation inner(results, read, first_value);
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (upstream[i]) inner.add(results[i], ops::reshaped(upstream[i], results[i].shape()));
+      }
+      inner.run();
+      for (const Value value : read) {
+        const Value gradient = inner.gradients_of({value}).front();
+        backward.results.push_back(gradient ? ops::reshaped(gradient, value.shape()) : ops::zeros_like(value));
+      }
+      return backward;
+    };
+    const Block& when_true = backward_of(*branch.bodies()[0]);
+    const Values gradients = ops::if_else(branch.input(), when_true, backward_of(*branch.bodies()[1]));
+    for (size_t i = 0; i < read.size(); ++i) add(read[i], gradients[i]);
   }
 
   std::unordered_set<int> varying_;

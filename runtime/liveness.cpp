@@ -67,14 +67,17 @@ void for_each_node(const Block& block, const std::function<void(const Node&)>& v
 
 Values values_read_by(const Node& node) {
   Values values = node.inputs();
-  std::erase(values, Value());
+  std::unordered_set<int> own;
   for (const Block* body : node.bodies()) {
     values.insert(values.end(), body->results.begin(), body->results.end());
+    for (const Value parameter : body->parameters) own.insert(parameter.id());
     for (const Node* inner : body->nodes) {
       const Values read = values_read_by(*inner);
       values.insert(values.end(), read.begin(), read.end());
+      for (const Value output : inner->outputs()) own.insert(output.id());
     }
   }
+  std::erase_if(values, [&](Value value) { return !value || own.contains(value.id()); });
   return values;
 }
 

@@ -10,7 +10,7 @@ namespace lockstep {
 /// Calls `visit` for each node of `block` in order, with those of a node's bodies right after it.
 void for_each_node(const Block& block, const std::function<void(const Node&)>& visit);
 
-/// The node's operands, and whatever its bodies read or return.
+/// The node's operands, and the values from outside that its bodies read or return.
 Values values_read_by(const Node& node);
 
 /// The symbols in the node's attributes, perhaps more than once.

@@ -37,7 +37,8 @@ def section(op: Op) -> Iterator[str]:
     inputs = ", ".join(item.name + "?" * item.optional + "..." * item.variadic for item in op.inputs)
     yield f"### `{op.name}({inputs})`" + (f" → {', '.join(op.outputs)}" if op.outputs else "") + "\n"
     internal = " Only the planner makes it." if "internal" in op.flags else ""
-    yield f"{op.doc}{internal}{GRADIENTS[op.gradient] if op.outputs else ''}\n"
+    gradient = GRADIENTS[op.gradient] if op.outputs and "has_bodies" not in op.flags else ""
+    yield f"{op.doc}{internal}{gradient}\n"
     if "control" not in op.flags:
         yield f"CPU: {dtype_list(op.cpu)}. CUDA: {dtype_list(op.cuda) or 'runs on the host'}.\n"
     if op.attributes:

@@ -29,6 +29,12 @@ Value Storage::read() {
   return value_;
 }
 
+bool Storage::may_be(const Storage& other) const {
+  return &other != this && std::ranges::any_of(shares_, [&](const Share& share) {
+    return std::ranges::count(other.shares_, share.doubt, &Share::doubt) > 0;
+  });
+}
+
 bool Storage::is_in_doubt() const {
   return std::any_of(shares_.begin(), shares_.end(),
                      [](const Share& share) { return share.writes_seen != share.doubt->writes; });

@@ -33,6 +33,7 @@ class Storage {
   /// Records that PyTorch would have this be the same memory as `other` where `condition` holds. The two are
   /// converted as copies, which is right until one is written and the other read after.
   void may_alias(Storage& other, const Expr& condition);
+  bool may_be(const Storage& other) const;
   /// Whether such a write has happened.
   bool is_in_doubt() const;
 

@@ -279,7 +279,7 @@ void Walk::finish_tensors(const Instruction& instruction, const Call& call, int 
       const bool is_borrowed = survey_.takes_gradients() && tensor->read().id() < first_new_value;
       Value& contents = tensor->storage()->contents();
       if (!is_alias) {
-        tensor->requires_grad = tracked && grad_enabled_;
+        tensor->requires_grad |= tracked && grad_enabled_;
         if (!grad_enabled_) contents = ops::detach(contents);
         if (is_borrowed) contents = ops::reshape(contents, {.shape = type.shape});
       } else if (!is_in_place && (!grad_enabled_ || is_borrowed)) {

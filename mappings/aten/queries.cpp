@@ -56,7 +56,6 @@ SourceValue to_list(Call& call) {
 SourceValue tensor_from_data(Call& call) {
   const SourceValue& data = call.argument_at(0);
   const std::optional<DType> asked = call.optional_dtype("dtype");
-  call.waive("requires_grad");
   if (data.is_tensor()) {
     return !asked || *asked == data.tensor()->type().dtype ? data : ops::to_dtype(data.value(), *asked);
   }
@@ -70,6 +69,12 @@ SourceValue tensor_from_data(Call& call) {
   if (!product(shape).is(std::ssize(numbers))) throw Error::bad_input("the rows of {} differ in length", data);
   const DType dtype = asked ? *asked : numbers.empty() ? DType::F32 : result_type({data});
   return ops::reshaped(ops::to_dtype(ops::vector_of(call.graph(), numbers, real_dtype(dtype)), dtype), shape);
+}
+
+SourceValue new_tensor(Call& call) {
+  SourceValue tensor = tensor_from_data(call);
+  if (call.declares("requires_grad") && call.flag("requires_grad")) tensor.tensor()->requires_grad = true;
+  return tensor;
 }
 
 SourceValue assert_metadata(Call& call) {
@@ -187,7 +192,7 @@ void add_queries(MappingTable& table) {
   table.add({"aten::_infer_size", "aten::broadcast_shapes"}, broadcast_shapes);
   table.add("prim::tolist", to_list);
   table.add("prim::NumToTensor", [](Call& call) { return call.tensor("a"); });
-  table.add({"aten::tensor", "aten::as_tensor"}, tensor_from_data);
+  table.add({"aten::tensor", "aten::as_tensor"}, new_tensor);
   table.add("aten::_assert_tensor_metadata", assert_metadata);
   table.add({"aten::_assert_scalar", "aten::_assert_async"}, assert_true);
   table.add({"aten::sym_constrain_range", "aten::sym_constrain_range_for_size"}, constrain_range);

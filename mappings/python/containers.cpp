@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "mappings/python/builtins.h"
+#include "mappings/source_tensor.h"
 #include "ops/build.h"
 
 namespace lockstep {
@@ -207,6 +208,8 @@ bool is_same_object(Call& call) {
   const SourceValue& a = call.argument_at(0);
   const SourceValue& b = call.argument_at(1);
   if (a.is_number() && b.is_number()) return is_equal(call, a, b);
+  if (a.is_tensor() && b.is_tensor() && a.tensor()->storage()->may_be(*b.tensor()->storage()))
+    throw Error::unsupported("whether these two tensors are one depends on the run");
   return a.kind() == b.kind() && a.identity() == b.identity();
 }
 

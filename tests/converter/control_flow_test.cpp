@@ -36,6 +36,11 @@ if x is not None:
 return y)");
 }
 
+TEST(Branches, HideWhichTensorTheyGive) {
+  expect_refused({"y = a if a.sum() > 0 else a * 2\nreturn y + int(y is a)", kRows}, ExitCode::Unsupported,
+                 "whether these two tensors are one");
+}
+
 TEST(Branches, LeaveArgumentsOpen) {
   expect_both_sides(
       "low: Optional[Tensor] = None\nif a.sum() > 0:\n  low = a.mean(0)\nreturn torch.clamp(a, low, a.max() / 2)");
@@ -244,6 +249,7 @@ TEST(Gradients, InsideTheModel) {
       {"x = a.detach().requires_grad_(True)\ng = torch.grad([(x.sin() * a).sum()], [x])[0]\nassert g is not "
        "None\nreturn g",
        kRows},
+      {"x = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)\nreturn a + int(x.requires_grad)", kRows},
       // These tensors have the same elements, and each a gradient of its own.
       {R"(
 x = a.detach().requires_grad_(True)
@@ -270,6 +276,33 @@ for i in range(a.size(0)):
 return total)",
        kRows, true},
   });
+}
+
+TEST(Gradients, ThroughBranches) {
+  // As in a force field with a network for each element.
+  expect_both_sides(R"(
+x = a.detach().requires_grad_(True)
+features = x.sin() * x
+energies = torch.zeros(a.size(0))
+for bound in [0.0, 1.0]:
+  rows = (a[:, 0] > bound).nonzero().flatten()
+  if rows.size(0) > 0:
+    chosen = features.index_select(0, rows)
+    if chosen.sum() > 3:
+      chosen = chosen * x[0]
+    energies = energies.index_add(0, rows, chosen.tanh()[:, a[0] > 0].sum(1))
+g = torch.grad([energies.sum() + features.mean()], [x], None, None, True)[0]
+assert g is not None
+return g, torch.grad([(g * g).sum()], [x]))");
+
+  const std::string start = "x = a.detach().requires_grad_(True)\nif a.sum() > 0:\n  ";
+  expect_refused({start + "y = x * torch.rand_like(x)\nelse:\n  y = x\nreturn torch.grad([y.sum()], [x])", kRows},
+                 ExitCode::Unsupported, "draws at random");
+  expect_refused(
+      {start + "y = x * 2\nelse:\n  y = a\nreturn torch.grad([y.sum()], [x], None, None, False, True)", kRows},
+      ExitCode::Unsupported, "whether this gradient is None");
+  expect_refused({start + "y = x * 2\nelse:\n  y = x\nreturn torch.grad([(x * y).sum()], [y])", kRows},
+                 ExitCode::Unsupported, "clone()");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "mappings/table.h"
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
+#include "ops/movement/ops.h"
 #include "ops/special/ops.h"
 
 namespace lockstep::aten {
@@ -51,6 +52,11 @@ Mapping unscaled_bessel(Function scaled) {
   return composed([=](Value x) { return special_at(scaled, x) * ops::exp(grows ? ops::abs(x) : -x); });
 }
 
+/// For a function that PyTorch's autograd takes for a constant.
+Mapping without_gradient(Mapping mapping) {
+  return [mapping = std::move(mapping)](Call& call) { return ops::detach(mapping(call).value()); };
+}
+
 Value exp2(const ops::Operand& x) { return ops::pow(2, x); }
 
 Value angle(Call& call) {
@@ -73,7 +79,7 @@ Value to_radians(Value degrees) { return degrees * (pi / 180); }
 
 Value to_degrees(Value radians) { return radians * (180 / pi); }
 
-Value ndtr(Value x) { return ops::erfc(x / -std::numbers::sqrt2) * 0.5; }
+Value ndtr(Value x) { return (1 + ops::erf(x * (1 / std::numbers::sqrt2))) * 0.5; }
 
 Value digamma(Value x) { return ops::polygamma(x); }
 
@@ -113,10 +119,10 @@ Mapping incomplete_gamma(bool upper) {
 }
 
 Mapping polynomial(Polynomial kind, bool shifted = false) {
-  return composed_of_two([=](Value x, Value degree) {
+  return without_gradient(composed_of_two([=](Value x, Value degree) {
     const Values both = broadcast_together({shifted ? x + x - 1 : x, degree});
     return ops::orthogonal_polynomial(both[0], both[1], {.kind = kind});
-  });
+  }));
 }
 
 Value logit(Call& call) {
@@ -199,20 +205,23 @@ void add_error_and_gamma_functions(MappingTable& table) {
 }
 
 void add_bessel_functions(MappingTable& table) {
-  table.add("aten::special_airy_ai", special(Function::AiryAi));
-  table.add("aten::special_bessel_j0", special(Function::BesselJ0));
-  table.add("aten::special_bessel_j1", special(Function::BesselJ1));
-  table.add("aten::special_bessel_y0", special(Function::BesselY0));
-  table.add("aten::special_bessel_y1", special(Function::BesselY1));
-  table.add("aten::special_spherical_bessel_j0", composed(spherical_bessel_j0));
+  table.add({"aten::i0", "aten::special_i0"}, unscaled_bessel(Function::BesselI0e));
+  table.add("aten::special_i1", unscaled_bessel(Function::BesselI1e));
   table.add("aten::special_i0e", special(Function::BesselI0e));
   table.add("aten::special_i1e", special(Function::BesselI1e));
-  table.add("aten::special_scaled_modified_bessel_k0", special(Function::BesselK0e));
-  table.add("aten::special_scaled_modified_bessel_k1", special(Function::BesselK1e));
-  table.add({"aten::i0", "aten::special_i0", "aten::special_modified_bessel_i0"}, unscaled_bessel(Function::BesselI0e));
-  table.add({"aten::special_i1", "aten::special_modified_bessel_i1"}, unscaled_bessel(Function::BesselI1e));
-  table.add("aten::special_modified_bessel_k0", unscaled_bessel(Function::BesselK0e));
-  table.add("aten::special_modified_bessel_k1", unscaled_bessel(Function::BesselK1e));
+
+  table.add("aten::special_airy_ai", without_gradient(special(Function::AiryAi)));
+  table.add("aten::special_bessel_j0", without_gradient(special(Function::BesselJ0)));
+  table.add("aten::special_bessel_j1", without_gradient(special(Function::BesselJ1)));
+  table.add("aten::special_bessel_y0", without_gradient(special(Function::BesselY0)));
+  table.add("aten::special_bessel_y1", without_gradient(special(Function::BesselY1)));
+  table.add("aten::special_spherical_bessel_j0", without_gradient(composed(spherical_bessel_j0)));
+  table.add("aten::special_modified_bessel_i0", without_gradient(unscaled_bessel(Function::BesselI0e)));
+  table.add("aten::special_modified_bessel_i1", without_gradient(unscaled_bessel(Function::BesselI1e)));
+  table.add("aten::special_modified_bessel_k0", without_gradient(unscaled_bessel(Function::BesselK0e)));
+  table.add("aten::special_modified_bessel_k1", without_gradient(unscaled_bessel(Function::BesselK1e)));
+  table.add("aten::special_scaled_modified_bessel_k0", without_gradient(special(Function::BesselK0e)));
+  table.add("aten::special_scaled_modified_bessel_k1", without_gradient(special(Function::BesselK1e)));
 }
 
 void add_polynomials(MappingTable& table) {

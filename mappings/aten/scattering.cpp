@@ -85,6 +85,11 @@ struct Reduction {
     };
     const Value start = include_self ? x : scatter(x, ops::filled_like(updates, neutral(x.dtype())), Combine::Replace);
     const Value result = scatter(start, updates, combine);
+    if (!include_self && is_floating(x.dtype()) && (combine == Combine::Min || combine == Combine::Max)) {
+      // In PyTorch, an element that was left out still takes its share of the gradient at a tie, and then drops it.
+      const Value is_replaced_tie = ops::logical_and(ops::equal(x, result), ops::not_equal(x, start));
+      return scatter(ops::where(is_replaced_tie, ops::detach(x), start), updates, combine);
+    }
     if (!mean) return result;
     const Value counts = scatter(ops::filled(x.graph(), x.shape(), include_self ? 1 : 0, DType::I64),
                                  ops::filled_like(index, 1), Combine::Add);

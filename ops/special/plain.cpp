@@ -42,11 +42,46 @@ double log_ndtr(double x) {
   return x < -1 ? std::log(erfcx(-t) / 2) - t * t : std::log1p(-std::erfc(t) / 2);
 }
 
+double horner(std::initializer_list<double> coefficients, double x) {
+  double sum = 0;
+  for (const double coefficient : coefficients) sum = sum * x + coefficient;
+  return sum;
+}
+
+/// Cephes' approximation far below zero, as PyTorch has it: the denominators lack their leading terms, which puts it
+/// up to 3e-6 off the true function.
+double oscillating_airy_ai(double x) {
+  const double phase = -2 * x * std::sqrt(-x) / 3;
+  const double u = 1 / (phase * phase);
+  const double in_phase = horner({-1.31696323418331795e-1, -6.26456544431912370e-1, -6.93158036036933542e-1,
+                                  -2.79779981545119125e-1, -4.91900132609500318e-2, -4.06265923594885404e-3,
+                                  -1.59276496239262096e-4, -2.77649108155232921e-6, -1.67787698489114634e-8},
+                                 u) /
+                          horner({1.33560420706553244e1, 3.26825032795224614e1, 2.67367040941499555e1,
+                                  9.18707402907259626, 1.47529146771666415, 1.15687173795188044e-1,
+                                  4.40291641615211204e-3, 7.54720348287414297e-5, 4.51850092970580378e-7},
+                                 u);
+  const double in_quadrature =
+      horner({1.97339932091685679e-2, 3.91103029615688277e-1, 1.06579897599595591, 9.39169229816650230e-1,
+              3.51465656105547619e-1, 6.33888919628925491e-2, 5.85804113048388459e-3, 2.82851600836737020e-4,
+              6.98793669997260967e-6, 8.11789239554389293e-8, 3.41551784765923618e-10},
+             u) /
+      horner({9.30892908077441975, 1.98352928718312140e1, 1.55646628932864613e1, 5.47686069422975498,
+              9.54293611618961884e-1, 8.64580826352392193e-2, 4.12656523824222607e-3, 1.01259085116509136e-4,
+              1.17166733214413522e-6, 4.91834570062930016e-9},
+             u);
+  const double angle = phase + pi / 4;
+  return inv_sqrtpi / std::sqrt(std::sqrt(-x)) *
+         (std::sin(angle) * (1 + u * in_phase) - std::cos(angle) * in_quadrature / phase);
+}
+
 double airy_ai(double x) {
+  constexpr double kOscillating = -2.09;
   constexpr double kAtZero = 0.3550280538878172;
   constexpr double kUnderflow = 105;
   if (!std::isfinite(x)) return kNaN;
   if (x > kUnderflow) return 0;
+  if (x < kOscillating) return oscillating_airy_ai(x);
   if (std::fabs(x) < std::numeric_limits<double>::epsilon()) return kAtZero;
   const double root = std::sqrt(std::fabs(x));
   const double phase = 2 * root * root * root / 3;

@@ -154,6 +154,9 @@ std::optional<c10::ScalarType> OperatorCalls::widen_arguments(const Instruction&
     arguments[0] = arguments[0].toTensor().to(notes_on(arguments[0].toTensor()).own_dtype);
     return static_cast<c10::ScalarType>(arguments[1].toInt());
   }
+  if (instruction.op == "aten::nextafter") {
+    for (c10::IValue& argument : arguments) argument = argument.toTensor().to(notes_on(argument.toTensor()).own_dtype);
+  }
   if (instruction.op == "aten::type_as") return notes_on(arguments[1].toTensor()).own_dtype;
 
   std::optional<c10::ScalarType> own_dtype;
@@ -172,6 +175,21 @@ std::optional<c10::ScalarType> OperatorCalls::widen_arguments(const Instruction&
     }
   }
   return own_dtype;
+}
+
+c10::IValue OperatorCalls::computed_wide(const torch::jit::Operator& op, IValues arguments, const c10::IValue& result) {
+  if (!result.isTensor() || !result.toTensor().is_floating_point() || op.schema().is_mutable()) return result;
+  const c10::ScalarType own_dtype = result.toTensor().scalar_type();
+  const auto tags = op.getTags();
+  if (widened(own_dtype) == own_dtype || std::ranges::count(tags, at::Tag::pointwise) == 0) return result;
+  if (std::ranges::any_of(dense_tensors_in(arguments), is_inexact, &at::Tensor::scalar_type)) return result;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].isTensor() && op.schema().arguments()[i].name() != "condition")
+      arguments[i] = arguments[i].toTensor().to(widened(own_dtype));
+  }
+  op.getOperation()(arguments);
+  notes_on(arguments.front().toTensor()).own_dtype = own_dtype;
+  return arguments.front();
 }
 
 const torch::jit::Operator& OperatorCalls::find_operator(const Instruction& instruction) {
@@ -210,6 +228,7 @@ IValues OperatorCalls::call(const Instruction& instruction, IValues arguments) {
   } else {
     if (schema.is_vararg() && op.hasOperation()) results.emplace_back(std::ssize(arguments));
     op.getOperation()(results);
+    if (widen_to_ && op.isC10Op() && results.size() == 1) results[0] = computed_wide(op, arguments, results[0]);
   }
 
   for (size_t i = 0; i < schema.arguments().size(); ++i) {

@@ -54,6 +54,8 @@ class OperatorCalls {
   c10::ScalarType widened(c10::ScalarType dtype) const;
   /// Widens the dtype arguments, and gives the dtype that floating results would have had.
   std::optional<c10::ScalarType> widen_arguments(const Instruction& instruction, IValues& arguments);
+  /// A function of integers alone comes out in PyTorch's default dtype. This computes such a `result` again, widened.
+  c10::IValue computed_wide(const torch::jit::Operator& op, IValues arguments, const c10::IValue& result);
   c10::IValue widen_result(const c10::IValue& result, std::optional<c10::ScalarType> own_dtype);
   std::vector<int64_t> sources_of(const IValues& arguments);
   void show(const Instruction& instruction, const IValues& arguments, const IValues& results, bool writes);

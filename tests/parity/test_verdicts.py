@@ -116,6 +116,17 @@ def test_a_widened_run_keeps_the_pooling_windows(lockstep, save_model):
     assert [output["verdict"] for output in report["widened"]] == ["exact", "exact"]
 
 
+def test_a_widened_run_steps_to_the_next_narrow_float(lockstep, save_model):
+    model = save_model(Function(lambda x: (x.nextafter(x * 2) - x) * 256), torch.randn(64).bfloat16())
+    assert lockstep.report("verify", model)["widened"][0]["verdict"] == "exact"
+
+
+def test_functions_of_integers_are_widened_too(lockstep, save_model):
+    model = save_model(Function(torch.special.airy_ai), torch.ones(64, dtype=torch.int64))
+    output = lockstep.report("verify", model, "--input", "i64[64]:-30..3")["outputs"][0]
+    assert output["float64"]["ratio"] < 1
+
+
 def test_one_output_that_could_not_have_failed_makes_it_no_pass(lockstep, save_model):
     model = save_model(Function(lambda x: (x + 1, (-1 - x.abs()).log())), torch.randn(4))
     report = lockstep.report("verify", model, exit=4)

@@ -102,9 +102,11 @@ class Engine {
   virtual std::unique_ptr<Instance> start(std::optional<DType> widen_to) = 0;
 };
 
+enum class Role : uint8_t { Reference, Other };
+
 /// The `onnxruntime` module exports this as `extern "C" lockstep_open_onnxruntime`. `inputs` are the names of the
 /// tensors in a call, in order. `threads` is 0 for all cores.
-using OpenOnnxRuntime = void(const std::string& path, const std::vector<std::string>& inputs, int threads,
+using OpenOnnxRuntime = void(const std::string& path, const std::vector<std::string>& inputs, Role role, int threads,
                              std::unique_ptr<Engine>& engine);
 
 /// The `torch` module exports this as `extern "C" lockstep_open_libtorch`. The program and the signature must outlive

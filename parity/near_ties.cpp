@@ -33,6 +33,7 @@ constexpr auto kSteps = std::to_array<std::string_view>({"floor",
                                                          "shrink",
                                                          "hardmax",
                                                          "histc",
+                                                         "dynamicquantizematmul",
                                                          "fakequantizepertensoraffine",
                                                          "fakequantizeperchannelaffine"});
 /// Parts of the names of those whose first or second derivative does.

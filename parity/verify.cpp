@@ -16,7 +16,8 @@ using parity::native_side;
 using parity::NativeEngine;
 using parity::Side;
 
-std::unique_ptr<Engine> open_engine(const SourceSide& source, int threads, const std::string& device = "cpu") {
+std::unique_ptr<Engine> open_engine(const SourceSide& source, Role role, int threads,
+                                    const std::string& device = "cpu") {
   std::unique_ptr<Engine> engine;
   if (source.program.format == SourceFormat::Onnx) {
     if (device != "cpu")
@@ -24,7 +25,7 @@ std::unique_ptr<Engine> open_engine(const SourceSide& source, int threads, const
     std::vector<std::string> names;
     for (const ModelInput& input : source.signature.inputs) names.push_back(input.name);
     SharedLibrary::module("onnxruntime")
-        .function<OpenOnnxRuntime>("lockstep_open_onnxruntime")(source.program.path, names, threads, engine);
+        .function<OpenOnnxRuntime>("lockstep_open_onnxruntime")(source.program.path, names, role, threads, engine);
   } else {
     SharedLibrary::module("torch").function<OpenLibTorch>("lockstep_open_libtorch")(source.program, source.signature,
                                                                                     device, threads, engine);
@@ -62,7 +63,8 @@ Report verify_recorded(const std::vector<GivenTensors>& recorded, Side other, Na
 }  // namespace
 
 Report verify(const SourceSide& reference, const NativeSide& other, const VerifyOptions& options) {
-  const std::unique_ptr<Engine> engine = open_engine(reference, options.threads, options.reference_device);
+  const std::unique_ptr<Engine> engine =
+      open_engine(reference, Role::Reference, options.threads, options.reference_device);
   NativeEngine native(other.model, options.session, options.stream);
   return parity::verify_sides({.reference = source_side(reference, *engine),
                                .other = native_side(native, other.path),
@@ -73,8 +75,9 @@ Report verify(const SourceSide& reference, const NativeSide& other, const Verify
 }
 
 Report verify(const SourceSide& reference, const SourceSide& other, const VerifyOptions& options) {
-  const std::unique_ptr<Engine> reference_engine = open_engine(reference, options.threads, options.reference_device);
-  const std::unique_ptr<Engine> other_engine = open_engine(other, options.threads);
+  const std::unique_ptr<Engine> reference_engine =
+      open_engine(reference, Role::Reference, options.threads, options.reference_device);
+  const std::unique_ptr<Engine> other_engine = open_engine(other, Role::Other, options.threads);
   return parity::verify_sides({.reference = source_side(reference, *reference_engine),
                                .other = source_side(other, *other_engine),
                                .traced = reference.program.traced},
@@ -87,7 +90,7 @@ Report verify(const std::vector<GivenTensors>& recorded, const NativeSide& other
 }
 
 Report verify(const std::vector<GivenTensors>& recorded, const SourceSide& other, const VerifyOptions& options) {
-  const std::unique_ptr<Engine> engine = open_engine(other, options.threads);
+  const std::unique_ptr<Engine> engine = open_engine(other, Role::Other, options.threads);
   return verify_recorded(recorded, source_side(other, *engine), nullptr, options);
 }
 

@@ -141,7 +141,11 @@ struct Producer {
 class Tapper {
  public:
   Tapper(const ModelRecord& model, const TapRequest& request)
-      : model_(model), request_(request), has_halves_(holds_halves(model.graph)), standard_(model), builder_(program_) {
+      : model_(model),
+        request_(request),
+        rounds_halves_(request.exact && holds_halves(model.graph)),
+        standard_(model),
+        builder_(program_) {
     for (LoweredNode& lowered : lower_model(model, standard_, builder_)) {
       has_containers_ |= handles_containers(*lowered.node);
       lowered_.emplace(lowered.node, std::move(lowered));
@@ -153,9 +157,10 @@ class Tapper {
 
   TappedModel run() {
     const auto changes = [&](const auto& entry) {
-      return draw_of(entry.second) || may_round_input(*entry.first) || !mixed_products(*entry.first).empty();
+      return draw_of(entry.second) ||
+             (request_.exact && (may_round_input(*entry.first) || !mixed_products(*entry.first).empty()));
     };
-    if (!request_.intermediates && !has_halves_ && std::ranges::none_of(lowered_, changes)) return {};
+    if (!request_.intermediates && !rounds_halves_ && std::ranges::none_of(lowered_, changes)) return {};
     // The records point into the old nodes, so those stay alive until all are written anew.
     proto::ModelProto& model = *model_.proto;
     std::vector<Nodes> written(1 + model_.functions.size());
@@ -244,7 +249,7 @@ class Tapper {
   void write_graph(const GraphRecord& graph, Nodes& nodes) {
     NodeWriter writer(nodes, name_count_);
     for (const NodeRecord& node : graph.nodes) {
-      proto::NodeProto& copy = writer.copy(with_exact_arithmetic(node, writer));
+      proto::NodeProto& copy = writer.copy(request_.exact ? with_exact_arithmetic(node, writer) : *node.proto);
       const auto lowered = lowered_.find(&node);
       if (lowered == lowered_.end()) continue;
       const Sources sources = write_subgraphs(node, copy);
@@ -254,7 +259,7 @@ class Tapper {
       if (lowered->second.in_function) continue;
       if (request_.intermediates) {
         tap_outputs(lowered->second, sources, writer, producers);
-      } else if (has_halves_ && !may_give_containers(node)) {
+      } else if (rounds_halves_ && !may_give_containers(node)) {
         round_outputs(node, writer, producers);
       }
     }
@@ -346,7 +351,7 @@ class Tapper {
 
   const ModelRecord& model_;
   TapRequest request_;
-  bool has_halves_ = false;
+  bool rounds_halves_ = false;
   Standard standard_;
   Program program_;
   ProgramBuilder builder_;

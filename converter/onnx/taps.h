@@ -23,6 +23,8 @@ inline constexpr int64_t kUnwatched = -1;
 struct TapRequest {
   /// Tap every tensor. Otherwise only what the random nodes draw.
   bool intermediates = false;
+  /// Close the shortcuts that ONNX Runtime takes with float16 and with bytes.
+  bool exact = false;
   /// For the random nodes that have no seed of their own.
   uint64_t seed = 0;
 };

@@ -73,13 +73,16 @@ struct Source {
   std::string path;
   /// The names of the tensors in a call.
   std::vector<std::string> inputs;
+  /// The reference must be exact. The other side must run as it would for its users.
+  Role role = Role::Reference;
   int threads = 0;
 };
 
 /// A model in a session, with the taps that it was asked for.
 class LoadedModel {
  public:
-  LoadedModel(Source source, const TapRequest& request) : source_(std::move(source)) {
+  LoadedModel(Source source, TapRequest request) : source_(std::move(source)) {
+    request.exact = source_.role == Role::Reference;
     TappedModel tapped;
     SharedLibrary::module("onnx").function<TapModel>("lockstep_tap_onnx")(source_.path, request, tapped);
     taps_ = std::move(tapped.taps);
@@ -117,7 +120,7 @@ class LoadedModel {
     // The other side of the comparison needs the cores as soon as a call is over.
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
     // A near tie can only be found again in the run that is observed, which fuses nothing, if both round alike.
-    options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
+    if (request.exact || request.intermediates) options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
     if (request.intermediates) {
       options.DisableCpuMemArena();
       options.DisableMemPattern();
@@ -223,11 +226,11 @@ class RuntimeEngine : public Engine {
 
 extern "C" lockstep::OpenOnnxRuntime lockstep_open_onnxruntime;
 
-void lockstep_open_onnxruntime(const std::string& path, const std::vector<std::string>& inputs, int threads,
-                               std::unique_ptr<lockstep::Engine>& engine) {
+void lockstep_open_onnxruntime(const std::string& path, const std::vector<std::string>& inputs, lockstep::Role role,
+                               int threads, std::unique_ptr<lockstep::Engine>& engine) {
   if (OrtGetApiBase()->GetApi(ORT_API_VERSION) == nullptr) {
     throw lockstep::Error::unsupported("ONNX Runtime {} is older than the one that Lockstep was built with",
                                        OrtGetApiBase()->GetVersionString());
   }
-  engine = std::make_unique<lockstep::onnx::RuntimeEngine>(lockstep::onnx::Source{path, inputs, threads});
+  engine = std::make_unique<lockstep::onnx::RuntimeEngine>(lockstep::onnx::Source{path, inputs, role, threads});
 }

@@ -33,6 +33,13 @@ def test_replay_does_not_hide_another_distribution(lockstep, tmp_path):
     assert lockstep.report("verify", *paths, "--engine", "onnxruntime", exit=1)["verdict"] == "mismatch"
 
 
+def test_as_the_other_side_it_keeps_its_shortcuts(lockstep, tmp_path):
+    # Stored in float16, the sum loses all of `x`. By default ONNX Runtime keeps it in float32.
+    net = Net(17, "float16[64] x <float big = {30000}>", "b = Cast<to=10>(big) s = Add(x, b) y = Sub(s, b)")
+    path = net.save(tmp_path)
+    lockstep("verify", path, path, "--engine", "onnxruntime", "--rtol", 0, "--atol", 0.1, exit=1)
+
+
 @pytest.mark.parametrize("engine", ["native", "onnxruntime"])
 def test_a_fault_is_located_between_two_files(lockstep, tmp_path, engine):
     for slope in (0.1, 0.2):

@@ -43,7 +43,9 @@ FUNCTIONS = {
     "igamma": lambda x: torch.igamma(torch.tensor(2.5), x.abs() + 1),
     "igammac": lambda x: torch.igammac(torch.tensor(2.5), x.abs() + 1),
     "bessel": lambda x: torch.special.bessel_j0(x) * x + torch.special.legendre_polynomial_p(x[1], 2),
-    "scatter_max": lambda x: x[1].scatter_reduce(0, torch.tensor([2, 2, 0]), x[1].flip(0), "amax", include_self=False),
+    "scatter_max": lambda x: x[1].scatter_reduce(
+        0, torch.tensor([2, 2, 0, 0]), x[1].flip(0), "amax", include_self=False
+    ),
     "complex_abs": lambda x: torch.complex(x[0], x[2]).abs(),
     "fake_quantize": lambda x: torch.fake_quantize_per_tensor_affine(x, 0.25, 4, 0, 16),
 }

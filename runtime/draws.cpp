@@ -93,10 +93,8 @@ class Draw {
     const double mean = parameter(0);
     const double deviation = parameter(1);
     require_parameter(deviation >= 0, "a deviation of at least 0", deviation);
-    // PyTorch draws in batches only into a contiguous tensor.
-    if (!attributes_.order.empty()) return fill([&](int64_t) { return generator_.normal() * deviation + mean; });
     const ops::Writer<double> y(output_);
-    generator_.fill_normal(output_.dtype(), all_of(y));
+    generator_.fill_normal(output_.dtype(), attributes_.order.empty(), all_of(y));
     for (double& element : all_of(y)) element = element * deviation + mean;
   }
 
@@ -112,10 +110,10 @@ class Draw {
     if (highest < lowest) throw Error::bad_input("there is no integer to draw from {} to {}", lowest, highest);
     // All 2^64 integers make a range of 0.
     const uint64_t range = static_cast<uint64_t>(highest) - static_cast<uint64_t>(lowest) + 1;
-    fill([&](int64_t) {
-      if (range == 0) return static_cast<int64_t>(generator_.two_words());
-      const uint64_t bits = range < kOneWordRange ? generator_() : generator_.two_words();
-      return static_cast<int64_t>(bits % range + static_cast<uint64_t>(lowest));
+    std::vector<uint64_t> bits(output_.count());
+    generator_.fill_bits(range == 0 || range >= kOneWordRange, bits);
+    fill([&](int64_t i) {
+      return static_cast<int64_t>(range == 0 ? bits[i] : bits[i] % range + static_cast<uint64_t>(lowest));
     });
   }
 

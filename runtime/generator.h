@@ -31,9 +31,11 @@ class Generator {
   /// In [0, 1), with the precision of float64 where `dtype` is that, and else of float32.
   double unit(DType dtype = DType::F64);
   /// The units of one call of `rand`. On CUDA they may be 1 but not 0.
-  virtual void fill_units(DType dtype, std::span<double> units);
-  /// Standard normal numbers as one call of `randn` on the CPU draws them.
-  void fill_normal(DType dtype, std::span<double> normals);
+  virtual void fill_units(DType dtype, std::span<double> units) = 0;
+  /// The standard normal numbers of one call of `randn`.
+  virtual void fill_normal(DType dtype, bool is_contiguous, std::span<double> normals) = 0;
+  /// The bits of one call of `randint`: two words each where it `is_wide`, and else one.
+  virtual void fill_bits(bool is_wide, std::span<uint64_t> bits) = 0;
   double normal();
 
  private:

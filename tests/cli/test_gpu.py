@@ -75,14 +75,20 @@ class TestOnGpu:
         assert lockstep.report("bench", "m.lks", "--device", "cuda", "--runs", "1")["host_ops"] == ["zeta"]
 
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="this PyTorch has no CUDA")
-    def test_philox_follows_pytorchs_cuda_stream(self, lockstep, save_model):
-        class TwoDraws(nn.Module):
+    @pytest.mark.parametrize("size", [5, 10_001, 1_200_000])
+    def test_philox_follows_pytorchs_cuda_stream(self, lockstep, save_model, size):
+        class Draws(nn.Module):
             def forward(self, x):
-                return torch.rand_like(x), torch.rand_like(x)
+                integers = torch.randint_like(x, -3, 10), torch.randint_like(x, 1 << 40, dtype=torch.int64)
+                normals = [torch.randn_like(x, dtype=dtype) for dtype in (torch.float16, torch.float32, torch.float64)]
+                return *normals, *integers, torch.rand_like(x), torch.rand_like(x.double())
 
-        x = torch.zeros(10_001)
-        lockstep("convert", save_model(TwoDraws(), x), "-o", "m.lks", "--no-verify")
-        got = lockstep.run("m.lks", [x], "--device", "cuda", "--seed", "10", "--rng", "philox")
+        if size > 100_000 and torch.cuda.get_device_properties().multi_processor_count != 132:
+            pytest.skip("PyTorch's stream for large draws is another on this card")
+        x = torch.zeros(size)
+        lockstep("convert", save_model(Draws(), x), "-o", "m.lks", "--no-verify")
+        got = list(lockstep.run("m.lks", [x], "--device", "cuda", "--seed", "10", "--rng", "philox").values())
         torch.manual_seed(10)
-        for ours, theirs in zip(got.values(), TwoDraws()(x.cuda()), strict=True):
-            assert torch.equal(ours, theirs.cpu())
+        expected = [draw.cpu() for draw in Draws()(x.cuda())]
+        torch.testing.assert_close(got[:3], expected[:3])
+        torch.testing.assert_close(got[3:], expected[3:], rtol=0, atol=0)

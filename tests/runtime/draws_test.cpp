@@ -72,6 +72,14 @@ TEST(SeededDraws, FollowPyTorchsCudaStream) {
   EXPECT_NE(draw(*draws, {Uniform, {2, 3}, DType::F32, {0, 1}}), drawn);
 }
 
+TEST(SeededDraws, FollowPyTorchsNormalsAndIntegersOnCuda) {
+  const std::vector<double> expected = {0.19401880, 2.16137362, -0.17205022, 0.84906012, -1.92439902};
+  const std::vector<double> drawn = draw(*seeded_draws(42, RandomStream::Philox), {Normal, {5}, DType::F32, {0, 1}});
+  for (size_t i = 0; i < expected.size(); ++i) EXPECT_NEAR(drawn[i], expected[i], 2e-6);
+  EXPECT_EQ(draw(*seeded_draws(42, RandomStream::Philox), {Integer, {5}, DType::I64, {2, 9}}),
+            (std::vector<double>{5, 3, 8, 4, 3}));
+}
+
 TEST(Philox, GivesItsAuthorsKnownAnswer) {
   EXPECT_EQ(philox(0, 0, 0), (PhiloxBlock{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
 }

@@ -27,6 +27,7 @@ class Comparison {
   const Stage& stage() const { return stage_; }
   /// The side whose float64 run both are measured against.
   const Side& yardstick_side() const { return float64_is_others_ ? sides_.other : sides_.reference; }
+  bool float64_is_others() const { return float64_is_others_; }
   std::vector<Judgement>& judgements() { return judgements_; }
   /// How many of the judgements, the last ones, are on state.
   size_t state_count() const { return state_count_; }
@@ -40,7 +41,7 @@ class Comparison {
   /// What to ask a side for, so that it gives what this stage compares.
   Extras extras_for(const Side& side, size_t trial) const;
 
-  /// The verdict on a single pair of outcomes. `float64` gives the reference's float64 outcome, or null.
+  /// The verdict on a single pair of outcomes. `float64` gives the yardstick side's outcome, or null.
   bool agree(const Outcome& reference, const Outcome& other, const std::function<const Outcome*()>& float64) const;
   /// The same against a trial's own reference.
   bool agrees_with_reference(size_t trial, const Outcome& other);

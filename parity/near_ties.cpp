@@ -102,7 +102,7 @@ HandedValues run_op_by_op(const Comparison& comparison, const Survey& survey, co
   return values;
 }
 
-/// A run of the reference that is handed the other side's values.
+/// A run that is handed the other side's values.
 struct HandedRun {
   Outcome outcome;
   /// What it had computed itself in each of those places.
@@ -129,26 +129,56 @@ HandedRun run_reference(const Comparison& comparison, const Survey& survey, cons
   return run;
 }
 
+/// The other side in float64, made to decide as it did in its own precision.
+HandedRun run_other_in_float64(const Comparison& comparison, const Survey& survey, const HandedValues& handed) {
+  std::multimap<int64_t, size_t> places;
+  for (const auto& [place, value] : handed) places.emplace(survey.counterpart(place)->position, place);
+  HandedRun run;
+  int64_t next = 0;
+  const Observer hand_over = [&](const Intermediate& intermediate, Tensor& value) {
+    const Tensor own = value;
+    for (auto [entry, end] = places.equal_range(next++); entry != end; ++entry) {
+      const size_t place = entry->second;
+      const Tensor& given = handed.at(place);
+      if (!same_place(intermediate, survey.counterpart(place)->intermediate) || given.count() != own.count()) continue;
+      run.own[place] = own.clone();
+      value = given.to(own.dtype()).reshaped(own.dims());
+    }
+  };
+  const Trials& trials = comparison.trials();
+  run.outcome = Runner(trials, trials.sides().other, DType::F64).run(survey.trial(), {.observer = hand_over});
+  return run;
+}
+
 bool agrees_when_handed(const Comparison& comparison, const Survey& survey, const HandedValues& handed,
                         const Outcome& other, const Extras& extras) {
   const HandedRun run = run_reference(comparison, survey, handed, comparison.stage().widen_to, extras);
-  std::optional<HandedRun> wide;
-  const auto float64 = [&]() -> const HandedRun* {
-    if (!comparison.trials().sides().reference.engine->abilities().widens) return nullptr;
-    if (!wide) wide = run_reference(comparison, survey, handed, DType::F64, extras);
-    return &*wide;
+  const auto agrees_by = [&](const std::function<const HandedRun*()>& float64) {
+    for (const auto& [place, own] : run.own) {
+      const Tensor& theirs = handed.at(place);
+      if (theirs.count() != own.count()) return false;
+      Rule rule{.float64_is_others = comparison.float64_is_others()};
+      rule.float64_run = [&](size_t /*trial*/) {
+        const HandedRun* wide = float64();
+        const bool has_it = wide != nullptr && wide->own.contains(place) && wide->own.at(place).count() == own.count();
+        return has_it ? wide->own.at(place).reshaped(own.dims()) : Tensor();
+      };
+      if (!passes_alone({own, theirs.reshaped(own.dims())}, rule)) return false;
+    }
+    return comparison.agree(run.outcome, other, [&] { return float64() != nullptr ? &float64()->outcome : nullptr; });
   };
 
-  for (const auto& [place, own] : run.own) {
-    const Tensor& theirs = handed.at(place);
-    if (theirs.count() != own.count()) return false;
-    Rule rule;
-    rule.float64_run = [&](size_t /*trial*/) {
-      return float64() != nullptr && float64()->own.contains(place) ? float64()->own.at(place) : Tensor();
-    };
-    if (!passes_alone({own, theirs.reshaped(own.dims())}, rule)) return false;
-  }
-  return comparison.agree(run.outcome, other, [&] { return float64() != nullptr ? &float64()->outcome : nullptr; });
+  const bool is_others = comparison.float64_is_others();
+  if (is_others && agrees_by([] { return nullptr; })) return true;
+  if (!comparison.yardstick_side().engine->abilities().widens) return false;
+  std::optional<HandedRun> wide;
+  return agrees_by([&] {
+    if (!wide) {
+      wide = is_others ? run_other_in_float64(comparison, survey, handed)
+                       : run_reference(comparison, survey, handed, DType::F64, extras);
+    }
+    return &*wide;
+  });
 }
 
 bool has_flipped(const Tensor& own, const Tensor& theirs, bool is_kink) {

@@ -66,3 +66,20 @@ def test_layers_are_seen_inside_loops_and_beside_sequences(lockstep, tmp_path):
 def test_a_model_that_it_cannot_load_is_inconclusive(lockstep, tmp_path):
     done = lockstep("verify", Net(17, "float[4] x", "y = lockstep.logcumsumexp(x)").save(tmp_path), exit=4)
     assert "--expect" in done.stdout + done.stderr
+
+
+def coarse_and_tied(scale):
+    """Its comparison is false in float32 and true in float64, and its sum is off by far more than a few roundings."""
+    return Net(
+        17,
+        f"float[64,4096] x <float tiny = {{1e-10}}, float big = {{300}}, float scale = {{{scale}}}>",
+        """e = Exp(x) nudged = Add(e, tiny) tie = Greater(nudged, e) step = Cast<to=1>(tie)
+           raised = Add(x, big) mean = ReduceMean<axes=[1]>(raised) small = Sub(mean, big)
+           sum = Add(step, small) y = Mul(sum, scale)""",
+    )
+
+
+def test_coarse_rounding_passes_behind_a_near_tie_and_a_fault_does_not(lockstep, tmp_path):
+    sound, faulty = (coarse_and_tied(scale).save(tmp_path, f"{scale}.onnx") for scale in (1.0, 1.02))
+    assert "near tie" in lockstep.report("verify", sound)["summary"]
+    assert lockstep.report("verify", sound, faulty, exit=1)["first_divergence"]["op"] == "onnx::Mul"

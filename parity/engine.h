@@ -30,6 +30,8 @@ struct Intermediate {
   Tensor sorted;
   /// What names it in the engine's later calls; -1 where nothing does.
   int64_t handle = -1;
+  /// It lies inside a branch or a loop, where a call cannot expose it.
+  bool nested = false;
 };
 
 /// Sees an intermediate's value, which need only live for the call. It may put another tensor of the same dtype and

@@ -20,6 +20,11 @@ DType same_width_integer(DType dtype) {
   return dtype == DType::F64 ? DType::I64 : dtype == DType::F32 ? DType::I32 : DType::I16;
 }
 
+std::unordered_set<const Node*> outermost_nodes(const Model& model) {
+  const std::vector<const Node*>& nodes = model.graph->main().nodes;
+  return {nodes.begin(), nodes.end()};
+}
+
 /// The model with the exposed probes as further outputs, and perhaps a probe's square in the place of its own.
 Model with_probes_as_outputs(const Model& model, const std::vector<int64_t>& exposed, std::optional<int64_t> from) {
   Model variant = model;
@@ -28,8 +33,7 @@ Model with_probes_as_outputs(const Model& model, const std::vector<int64_t>& exp
   Rewriter rewriter(*model.graph, *variant.graph);
   rewriter.run();
 
-  const std::vector<const Node*>& nodes = model.graph->main().nodes;
-  const std::unordered_set<const Node*> outermost(nodes.begin(), nodes.end());
+  const std::unordered_set<const Node*> outermost = outermost_nodes(model);
   const auto value_of = [&](int64_t handle) {
     const Probe& probe = model.probes.at(handle);
     if (!outermost.contains(probe.value.producer())) {
@@ -179,12 +183,14 @@ void TapeDraws::draw(const Node& node, const std::vector<Tensor>& inputs, const 
 NodeCallback watch_probes(const Model& model, const Observer& observer) {
   std::vector<std::vector<int64_t>> probes_of(model.graph->value_count());
   for (int64_t i = 0; i < std::ssize(model.probes); ++i) probes_of[model.probes[i].value.id()].push_back(i);
-  return [&model, &observer, probes_of = std::move(probes_of)](const Node& node, const std::vector<Tensor>& /*inputs*/,
-                                                               std::vector<Tensor>& outputs) {
+  return [&model, &observer, probes_of = std::move(probes_of), outermost = outermost_nodes(model)](
+             const Node& node, const std::vector<Tensor>& /*inputs*/, std::vector<Tensor>& outputs) {
     for (size_t i = 0; i < outputs.size(); ++i) {
       for (const int64_t handle : probes_of[node.output(i).id()]) {
         const Probe& probe = model.probes[handle];
-        observer({.origin = *probe.origin, .result = probe.result, .handle = handle}, outputs[i]);
+        observer(
+            {.origin = *probe.origin, .result = probe.result, .handle = handle, .nested = !outermost.contains(&node)},
+            outputs[i]);
       }
     }
   };

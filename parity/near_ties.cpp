@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <set>
 #include <string_view>
@@ -99,6 +100,22 @@ HandedValues run_op_by_op(const Comparison& comparison, const Survey& survey, co
   };
   const Trials& trials = comparison.trials();
   Runner(trials, trials.sides().other, comparison.stage().widen_to).run(survey.trial(), {.observer = keep});
+  return values;
+}
+
+/// The values of the plan that users run. It shows none inside a branch or a loop, so the decisions there are taken op
+/// by op, without what they read: that has other rounding than the plan's.
+HandedValues values_of_plan(const Comparison& comparison, const Survey& survey, std::vector<size_t> places) {
+  const auto is_nested = [&](size_t place) { return survey.counterpart(place)->intermediate.nested; };
+  std::vector<size_t> nested;
+  if (!comparison.stage().gradients) {
+    std::ranges::copy_if(places, std::back_inserter(nested),
+                         [&](size_t place) { return is_nested(place) && decides(survey.values(), place); });
+    std::erase_if(places, is_nested);
+  }
+  const Extras extras = comparison.extras_for(comparison.trials().sides().other, survey.trial());
+  HandedValues values = run_fused(comparison, survey, places, extras).values;
+  if (!nested.empty()) values.merge(run_op_by_op(comparison, survey, nested));
   return values;
 }
 
@@ -245,11 +262,8 @@ std::optional<std::vector<size_t>> explain_by_near_ties(Comparison& comparison, 
     return std::nullopt;
   };
   std::optional<std::vector<size_t>> flipped;
-  if (sides.other.engine->abilities().exposes) {
-    flipped = attempt([&] {
-      return run_fused(comparison, survey, places, comparison.extras_for(sides.other, survey.trial())).values;
-    });
-  }
+  if (sides.other.engine->abilities().exposes)
+    flipped = attempt([&] { return values_of_plan(comparison, survey, places); });
   return flipped ? flipped : attempt([&] { return run_op_by_op(comparison, survey, places); });
 }
 

@@ -85,6 +85,28 @@ def test_rounding_still_passes_behind_such_a_tie(compare):
     assert "near tie" in report["summary"]
 
 
+class TiedBeforeALoop(nn.Module):
+    """Its bias cancels against the norm's mean, so the plan, which folds the two, rounds otherwise than each op."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm = nn.Conv1d(4, 4, 1), nn.BatchNorm1d(4).eval()
+        self.conv.bias.data.fill_(1000)
+        self.norm.running_mean.fill_(1000)
+
+    def forward(self, x):
+        y = self.norm(self.conv(x))
+        rest = x.abs()
+        while rest.max() > 1:
+            rest = torch.where(rest > 0.5, rest / 2, rest)
+        return y + (y > 0) + (x.abs() + 1e-10 > x.abs()), rest
+
+
+def test_a_near_tie_is_rounding_where_a_loop_decides_too(lockstep, save_model):
+    model = save_model(TiedBeforeALoop(), form="script")
+    assert "near tie" in lockstep.report("verify", model, "--input", "f32[2,4,100]")["summary"]
+
+
 def test_a_fault_before_a_decision_is_no_near_tie(compare):
     report = compare(lambda x: x * 1.0 > 0.5, lambda x: x * 1.001 > 0.5, torch.randn(20_000), exit=1)
     assert report["first_divergence"]["op"] == "aten::mul"

@@ -87,19 +87,25 @@ OtherRun run_fused(const Comparison& comparison, const Survey& survey, const std
   return run;
 }
 
-HandedValues run_op_by_op(const Comparison& comparison, const Survey& survey, const std::vector<size_t>& places) {
+/// Runs the other side op by op, and shows its value for each of `places`, which may be replaced.
+Outcome watch_other(const Comparison& comparison, const Survey& survey, const std::vector<size_t>& places,
+                    std::optional<DType> widen_to, const std::function<void(size_t place, Tensor& value)>& see) {
   std::map<int64_t, size_t> wanted;
   for (const size_t place : places) wanted[survey.counterpart(place)->position] = place;
-  HandedValues values;
   int64_t next = 0;
-  const Observer keep = [&](const Intermediate& intermediate, const Tensor& value) {
+  const Observer observer = [&](const Intermediate& intermediate, Tensor& value) {
     const auto found = wanted.find(next++);
-    if (found != wanted.end() && same_place(intermediate, survey.counterpart(found->second)->intermediate)) {
-      values[found->second] = value.clone();
-    }
+    if (found != wanted.end() && same_place(intermediate, survey.counterpart(found->second)->intermediate))
+      see(found->second, value);
   };
   const Trials& trials = comparison.trials();
-  Runner(trials, trials.sides().other, comparison.stage().widen_to).run(survey.trial(), {.observer = keep});
+  return Runner(trials, trials.sides().other, widen_to).run(survey.trial(), {.observer = observer});
+}
+
+HandedValues run_op_by_op(const Comparison& comparison, const Survey& survey, const std::vector<size_t>& places) {
+  HandedValues values;
+  watch_other(comparison, survey, places, comparison.stage().widen_to,
+              [&](size_t place, const Tensor& value) { values[place] = value.clone(); });
   return values;
 }
 
@@ -108,6 +114,7 @@ HandedValues run_op_by_op(const Comparison& comparison, const Survey& survey, co
 HandedValues values_of_plan(const Comparison& comparison, const Survey& survey, std::vector<size_t> places) {
   const auto is_nested = [&](size_t place) { return survey.counterpart(place)->intermediate.nested; };
   std::vector<size_t> nested;
+  // A kink in there could not be handed over this way.
   if (!comparison.stage().gradients) {
     std::ranges::copy_if(places, std::back_inserter(nested),
                          [&](size_t place) { return is_nested(place) && decides(survey.values(), place); });
@@ -148,22 +155,15 @@ HandedRun run_reference(const Comparison& comparison, const Survey& survey, cons
 
 /// The other side in float64, made to decide as it did in its own precision.
 HandedRun run_other_in_float64(const Comparison& comparison, const Survey& survey, const HandedValues& handed) {
-  std::multimap<int64_t, size_t> places;
-  for (const auto& [place, value] : handed) places.emplace(survey.counterpart(place)->position, place);
+  std::vector<size_t> places;
+  for (const auto& [place, value] : handed) places.push_back(place);
   HandedRun run;
-  int64_t next = 0;
-  const Observer hand_over = [&](const Intermediate& intermediate, Tensor& value) {
-    const Tensor own = value;
-    for (auto [entry, end] = places.equal_range(next++); entry != end; ++entry) {
-      const size_t place = entry->second;
-      const Tensor& given = handed.at(place);
-      if (!same_place(intermediate, survey.counterpart(place)->intermediate) || given.count() != own.count()) continue;
-      run.own[place] = own.clone();
-      value = given.to(own.dtype()).reshaped(own.dims());
-    }
-  };
-  const Trials& trials = comparison.trials();
-  run.outcome = Runner(trials, trials.sides().other, DType::F64).run(survey.trial(), {.observer = hand_over});
+  run.outcome = watch_other(comparison, survey, places, DType::F64, [&](size_t place, Tensor& value) {
+    const Tensor& given = handed.at(place);
+    if (given.count() != value.count()) return;
+    run.own[place] = value.clone();
+    value = given.to(value.dtype()).reshaped(value.dims());
+  });
   return run;
 }
 
@@ -186,6 +186,7 @@ bool agrees_when_handed(const Comparison& comparison, const Survey& survey, cons
   };
 
   const bool is_others = comparison.float64_is_others();
+  // Where the reference has no float64 run, what agrees to within the usual rounding needs none.
   if (is_others && agrees_by([] { return nullptr; })) return true;
   if (!comparison.yardstick_side().engine->abilities().widens) return false;
   std::optional<HandedRun> wide;

@@ -7,7 +7,7 @@
 
 #include "app/source_model.h"
 #include "core/files/tensor_file.h"
-#include "parity/inputs.h"
+#include "parity/trials/inputs.h"
 #include "runtime/lks_file.h"
 
 namespace lockstep {
@@ -44,13 +44,13 @@ std::vector<ModelInput> respecified(std::vector<ModelInput> inputs, const InputS
   return inputs;
 }
 
-struct Subject {
+struct Benched {
   Model model;
   /// What to generate inputs by.
   std::vector<ModelInput> inputs;
 };
 
-Subject load(const ModelOptions& options, const GivenInputs& given) {
+Benched load(const ModelOptions& options, const GivenInputs& given) {
   if (is_lks_file(options.path)) {
     const Model model = read_lks(options.path);
     return {model, respecified(model.inputs, given.specs)};
@@ -59,7 +59,7 @@ Subject load(const ModelOptions& options, const GivenInputs& given) {
   return {as_stored(convert(source.program, source.signature).require_model()), source.signature.inputs};
 }
 
-std::vector<Tensor> make_inputs(const Subject& subject, const GivenInputs& given, uint64_t seed) {
+std::vector<Tensor> make_inputs(const Benched& subject, const GivenInputs& given, uint64_t seed) {
   if (given.files.size() > 1) throw Error::bad_input("bench takes one file of inputs, not {}", given.files.size());
   if (!given.files.empty()) return match_inputs(given.files[0].tensors, subject.model.inputs);
   InputGenerator generator(subject.inputs, seed);
@@ -120,7 +120,7 @@ Benchmark run_job(const BenchJob& job, const Progress& progress) {
   const SessionOptions options = open_runtime(job.runtime);
   Benchmark benchmark{.path = job.model.path, .device = options.device->description()};
 
-  Subject subject;
+  Benched subject;
   std::optional<Session> session;
   std::optional<GradientSession> gradient_session;
   benchmark.load_seconds = seconds_of([&] {

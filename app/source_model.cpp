@@ -20,6 +20,10 @@ SourceModel::SourceModel(Program read, const GivenInputs& inputs)
       signature(
           bind_signature(program, inputs.specs, inputs.files.empty() ? NamedTensors() : inputs.files[0].tensors)) {}
 
+Subject SourceModel::subject() const {
+  return {program.path, signature.inputs, signature.size_conditions, program.example_inputs, program.traced};
+}
+
 Program read_source(const ModelOptions& options) {
   return read_program(options.path, {.method = options.method, .torch_libraries = options.torch_libraries});
 }

@@ -26,7 +26,11 @@ struct SourceModel {
   Signature signature;
 
   SourceModel(Program read, const GivenInputs& inputs);
-  SourceSide side() const { return {program, signature}; }
+
+  /// Without its graph.
+  Subject subject() const;
+  /// The engine of the framework that wrote it.
+  std::string own_engine() const { return program.format == SourceFormat::Onnx ? "onnxruntime" : "libtorch"; }
 };
 
 /// The program in `options.path`.

@@ -7,6 +7,7 @@
 
 #include "app/options.h"
 #include "converter/convert.h"
+#include "parity/engines/registry.h"
 #include "parity/verify.h"
 
 namespace lockstep {
@@ -15,11 +16,13 @@ namespace lockstep {
 struct CheckedJob {
   ModelOptions model;
   RuntimeOptions runtime;
-  /// The job fills in the inputs, cotangents, seed, session and progress.
+  /// The job fills in the inputs, cotangents, seed and progress.
   VerifyOptions verify;
   /// Recorded outputs to take as the reference, one for each file of inputs.
   std::vector<std::string> expect_files;
   std::string cotangents_file;
+  /// Where the reference runs: "cpu", "cuda" or "cuda:N".
+  std::string reference_device = "cpu";
 };
 
 struct ConvertJob : CheckedJob {
@@ -33,8 +36,8 @@ struct ConvertJob : CheckedJob {
 struct VerifyJob : CheckedJob {
   /// What to compare with the model. Where empty, its own conversion.
   std::string other;
-  /// ONNX Runtime runs the other side, in place of Lockstep.
-  bool use_onnxruntime = false;
+  /// What runs the other side.
+  std::string engine = kNativeEngine;
 };
 
 /// How a conversion or a verification ended, short of an error.

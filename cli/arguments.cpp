@@ -68,7 +68,7 @@ class Arguments {
     return {
         {"Options", std::move(own)},
         {"Model", input_options(job.model) + source_options(job.model)},
-        {"Verification", comparison_options(job.verify) + gradient_options(job.verify.gradients, job.cotangents_file) +
+        {"Verification", comparison_options(job) + gradient_options(job.verify.gradients, job.cotangents_file) +
                              Options{needing("--inputs", expect)}},
         {"Runtime", runtime_options(job.runtime)},
         {"Reports", output_options(output()) + reports},
@@ -106,8 +106,7 @@ class Arguments {
     Options own = {
         model_argument(verify_.model.path, "The reference; with --expect, the model to check"),
         text("OTHER", "FILE", verify_.other, "A model of any format or a .lks file (default: MODEL, converted)"),
-        {"--engine", "native|onnxruntime", "What runs the other side (default: native)",
-         [this](const std::string& name) { verify_.use_onnxruntime = name == "onnxruntime"; }},
+        text("--engine", "NAME", verify_.engine, "What runs the other side: native (default), onnxruntime or another"),
     };
     return {"verify",
             "Compare a model with its conversion, with another model or with recorded outputs",
@@ -186,7 +185,7 @@ class Arguments {
         flag("--force", batch_.force, "Convert even what is unchanged"),
     };
     const Options for_each_model = Options{flag("--no-verify", each_.skip_verify, "Convert without comparing")} +
-                                   source_options(each_.model) + comparison_options(each_.verify) +
+                                   source_options(each_.model) + comparison_options(each_) +
                                    gradient_options(each_.verify.gradients, each_.cotangents_file) +
                                    runtime_options(each_.runtime);
     return {"batch",

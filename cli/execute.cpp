@@ -3,8 +3,8 @@
 #include "cli/reports.h"
 #include "core/current_error.h"
 #include "core/files/output_file.h"
-#include "parity/markup.h"
-#include "parity/render.h"
+#include "parity/report/markup.h"
+#include "parity/report/render.h"
 
 namespace lockstep::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "app/json.h"
 #include "cli/reports.h"
-#include "parity/render.h"
+#include "parity/report/render.h"
 
 namespace lockstep::cli {
 namespace {

@@ -75,12 +75,13 @@ Options gradient_options(std::optional<GradientOptions>& gradients, std::string&
          Options{needing("--grad", text("--cotangents", "FILE", cotangents, "Weights for the floating outputs"))};
 }
 
-Options comparison_options(VerifyOptions& verify) {
+Options comparison_options(CheckedJob& job) {
+  VerifyOptions& verify = job.verify;
   return {
       number("--rtol", "R", verify.rtol, 0.0, kAnyNumber, "Relative tolerance; with --atol, the only rule"),
       number("--atol", "A", verify.atol, 0.0, kAnyNumber, "Absolute tolerance; where one is given, the other is 0"),
       number("--trials", "N", verify.trials, 1, kMostTrials, "Calls to compare (default: 3, or one for each --inputs)"),
-      text("--reference-device", "NAME", verify.reference_device, "Where LibTorch runs: cpu (default), cuda or cuda:N"),
+      text("--reference-device", "NAME", job.reference_device, "Where LibTorch runs: cpu (default), cuda or cuda:N"),
       flag("--edge-values", verify.edge_values, "Add trials with zeros, ties, large values, NaN and infinities"),
       flag("--layers", verify.layers, "Compare every intermediate value, on a pass too"),
   };

@@ -43,7 +43,7 @@ Options gradient_options(std::optional<GradientOptions>& gradients);
 /// The same with --cotangents.
 Options gradient_options(std::optional<GradientOptions>& gradients, std::string& cotangents);
 /// How two sides are compared.
-Options comparison_options(VerifyOptions& verify);
+Options comparison_options(CheckedJob& job);
 
 Options device_options(RuntimeOptions& runtime);
 /// Those of the device, and all else that bears on a run.

@@ -3,7 +3,7 @@
 
 #include "cli/layout.h"
 #include "cli/reports.h"
-#include "parity/render.h"
+#include "parity/report/render.h"
 
 namespace lockstep::cli {
 namespace {

@@ -123,6 +123,8 @@ struct Program {
 
   /// What the file says of its tensor inputs, by path. Dynamic sizes are symbols that have examples.
   std::vector<ModelInput> stated_inputs;
+  /// The values that the file keeps as an example of its inputs, by path; empty where it keeps none.
+  NamedTensors example_inputs;
   /// The stated inputs are a trace's example, and other sizes and dtypes may do as well.
   bool traced = false;
   /// Conditions on the stated inputs' symbols, outside which the file is not valid.

@@ -38,7 +38,7 @@ struct Probe {
 };
 
 /// A converted model. The main block's parameters are the inputs, then the state. Its results are the
-/// outputs, then the state after the call.
+/// outputs, then the state after the call, then the written inputs after the call.
 struct Model {
   std::shared_ptr<Graph> graph;
   std::vector<ModelInput> inputs;
@@ -48,6 +48,8 @@ struct Model {
   std::vector<std::string> parameters;
   /// In the order that they are computed.
   std::vector<Probe> probes;
+  /// The positions of the inputs that a call writes to.
+  std::vector<size_t> written;
 };
 
 }  // namespace lockstep

@@ -50,6 +50,10 @@ struct OpDef {
   bool control = false;
   /// Made by the planner alone, and never stored in a file.
   bool internal = false;
+  /// It compares its first input with each of the others, and takes another course on either side.
+  bool compares = false;
+  /// The values of its first input at which it bends or jumps. Verification seeks inputs on both sides of each.
+  std::vector<double> kinks;
   /// The plug-in that added it; empty for Lockstep's own.
   std::string plugin;
 

@@ -12,7 +12,7 @@
 namespace lockstep {
 
 /// Changes whenever a header that a plug-in can include changes its binary layout or its meaning.
-inline constexpr int32_t kPluginInterface = 1;
+inline constexpr int32_t kPluginInterface = 2;
 
 /// Takes what a plug-in adds.
 class PluginHost {

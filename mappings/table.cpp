@@ -12,6 +12,14 @@ void MappingTable::add(std::initializer_list<std::string_view> names, const Mapp
   for (const std::string_view name : names) add(name, mapping);
 }
 
+void MappingTable::declare(Trait trait, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) traits_.emplace(trait, name);
+}
+
+bool MappingTable::has(Trait trait, std::string_view op) const {
+  return traits_.contains({trait, functional_name(op)});
+}
+
 const Mapping* MappingTable::find(std::string_view op, std::string_view overload) const {
   for (const std::string& name : {std::string(op), functional_name(op)}) {
     auto found = overload.empty() ? mappings_.end() : mappings_.find(name + "." + std::string(overload));

@@ -3,8 +3,10 @@
 #include <functional>
 #include <initializer_list>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "mappings/call.h"
@@ -14,6 +16,16 @@ namespace lockstep {
 /// One source operator in native ops. It may return a `Value`, `Values`, an `Expr`, a `Shape` or any
 /// `SourceValue`. `Values` serve both for several results and for one list.
 using Mapping = std::function<SourceValue(Call&)>;
+
+/// How a source operator answers to a change in the last bit of its operands. Verification needs to know this to tell
+/// rounding from a fault. An operator that turns floats into integers or bool is a step without saying so.
+enum class Trait : uint8_t {
+  Step,       ///< Its floating result jumps, as that of `floor` does.
+  Kink,       ///< Its first or second derivative jumps, as that of `abs` does.
+  Rectifier,  ///< A kink whose gradient goes by its result alone.
+  Sum,        ///< It adds up many terms, which PyTorch does more exactly than their dtype requires.
+  Tail,       ///< Its result decays to 0, where usual formulas keep a fixed number of decimals and not of digits.
+};
 
 /// The mappings by operator name: "aten::add", "torchvision::nms", "onnx::Relu", "com.microsoft::Gelu".
 class MappingTable {
@@ -25,6 +37,10 @@ class MappingTable {
   /// One mapping under several names.
   void add(std::initializer_list<std::string_view> names, const Mapping& mapping);
 
+  /// Names are without an overload, and serve the in-place operator too.
+  void declare(Trait trait, std::initializer_list<std::string_view> names);
+  bool has(Trait trait, std::string_view op) const;
+
   /// Null where the operator has no mapping.
   const Mapping* find(std::string_view op, std::string_view overload = {}) const;
   /// Sorted, without overloads.
@@ -34,6 +50,7 @@ class MappingTable {
 
  private:
   std::map<std::string, Mapping, std::less<>> mappings_;
+  std::set<std::pair<Trait, std::string>> traits_;
   std::vector<std::string> replaced_;
 };
 

@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "ops/structure/ops.h"
-#include "parity/comparison.h"
-#include "parity/locate.h"
-#include "parity/native_engine.h"
-#include "parity/near_ties.h"
-#include "parity/repro.h"
-#include "parity/summary.h"
-#include "parity/warnings.h"
+#include "parity/engines/native/native_engine.h"
+#include "parity/locate/locate.h"
+#include "parity/locate/near_ties.h"
+#include "parity/locate/repro.h"
+#include "parity/report/summary.h"
+#include "parity/report/warnings.h"
+#include "parity/verdict/comparison.h"
 
 namespace lockstep::parity {
 namespace {
@@ -286,17 +286,6 @@ class Verification {
 };
 
 }  // namespace
-
-Side native_side(NativeEngine& engine, std::string path) {
-  const Model& model = engine.session().model();
-  Side side{&engine, std::move(path), model.inputs};
-  for (const Node* node : model.graph->main().nodes) {
-    if (!node->is("check")) continue;
-    const auto check = ops::CheckAttributes::of(*node);
-    if (check.guard) side.size_conditions.push_back(check.condition);
-  }
-  return side;
-}
 
 Report verify_sides(Sides sides, const VerifyOptions& options) {
   check_options(options);

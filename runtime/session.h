@@ -42,6 +42,8 @@ struct RunResult {
   std::vector<Tensor> outputs;
   /// In the order of `Model::state`.
   std::vector<Tensor> state;
+  /// What the inputs of `Model::written` hold after the call. The tensors that were passed in are left unchanged.
+  std::vector<Tensor> written;
 };
 
 /// A model ready to run: it plans for each set of sizes that it meets. Several threads may run it at once.

@@ -9,9 +9,9 @@ from pathlib import Path
 LAYERS = ("core", "ops", "runtime", "mappings", "converter", "parity", "app", "cli", "python")
 # The native side never calls a reference, and only a module may need a library that can be absent.
 CONFINED = {
-    r"(torch|ATen|c10|caffe2)/": ("converter/torch/", "parity/torch/"),
-    r"onnx/|google/protobuf/": ("converter/onnx/", "parity/onnxruntime/"),
-    r"onnxruntime": ("parity/onnxruntime/",),
+    r"(torch|ATen|c10|caffe2)/": ("converter/torch/", "parity/engines/libtorch/"),
+    r"onnx/|google/protobuf/": ("converter/onnx/", "parity/engines/onnxruntime/"),
+    r"onnxruntime": ("parity/engines/onnxruntime/",),
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 

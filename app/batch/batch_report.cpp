@@ -5,8 +5,8 @@
 #include <map>
 
 #include "core/files/output_file.h"
-#include "parity/markup.h"
-#include "parity/render.h"
+#include "parity/report/markup.h"
+#include "parity/report/render.h"
 
 namespace lockstep {
 namespace {

@@ -14,7 +14,7 @@ if(NOT onnxruntime_FOUND)
   message(STATUS "ONNX Runtime was not found, so this build verifies ONNX models only with --expect")
   return()
 endif()
-lockstep_module(onnxruntime parity/onnxruntime/*.cpp)
+lockstep_module(onnxruntime parity/engines/onnxruntime/*.cpp)
 target_compile_options(lockstep_onnxruntime PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
 target_link_libraries(lockstep_onnxruntime PRIVATE lockstep_tools onnxruntime::onnxruntime)
 

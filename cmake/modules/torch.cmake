@@ -18,7 +18,7 @@ target_include_directories(lockstep_libtorch SYSTEM INTERFACE
   ${LOCKSTEP_TORCH_INCLUDE} ${LOCKSTEP_TORCH_INCLUDE}/torch/csrc/api/include)
 target_link_libraries(lockstep_libtorch INTERFACE ${LOCKSTEP_TORCH_CPU} ${LOCKSTEP_TORCH_C10})
 
-lockstep_module(torch converter/torch/*.cpp parity/torch/*.cpp)
+lockstep_module(torch converter/torch/*.cpp parity/engines/libtorch/*.cpp)
 # These files only hand work to LibTorch, and its headers take twice as long to compile when optimised.
 target_compile_options(lockstep_torch PRIVATE -O0)
 lockstep_precompile(lockstep_torch <torch/csrc/jit/api/module.h> <torch/csrc/jit/runtime/operator.h>)

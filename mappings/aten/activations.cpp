@@ -157,6 +157,16 @@ Value glu(Call& call) {
 }
 
 void add_activations(MappingTable& table) {
+  table.declare(Trait::Step, {"aten::threshold", "aten::hardshrink"});
+  table.declare(Trait::Rectifier, {"aten::relu"});
+  table.declare(Trait::Kink,
+                {"aten::relu6", "aten::_add_relu", "aten::leaky_relu", "aten::prelu", "aten::_prelu_kernel",
+                 "aten::rrelu", "aten::rrelu_with_noise", "aten::elu", "aten::selu", "aten::celu", "aten::hardtanh",
+                 "aten::hardsigmoid", "aten::hardswish", "aten::softshrink"});
+  table.declare(Trait::Tail, {"aten::gelu", "aten::silu", "aten::mish", "aten::glu", "aten::softplus",
+                              "aten::log_sigmoid", "aten::log_sigmoid_forward", "aten::elu", "aten::selu", "aten::celu",
+                              "aten::hardsigmoid", "aten::hardswish"});
+
   table.add("aten::relu", native(ops::relu));
   table.add("aten::silu", native(ops::silu));
   table.add("aten::hardsigmoid", native(ops::hardsigmoid));

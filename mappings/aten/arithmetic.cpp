@@ -154,6 +154,9 @@ SourceValue conj(Call& call) {
 }
 
 void add_arithmetic(MappingTable& table) {
+  table.declare(Trait::Step, {"aten::sign", "aten::sgn", "aten::floor_divide", "aten::remainder", "aten::fmod"});
+  table.declare(Trait::Kink, {"aten::abs", "aten::absolute"});
+
   table.add("aten::add", add);
   table.add({"aten::sub", "aten::subtract"}, sub);
   table.add("aten::rsub", rsub);

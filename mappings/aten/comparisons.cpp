@@ -137,6 +137,10 @@ void add_comparisons(MappingTable& table) {
 }
 
 void add_choices(MappingTable& table) {
+  table.declare(Trait::Step, {"aten::heaviside"});
+  table.declare(Trait::Kink, {"aten::clamp", "aten::clip", "aten::clamp_min", "aten::clamp_max", "aten::maximum",
+                              "aten::minimum", "aten::fmax", "aten::fmin"});
+
   table.add("aten::where", where);
   table.add("aten::masked_fill", masked_fill);
   table.add("aten::heaviside", heaviside);

@@ -208,6 +208,8 @@ SourceValue histogramdd_edges(Call& call) {
 }
 
 void add_counting(MappingTable& table) {
+  table.declare(Trait::Step, {"aten::histc", "aten::histogram", "aten::histogramdd"});
+
   table.add({"aten::_unique2", "aten::unique_dim"}, unique);
   table.add("aten::_unique", unique_without_counts);
   table.add({"aten::unique_consecutive", "aten::unique_dim_consecutive"}, unique_consecutive);

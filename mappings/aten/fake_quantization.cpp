@@ -36,6 +36,10 @@ Values fake_quantize_with_mask(Call& call) {
 Value fake_quantize(Call& call) { return fake_quantize_with_mask(call).front(); }
 
 void add_fake_quantization(MappingTable& table) {
+  table.declare(Trait::Step, {"aten::fake_quantize_per_tensor_affine", "aten::fake_quantize_per_channel_affine",
+                              "aten::fake_quantize_per_tensor_affine_cachemask",
+                              "aten::fake_quantize_per_channel_affine_cachemask"});
+
   table.add({"aten::fake_quantize_per_tensor_affine", "aten::fake_quantize_per_channel_affine"}, fake_quantize);
   table.add({"aten::fake_quantize_per_tensor_affine_cachemask", "aten::fake_quantize_per_channel_affine_cachemask"},
             fake_quantize_with_mask);

@@ -98,6 +98,9 @@ Value nan_to_num(Call& call) {
 }
 
 void add_floating_point(MappingTable& table) {
+  table.declare(Trait::Step, {"aten::floor", "aten::ceil", "aten::round", "aten::special_round", "aten::trunc",
+                              "aten::fix", "aten::frac", "aten::frexp"});
+
   table.add("aten::floor", to_whole(ops::floor));
   table.add("aten::ceil", to_whole(ops::ceil));
   table.add({"aten::trunc", "aten::fix"}, to_whole(ops::trunc));

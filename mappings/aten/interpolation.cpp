@@ -143,6 +143,8 @@ Value affine_grid(Call& call) {
 }
 
 void add_interpolation(MappingTable& table) {
+  table.declare(Trait::Kink, {"aten::grid_sampler", "aten::grid_sampler_2d", "aten::grid_sampler_3d"});
+
   table.add({"aten::upsample_nearest1d", "aten::upsample_nearest2d", "aten::upsample_nearest3d"}, upsample(kNearest));
   table.add({"aten::_upsample_nearest_exact1d", "aten::_upsample_nearest_exact2d", "aten::_upsample_nearest_exact3d"},
             upsample(kNearestExact));

@@ -135,6 +135,9 @@ Value triplet_margin(Call& call) {
 }
 
 void add_losses(MappingTable& table) {
+  table.declare(Trait::Kink, {"aten::l1_loss", "aten::smooth_l1_loss", "aten::huber_loss"});
+  table.declare(Trait::Sum, {"aten::mse_loss", "aten::l1_loss", "aten::smooth_l1_loss", "aten::huber_loss"});
+
   table.add("aten::l1_loss", elementwise_loss(absolute_error));
   table.add("aten::mse_loss", elementwise_loss(squared_error));
   table.add("aten::smooth_l1_loss", elementwise_loss(smooth_l1));

@@ -150,6 +150,8 @@ Value mvlgamma(Call& call) {
 }
 
 void add_elementary_functions(MappingTable& table) {
+  table.declare(Trait::Tail, {"aten::sigmoid", "aten::special_expit"});
+
   table.add("aten::reciprocal", native(ops::reciprocal, complex::reciprocal));
   table.add("aten::sqrt", native(ops::sqrt, complex::sqrt));
   table.add("aten::rsqrt", native(ops::rsqrt, complex::rsqrt));
@@ -188,6 +190,8 @@ void add_elementary_functions(MappingTable& table) {
 }
 
 void add_error_and_gamma_functions(MappingTable& table) {
+  table.declare(Trait::Tail, {"aten::erfc", "aten::special_erfc", "aten::special_ndtr", "aten::special_log_ndtr"});
+
   table.add({"aten::erf", "aten::special_erf"}, native(ops::erf));
   table.add({"aten::erfc", "aten::special_erfc"}, native(ops::erfc));
   table.add({"aten::erfinv", "aten::special_erfinv"}, special(Function::Erfinv));

@@ -190,6 +190,8 @@ Mapping along_lanes(Value (*function)(Value, int64_t)) {
 }
 
 void add_normalizations(MappingTable& table) {
+  table.declare(Trait::Tail, {"aten::log_softmax", "aten::_log_softmax", "aten::special_log_softmax"});
+
   table.add("aten::layer_norm", [](Call& call) { return layer_norm(call).front(); });
   table.add("aten::native_layer_norm", layer_norm);
   table.add("aten::rms_norm", rms_norm);

@@ -117,6 +117,13 @@ SourceValue max_pool_backward(Call& call, int64_t rank) {
 }
 
 void add_pooling(MappingTable& table) {
+  table.declare(Trait::Kink,
+                {"aten::max_pool1d", "aten::max_pool2d", "aten::max_pool3d", "aten::max_pool1d_with_indices",
+                 "aten::max_pool2d_with_indices", "aten::max_pool3d_with_indices", "aten::adaptive_max_pool1d",
+                 "aten::adaptive_max_pool2d", "aten::adaptive_max_pool3d", "aten::fractional_max_pool2d",
+                 "aten::fractional_max_pool3d"});
+  table.declare(Trait::Sum, {"aten::adaptive_avg_pool1d", "aten::adaptive_avg_pool2d", "aten::adaptive_avg_pool3d"});
+
   const auto add = [&](std::string_view pattern, SourceValue (*mapping)(Call&, int64_t), int64_t lowest_rank = 1) {
     for (int64_t rank = lowest_rank; rank <= ops::kSpatialAxes; ++rank) {
       table.add(format_text(pattern, rank), [mapping, rank](Call& call) { return mapping(call, rank); });

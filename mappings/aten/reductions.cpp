@@ -185,6 +185,10 @@ Values cummin(Call& call) {
 }
 
 void add_reductions(MappingTable& table) {
+  table.declare(Trait::Kink, {"aten::max", "aten::min", "aten::amax", "aten::amin", "aten::aminmax"});
+  table.declare(Trait::Sum,
+                {"aten::sum", "aten::mean", "aten::nansum", "aten::nanmean", "aten::prod", "aten::logsumexp"});
+
   table.add("aten::sum", sum);
   table.add("aten::nansum", nansum);
   table.add("aten::mean", mean);
@@ -206,6 +210,9 @@ void add_reductions(MappingTable& table) {
 }
 
 void add_scans(MappingTable& table) {
+  table.declare(Trait::Kink, {"aten::cummax", "aten::cummin"});
+  table.declare(Trait::Sum, {"aten::cumsum", "aten::cumprod", "aten::logcumsumexp", "aten::_logcumsumexp"});
+
   table.add("aten::cumsum", cumsum);
   table.add("aten::cumprod", cumprod);
   table.add({"aten::logcumsumexp", "aten::_logcumsumexp"}, logcumsumexp);

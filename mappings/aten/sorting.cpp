@@ -167,6 +167,8 @@ Value isin(Call& call) {
 }
 
 void add_sorting(MappingTable& table) {
+  table.declare(Trait::Kink, {"aten::median", "aten::nanmedian", "aten::kthvalue"});
+
   table.add("aten::sort", sort);
   table.add("aten::argsort", argsort);
   table.add("aten::msort", msort);

@@ -132,6 +132,9 @@ Value corrcoef(Call& call) {
 }
 
 void add_statistics(MappingTable& table) {
+  table.declare(Trait::Sum, {"aten::var", "aten::std", "aten::var_mean", "aten::std_mean", "aten::norm",
+                             "aten::linalg_norm", "aten::linalg_vector_norm"});
+
   table.add("aten::var", var);
   table.add("aten::std", deviation);
   table.add("aten::var_mean", var_mean);

@@ -76,6 +76,10 @@ Mapping over_axis(Value (*op)(Value, int64_t)) {
 }
 
 void add_activations(MappingTable& table) {
+  table.declare(Trait::Step, {"onnx::ThresholdedRelu", "onnx::Shrink", "onnx::Hardmax"});
+  table.declare(Trait::Tail, {"onnx::Sigmoid", "onnx::Gelu", "onnx::Swish", "onnx::Mish", "onnx::Softplus", "onnx::Elu",
+                              "onnx::Selu", "onnx::Celu", "onnx::HardSigmoid", "onnx::HardSwish", "onnx::LogSoftmax"});
+
   table.add("onnx::LeakyRelu", formula([](Call& call, Value x) { return leaky_relu(x, call.real("alpha")); }));
   table.add("onnx::ThresholdedRelu",
             formula([](Call& call, Value x) { return thresholded_relu(x, call.real("alpha")); }));

@@ -123,6 +123,8 @@ Value bit_cast(Call& call) {
 }
 
 void add_elementwise(MappingTable& table) {
+  table.declare(Trait::Step, {"onnx::Floor", "onnx::Ceil", "onnx::Round", "onnx::Sign", "onnx::Mod"});
+
   const std::initializer_list<std::pair<const char*, Unary>> unaries = {{"onnx::Abs", ops::abs},
                                                                         {"onnx::Acos", ops::acos},
                                                                         {"onnx::Acosh", ops::acosh},

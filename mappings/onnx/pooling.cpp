@@ -106,6 +106,8 @@ Value max_unpool(Call& call) {
 }
 
 void add_pooling(MappingTable& table) {
+  table.declare(Trait::Sum, {"onnx::GlobalAveragePool"});
+
   table.add("onnx::MaxPool", max_pool);
   table.add("onnx::AveragePool", [](Call& call) { return average_pooled(call, input(call)); });
   table.add("onnx::LpPool",

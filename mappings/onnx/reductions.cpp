@@ -67,6 +67,10 @@ Mapping running(Value (*op)(Value, const Attributes&)) {
 }
 
 void add_reductions(MappingTable& table) {
+  table.declare(Trait::Sum, {"onnx::ReduceSum", "onnx::ReduceMean", "onnx::ReduceProd", "onnx::ReduceL1",
+                             "onnx::ReduceL2", "onnx::ReduceSumSquare", "onnx::ReduceLogSum", "onnx::ReduceLogSumExp",
+                             "onnx::CumSum", "onnx::CumProd"});
+
   table.add("onnx::ReduceSum", reduction(sum));
   table.add("onnx::ReduceMean", reduction(mean));
   table.add("onnx::ReduceProd",

@@ -62,6 +62,7 @@
   inputs: [x]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
+  kinks: [0]
 
 - op: sign
   doc: 1, 0 or -1. NaN gives 0.
@@ -69,6 +70,7 @@
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
   gradient: zero
+  kinks: [0]
 
 - op: reciprocal
   doc: 1 / x
@@ -81,18 +83,21 @@
   inputs: [a, b]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
+  compares: true
 
 - op: minimum
   doc: The smaller operand. NaN wins. A tie shares the gradient.
   inputs: [a, b]
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
+  compares: true
 
 - op: clamp
   doc: minimum(maximum(x, low), high). On a bound the gradient goes to `x`.
   inputs: [x, low, high]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
+  compares: true
 
 - op: floor
   doc: Rounds down.
@@ -287,6 +292,7 @@
   inputs: [x]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
+  kinks: [0]
 
 - op: gelu
   doc: x times the normal distribution function of x.
@@ -311,18 +317,21 @@
   inputs: [x, low, high]
   dtypes: {cpu: [numbers], cuda: [numbers]}
   elementwise: true
+  compares: true
 
 - op: hardsigmoid
   doc: clamp(x + 3, 0, 6) / 6
   inputs: [x]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
+  kinks: [-3, 3]
 
 - op: hardswish
   doc: x * clamp(x + 3, 0, 6) / 6
   inputs: [x]
   dtypes: {cpu: [floats], cuda: [floats]}
   elementwise: true
+  kinks: [-3, 3]
 
 # Questions, which give bool, and the choice by one.
 
@@ -332,6 +341,7 @@
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
+  compares: true
 
 - op: not_equal
   doc: a != b
@@ -339,6 +349,7 @@
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
+  compares: true
 
 - op: less
   doc: a < b
@@ -346,6 +357,7 @@
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
+  compares: true
 
 - op: less_equal
   doc: a <= b
@@ -353,6 +365,7 @@
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
+  compares: true
 
 - op: greater
   doc: a > b
@@ -360,6 +373,7 @@
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
+  compares: true
 
 - op: greater_equal
   doc: a >= b
@@ -367,6 +381,7 @@
   dtypes: {cpu: [real], cuda: [real]}
   elementwise: true
   gradient: zero
+  compares: true
 
 - op: is_nan
   doc: Whether x is NaN.

@@ -24,7 +24,7 @@ DTYPE_GROUPS = {
 ATTRIBUTE_TYPES = (
     "bool", "int", "float", "ints", "floats", "size", "sizes", "number", "numbers", "dtype", "choice", "text",
 )  # fmt: skip
-FLAGS = ("elementwise", "view", "control", "internal", "has_bodies")
+FLAGS = ("elementwise", "view", "control", "internal", "compares", "has_bodies")
 
 
 class SchemaError(Exception):
@@ -64,6 +64,7 @@ class Op:
     cuda: tuple[str, ...]
     typed_by: int  # an input's position, or -1 for the first output
     gradient: str
+    kinks: tuple[float, ...]
     flags: frozenset[str]
 
 
@@ -113,7 +114,7 @@ def parse_attribute(name: str, entry: Mapping[str, Any]) -> Attribute:
 
 
 def parse_op(entry: Mapping[str, Any]) -> Op:
-    allowed = ("outputs", "attributes", "optional", "variadic", "typed_by", "gradient", *FLAGS)
+    allowed = ("outputs", "attributes", "optional", "variadic", "typed_by", "gradient", "kinks", *FLAGS)
     check_keys(entry, ("op", "doc", "inputs", "dtypes"), allowed)
     check_keys(entry["dtypes"], ("cpu",), ("cuda",))
     names: list[str] = entry["inputs"]
@@ -137,6 +138,7 @@ def parse_op(entry: Mapping[str, Any]) -> Op:
         cuda=expand_dtypes(entry["dtypes"].get("cuda", ())),
         typed_by=names.index(typed_by) if typed_by in names else -1,
         gradient=gradient,
+        kinks=tuple(map(float, entry.get("kinks", ()))),
         flags=frozenset(flag for flag in FLAGS if entry.get(flag)),
     )
 

@@ -58,6 +58,8 @@ def definition_statements(family: Family, op: Op) -> Iterator[str]:
     yield f"op.cpu_dtypes = {braced(map(spelling.dtype, op.cpu))};"
     yield f"op.cuda_dtypes = {braced(map(spelling.dtype, op.cuda))};"
     yield from (f"op.{flag} = true;" for flag in sorted(op.flags - {"has_bodies"}))
+    if op.kinks:
+        yield f"op.kinks = {braced(map(repr, op.kinks))};"
     if "elementwise" in op.flags:
         yield "op.shape_rule = elementwise_shape;"
         yield "op.plain_kernel = elementwise_plain;"

@@ -1,4 +1,4 @@
-#include "parity/judge.h"
+#include "parity/verdict/judge.h"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <functional>
 #include <limits>
 
-#include "parity/statistics.h"
+#include "parity/verdict/statistics.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep::parity {

@@ -6,8 +6,8 @@
 
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
-#include "parity/native_engine.h"
-#include "parity/verification.h"
+#include "parity/engines/native/native_engine.h"
+#include "parity/verify.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep::parity {
@@ -48,7 +48,8 @@ class BrokenDevice : public Device {
 class ChainReference : public NativeEngine {
  public:
   explicit ChainReference(const Model& model)
-      : NativeEngine(model, {.device = make_plain_device(), .disabled_passes = {"all"}}) {}
+      : NativeEngine({.subject = {.graph = std::make_shared<const Model>(model)},
+                      .session = {.device = make_plain_device(), .disabled_passes = {"all"}}}) {}
 
   std::unique_ptr<Instance> start(std::optional<DType> widen_to) override {
     return std::make_unique<Chained>(NativeEngine::start(widen_to));
@@ -100,12 +101,10 @@ Report verify_on(const NodeTest& is_broken, const std::vector<std::string>& disa
                  const VerifyOptions& options = {}) {
   const Model model = chain();
   ChainReference reference(model);
-  NativeEngine other(model, {.device = std::make_shared<BrokenDevice>(is_broken), .disabled_passes = disabled_passes});
-  return verify_sides({.reference = native_side(reference, "chain"),
-                       .other = native_side(other, ""),
-                       .native = &other,
-                       .own_conversion = true},
-                      options);
+  NativeEngine other(
+      {.subject = {.graph = reference.subject().graph, .source = &reference},
+       .session = {.device = std::make_shared<BrokenDevice>(is_broken), .disabled_passes = disabled_passes}});
+  return verify(reference, other, options);
 }
 
 TEST(NativeFaults, ASoundDevicePasses) {

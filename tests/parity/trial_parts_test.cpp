@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "parity/draw_tape.h"
-#include "parity/inputs.h"
-#include "parity/value_store.h"
+#include "parity/engines/draw_tape.h"
+#include "parity/locate/value_store.h"
+#include "parity/trials/inputs.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep::parity {

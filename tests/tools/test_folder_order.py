@@ -8,9 +8,9 @@ import pytest
     [
         ("runtime/plan.cpp", '"ops/device.h"', None),
         ("ops/plain.cpp", '"runtime/plan.h"', "may not include"),
-        ("parity/torch/engine.cpp", "<ATen/ATen.h>", None),
+        ("parity/engines/libtorch/engine.cpp", "<ATen/ATen.h>", None),
         ("mappings/aten/views.cpp", "<ATen/ATen.h>", "belongs in converter/torch/"),
-        ("runtime/plan.cpp", "<onnxruntime_cxx_api.h>", "belongs in parity/onnxruntime/"),
+        ("runtime/plan.cpp", "<onnxruntime_cxx_api.h>", "belongs in parity/engines/onnxruntime/"),
     ],
 )
 def test_includes(root, name, include, complaint):

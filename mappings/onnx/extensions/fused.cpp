@@ -64,6 +64,9 @@ Value fused_matmul(Call& call) {
 }
 
 void add_fused(MappingTable& table) {
+  table.declare(Trait::Tail, {"com.microsoft::Gelu", "com.microsoft::BiasGelu", "com.microsoft::FastGelu",
+                              "com.microsoft::QuickGelu"});
+
   table.add("com.microsoft::Gelu", with_signature({{"X"}}, same_as("onnx::Gelu")));
   table.add("com.microsoft::BiasGelu",
             with_signature({{"A", "B"}}, [](Call& call) { return ops::gelu(biased(call)); }));

@@ -163,6 +163,8 @@ Value matmul_to_float(Call& call) {
 }
 
 void add_quantization(MappingTable& table) {
+  table.declare(Trait::Step, {"com.microsoft::DynamicQuantizeMatMul"});
+
   const std::vector<std::string> unary = {"X", "x_scale", "x_zero_point?", "y_scale", "y_zero_point?"};
   const std::vector<std::string> binary = {"A",       "a_scale",       "a_zero_point?", "B",
                                            "b_scale", "b_zero_point?", "y_scale",       "y_zero_point?"};

@@ -47,6 +47,8 @@ SourceValue quantized_lstm(Call& call) {
 }
 
 void add_recurrent(MappingTable& table) {
+  table.declare(Trait::Step, {"com.microsoft::DynamicQuantizeLSTM"});
+
   table.add("com.microsoft::DynamicQuantizeLSTM",
             with_signature({{"X", "W", "R", "B?", "sequence_lens?", "initial_h?", "initial_c?", "P?", "W_scale",
                              "W_zero_point", "R_scale", "R_zero_point"}},

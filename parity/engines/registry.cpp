@@ -1,0 +1,41 @@
+#include "parity/engines/registry.h"
+
+#include <map>
+#include <utility>
+
+#include "core/shared_library.h"
+#include "parity/engines/native/native_engine.h"
+
+namespace lockstep {
+namespace {
+
+/// An engine whose library may be absent, and which is loaded on first use.
+EngineFactory from_module(std::string module) {
+  return [module = std::move(module)](const EngineRequest& request) {
+    std::unique_ptr<Engine> engine;
+    SharedLibrary::module(module).function<OpenEngine>("lockstep_open_engine")(request, engine);
+    return engine;
+  };
+}
+
+std::map<std::string, EngineFactory>& factories() {
+  static std::map<std::string, EngineFactory> factories = {
+      {kNativeEngine, [](const EngineRequest& request) { return std::make_unique<parity::NativeEngine>(request); }},
+      {"libtorch", from_module("torch")},
+      {"onnxruntime", from_module("onnxruntime")},
+  };
+  return factories;
+}
+
+}  // namespace
+
+void add_engine(const std::string& name, EngineFactory factory) { factories()[name] = std::move(factory); }
+
+std::unique_ptr<Engine> open_engine(const std::string& name, const EngineRequest& request) {
+  if (const auto found = factories().find(name); found != factories().end()) return found->second(request);
+  std::vector<std::string> names;
+  for (const auto& [known, factory] : factories()) names.push_back(known);
+  throw Error::bad_input("there is no engine named {}; choose among {}", name, join(names, ", "));
+}
+
+}  // namespace lockstep

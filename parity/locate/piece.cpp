@@ -1,0 +1,134 @@
+#include "parity/locate/piece.h"
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "core/rewriter.h"
+#include "ops/structure/ops.h"
+#include "parity/engines/native/native_engine.h"
+
+namespace lockstep::parity {
+namespace {
+
+/// The nodes between a value and the nearest ones before it that are known to be right.
+struct Region {
+  /// In an order that they can run in.
+  std::vector<const Node*> nodes;
+  Values boundary;
+  std::set<int> seen;
+
+  void add(Value value, const std::set<int>& stops, bool is_target) {
+    if (!value || value.constant() || !seen.insert(value.id()).second) return;
+    const Node* producer = value.producer();
+    if (producer == nullptr || producer->op().control || (!is_target && stops.contains(value.id()))) {
+      boundary.push_back(value);
+      return;
+    }
+    for (const Value output : producer->outputs()) seen.insert(output.id());
+    for (const Value input : producer->inputs()) add(input, stops, false);
+    nodes.push_back(producer);
+  }
+};
+
+void note_sizes(const Values& values, const std::vector<Tensor>& tensors, std::map<std::string, Expr>& symbols) {
+  for (size_t i = 0; i < std::min(values.size(), tensors.size()); ++i) {
+    for (int64_t axis = 0; values[i] && tensors[i] && axis < values[i].rank(); ++axis) {
+      if (const std::string* name = values[i].size(axis).symbol_name()) symbols[*name] = tensors[i].dim(axis);
+    }
+  }
+}
+
+/// What a run held at the moment that it computed the target.
+struct Snapshot {
+  std::map<int, Tensor> tensors;
+  std::map<std::string, Expr> symbols;
+  Tensor target;
+};
+
+Snapshot take_snapshot(const Trials& trials, std::optional<DType> widen_to, const Survey& survey, const Region& region,
+                       int64_t target_position) {
+  NativeEngine& engine = *trials.sides().native;
+  const Model& model = engine.session(widen_to).model();
+  const Trial& trial = trials[survey.trial()];
+  const std::vector<Tensor> inputs = cast_inputs(model, trials.sides().other.pick(trial.inputs));
+  Runner runner(trials, trials.sides().other, widen_to);
+  const Instance& instance = runner.before(survey.trial(), true);
+  std::vector<Tensor> state;
+  for (const StateVariable& variable : model.state) state.push_back(instance.state(variable.name));
+
+  Snapshot snapshot;
+  note_sizes(model.graph->main().parameters, inputs, snapshot.symbols);
+  const Observer feed = survey.feeding_observer();
+  int64_t next = 0;
+  const Observer observer = [&](const Intermediate& intermediate, Tensor& value) {
+    if (next++ == target_position) snapshot.target = value.clone();
+    feed(intermediate, value);
+  };
+  const NodeCallback watch = watch_probes(model, observer);
+  const std::set<const Node*> inside(region.nodes.begin(), region.nodes.end());
+  const NodeCallback on_node = [&](const Node& node, const std::vector<Tensor>& operands,
+                                   std::vector<Tensor>& outputs) {
+    if (snapshot.target) return;
+    note_sizes(node.inputs(), operands, snapshot.symbols);
+    note_sizes(node.outputs(), outputs, snapshot.symbols);
+    if (node.is("bind")) {
+      const Expr symbol = ops::BindAttributes::of(node).symbol;
+      const Tensor& value = operands.front();
+      const Expr whole =
+          symbol.type() == Expr::Type::Bool ? to_bool(value.integers().front()) : Expr(value.integers().front());
+      snapshot.symbols[*symbol.symbol_name()] = symbol.type() == Expr::Type::Real ? Expr(value.reals().front()) : whole;
+    }
+    for (size_t i = 0; inside.contains(&node) && i < operands.size(); ++i) {
+      if (operands[i] && !node.input(i).constant()) snapshot.tensors[node.input(i).id()] = operands[i].clone();
+    }
+    watch(node, operands, outputs);
+  };
+  DrawTape tape(trial.seed, trial.draws);
+  TapeDraws draws(tape, engine.stream());
+  try {
+    interpret(model, inputs, state, {engine.session_options(widen_to).device, &draws, on_node});
+  } catch (const Error&) {
+    // The rest of the run is fed nothing, and may fail on the faulty value.
+    if (!snapshot.target) throw;
+  }
+  return snapshot;
+}
+
+}  // namespace
+
+std::optional<Piece> cut_piece(const Trials& trials, std::optional<DType> widen_to, const Survey& survey,
+                               size_t position) {
+  const std::optional<Counterpart>& counterpart = survey.counterpart(position);
+  if (trials.sides().native == nullptr || !counterpart) return std::nullopt;
+  const Model& model = trials.sides().native->session(widen_to).model();
+  const Value target = model.probes.at(counterpart->intermediate.handle).value;
+
+  std::set<int> stops;
+  for (size_t other = 0; other < survey.values().size(); ++other) {
+    const std::optional<Counterpart>& paired = survey.counterpart(other);
+    if (paired && paired->replaced) stops.insert(model.probes.at(paired->intermediate.handle).value.id());
+  }
+  Region region;
+  region.add(target, stops, true);
+  if (region.nodes.empty()) return std::nullopt;
+  const Snapshot snapshot = take_snapshot(trials, widen_to, survey, region, counterpart->position);
+  if (!snapshot.target) return std::nullopt;
+
+  Piece piece{.model = {.graph = std::make_shared<Graph>(), .outputs = {"0"}},
+              .expected = survey.values().load(position),
+              .actual = snapshot.target};
+  Rewriter rewriter(*model.graph, *piece.model.graph);
+  for (const auto& [name, value] : snapshot.symbols) rewriter.bindings().set(name, value);
+  for (const Value value : region.boundary) {
+    const Tensor& tensor = snapshot.tensors.at(value.id());
+    piece.model.inputs.push_back({.name = format_text("input{}", piece.inputs.size()), .type = type_of(tensor)});
+    piece.inputs.push_back(tensor);
+    rewriter.map(value, piece.model.graph->parameter(type_of(tensor)));
+  }
+  for (const Node* node : region.nodes) rewriter.visit(*node);
+  piece.model.graph->main().results = {rewriter.mapped(target)};
+  return piece;
+}
+
+}  // namespace lockstep::parity

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/model.h"
+#include "parity/locate/survey.h"
+
+namespace lockstep::parity {
+
+/// The native ops behind one intermediate, as a model of their own with fixed sizes and no draws.
+struct Piece {
+  Model model;
+  /// What those ops read when fed the reference's values.
+  std::vector<Tensor> inputs;
+  Tensor expected;
+  Tensor actual;
+};
+
+/// Nothing where the other side is not native, or computes nothing for that intermediate.
+std::optional<Piece> cut_piece(const Trials& trials, std::optional<DType> widen_to, const Survey& survey,
+                               size_t position);
+
+}  // namespace lockstep::parity

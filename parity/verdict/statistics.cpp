@@ -1,0 +1,243 @@
+#include "parity/verdict/statistics.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <map>
+
+namespace lockstep {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr int64_t kMapRows = 32;
+constexpr int64_t kMapColumns = 64;
+
+Tensor as_parts(const Tensor& tensor) {
+  if (!is_complex(tensor.dtype())) return tensor;
+  Dims dims = tensor.dims();
+  dims.push_back(2);
+  return {real_dtype(tensor.dtype()), dims, tensor.data(), tensor.owner()};
+}
+
+bool same_number(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+/// |reference - other| for each element. Integers subtract exactly, since doubles merge those beyond 2^53.
+std::vector<double> absolute_errors(const Tensor& reference, const Tensor& other, const std::vector<double>& a,
+                                    const std::vector<double>& b) {
+  std::vector<double> errors(a.size());
+  if (is_integer(reference.dtype()) && other.dtype() == reference.dtype()) {
+    const std::vector<int64_t> x = reference.integers();
+    const std::vector<int64_t> y = other.integers();
+    for (size_t i = 0; i < x.size(); ++i) {
+      const uint64_t up = static_cast<uint64_t>(x[i]) - static_cast<uint64_t>(y[i]);
+      errors[i] = std::max(std::abs(a[i] - b[i]), static_cast<double>(std::min(up, -up)));
+    }
+    return errors;
+  }
+  for (size_t i = 0; i < a.size(); ++i) {
+    const double error = std::abs(a[i] - b[i]);
+    errors[i] = std::isfinite(error) ? error : same_number(a[i], b[i]) ? 0 : kInfinity;
+  }
+  return errors;
+}
+
+Dims unravel(int64_t flat, const Dims& dims) {
+  Dims index(dims.size());
+  for (size_t axis = dims.size(); axis-- > 0;) {
+    index[axis] = flat % dims[axis];
+    flat /= dims[axis];
+  }
+  return index;
+}
+
+double last_place(DType dtype, double value) {
+  if (!is_inexact(dtype)) return 1;
+  const FloatLimits limits = float_limits(real_dtype(dtype));
+  return std::ldexp(limits.epsilon, std::ilogb(std::max(std::abs(value), limits.smallest_normal)));
+}
+
+void count_special(double value, SpecialValues& special) {
+  special.nan += std::isnan(value) ? 1 : 0;
+  special.infinite += std::isinf(value) ? 1 : 0;
+}
+
+bool picks_equal_values(const std::vector<double>& values, const Dims& dims, int64_t axis, int64_t picked,
+                        const std::vector<int64_t>& reference, const std::vector<int64_t>& other) {
+  const int64_t length = dims[axis];
+  const int64_t inner = dense_strides(dims)[axis];
+  std::vector<bool> taken(values.size(), false);
+  for (int64_t i = 0; i < std::ssize(other); ++i) {
+    if (std::min(reference[i], other[i]) < 0 || std::max(reference[i], other[i]) >= length) return false;
+    const int64_t line = (i / (picked * inner) * length * inner) + (i % inner);
+    const int64_t place = line + (other[i] * inner);
+    if (taken[place] || !same_number(values[place], values[line + (reference[i] * inner)])) return false;
+    taken[place] = true;
+  }
+  return true;
+}
+
+}  // namespace
+
+double epsilon_of(DType dtype) { return is_inexact(dtype) ? float_limits(real_dtype(dtype)).epsilon : 0; }
+
+bool same_type(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype() && a.dims() == b.dims(); }
+
+std::vector<double> real_values(const Tensor& tensor) { return as_parts(tensor).reals(); }
+
+double largest_magnitude(const Tensor& tensor) {
+  double largest = 0;
+  for (const double value : real_values(tensor)) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+Distance distance(const Tensor& reference, const Tensor& other) {
+  const Tensor left = as_parts(reference);
+  const Tensor right = as_parts(other);
+  if (left.count() != right.count()) return {.rms = kInfinity, .max = kInfinity, .reference_rms = 1};
+
+  constexpr int64_t kChunk = 1024;
+  std::array<double, 2 * kChunk> buffer{};
+  double* const a = buffer.data();
+  double* const b = a + kChunk;
+  Distance result;
+  long double error_squares = 0;
+  long double reference_squares = 0;
+  for (int64_t start = 0; start < left.count(); start += kChunk) {
+    const int64_t count = std::min(kChunk, left.count() - start);
+    convert_elements(left.dtype(), left.data() + (start * size_of(left.dtype())), DType::F64, a, count);
+    convert_elements(right.dtype(), right.data() + (start * size_of(right.dtype())), DType::F64, b, count);
+    for (int64_t i = 0; i < count; ++i) {
+      const double error = std::fabs(a[i] - b[i]);
+      if (!(error < kInfinity)) {
+        if (!same_number(a[i], b[i])) result.max = kInfinity;
+        continue;
+      }
+      const double magnitude = std::fabs(a[i]);
+      if (error > result.max) result.max = error;
+      if (magnitude > result.reference_max) result.reference_max = magnitude;
+      error_squares += static_cast<long double>(error) * error;
+      reference_squares += static_cast<long double>(magnitude) * magnitude;
+    }
+  }
+  const bool integers_merged = result.max == 0 && left.count() > 0 && is_integer(left.dtype()) &&
+                               left.dtype() == right.dtype() &&
+                               std::memcmp(left.data(), right.data(), left.byte_size()) != 0;
+  if (integers_merged) error_squares = result.max = 1;
+  const int64_t count = std::max<int64_t>(left.count(), 1);
+  result.rms = std::isinf(result.max) ? kInfinity : static_cast<double>(std::sqrt(error_squares / count));
+  result.reference_rms = static_cast<double>(std::sqrt(reference_squares / count));
+  return result;
+}
+
+int64_t StatisticsSum::add(int trial, const Tensor& reference, const Tensor& other, const Tolerance& tolerance) {
+  const std::vector<double> a = real_values(reference);
+  const std::vector<double> b = real_values(other);
+  const std::vector<double> errors = absolute_errors(reference, other, a, b);
+  const Dims dims = as_parts(reference).dims();
+  const auto note = [&](Extreme& extreme, double error, int64_t i) {
+    if (error > extreme.error) extreme = {error, trial, unravel(i, dims), a[i], b[i]};
+  };
+
+  int64_t outside = 0;
+  for (int64_t i = 0; i < std::ssize(a); ++i) {
+    const double error = errors[i];
+    if (!std::isfinite(a[i]) || !std::isfinite(b[i])) {
+      count_special(a[i], statistics_.reference_special);
+      count_special(b[i], statistics_.other_special);
+      if (error == 0) continue;
+      ++statistics_.misplaced;
+      ++statistics_.unequal;
+      ++outside;
+      note(statistics_.max_abs, error, i);
+      continue;
+    }
+    ++finite_;
+    reference_squares_ += static_cast<long double>(a[i]) * a[i];
+    other_squares_ += static_cast<long double>(b[i]) * b[i];
+    products_ += static_cast<long double>(a[i]) * b[i];
+    if (error == 0) continue;
+    ++statistics_.unequal;
+    if (error > tolerance.atol + (tolerance.rtol * std::abs(a[i]))) ++outside;
+    error_squares_ += static_cast<long double>(error) * error;
+    note(statistics_.max_abs, error, i);
+    note(statistics_.max_rel, error / std::abs(a[i]), i);
+    statistics_.max_ulp = std::max(statistics_.max_ulp, error / last_place(reference.dtype(), a[i]));
+  }
+  statistics_.count += std::ssize(a);
+  statistics_.outside += outside;
+  if (is_floating(reference.dtype())) add_top1(dims, a, b);
+  return outside;
+}
+
+void StatisticsSum::add_top1(const Dims& dims, const std::vector<double>& reference, const std::vector<double>& other) {
+  // Logits are [batch, classes] or [batch, position, classes].
+  if (dims.size() < 2 || dims.size() > 3 || dims.back() < 2) return;
+  const int64_t classes = dims.back();
+  for (int64_t start = 0; start < std::ssize(reference); start += classes) {
+    const auto top = [&](const double* row) { return std::max_element(row, row + classes) - row; };
+    ++statistics_.rows;
+    if (top(reference.data() + start) == top(other.data() + start)) ++statistics_.top1_agreeing;
+  }
+}
+
+Statistics StatisticsSum::result() const {
+  Statistics result = statistics_;
+  if (finite_ == 0) return result;
+  result.rms = static_cast<double>(std::sqrt(error_squares_ / finite_));
+  result.reference_rms = static_cast<double>(std::sqrt(reference_squares_ / finite_));
+  const long double norms = std::sqrt(reference_squares_ * other_squares_);
+  if (error_squares_ > 0) result.cosine = norms > 0 ? std::clamp(static_cast<double>(products_ / norms), -1.0, 1.0) : 0;
+  return result;
+}
+
+ErrorMap map_errors(const Tensor& reference, const Tensor& other) {
+  const std::vector<double> errors = absolute_errors(reference, other, real_values(reference), real_values(other));
+  if (errors.empty()) return {};
+  ErrorMap map{.dims = as_parts(reference).dims()};
+  const int64_t width = map.dims.empty() ? 1 : map.dims.back();
+  const int64_t height = std::ssize(errors) / width;
+  map.rows = static_cast<int>(std::min(height, kMapRows));
+  map.columns = static_cast<int>(std::min(width, kMapColumns));
+  map.cells.resize(static_cast<size_t>(map.rows) * map.columns);
+
+  std::map<int, int64_t> decades;
+  for (int64_t i = 0; i < std::ssize(errors); ++i) {
+    if (errors[i] == 0) continue;
+    double& cell = map.cells[(i / width * map.rows / height * map.columns) + (i % width * map.columns / width)];
+    cell = std::max(cell, errors[i]);
+    if (std::isfinite(errors[i])) ++decades[static_cast<int>(std::floor(std::log10(errors[i])))];
+  }
+  if (decades.empty()) return map;
+  map.lowest_exponent = decades.begin()->first;
+  map.histogram.resize(decades.rbegin()->first - map.lowest_exponent + 1);
+  for (const auto& [exponent, count] : decades) map.histogram[exponent - map.lowest_exponent] = count;
+  return map;
+}
+
+bool same_up_to_ties(const Tensor& sorted, const Tensor& reference, const Tensor& other) {
+  if (!sorted || !same_type(reference, other) || !is_integer(other.dtype()) || sorted.rank() != other.rank())
+    return false;
+  const std::vector<double> values = sorted.reals();
+  for (int64_t axis = 0; axis < sorted.rank(); ++axis) {
+    Dims dims = other.dims();
+    dims[axis] = sorted.dim(axis);
+    if (dims != sorted.dims()) continue;
+    if (picks_equal_values(values, dims, axis, other.dim(axis), reference.integers(), other.integers())) return true;
+  }
+  return false;
+}
+
+std::string brief(double number) {
+  std::array<char, 32> text{};
+  // Whole numbers of a few digits read better than their exponent form.
+  const int digits = std::abs(number) >= 100 && std::abs(number) < 1e5 ? 5 : 2;
+  const double shown = digits == 5 ? std::round(number) : number;
+  return {text.data(), std::to_chars(text.begin(), text.end(), shown, std::chars_format::general, digits).ptr};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+#include "parity/report/report.h"
+
+// Measures of how two tensors differ. A complex number counts as its two parts.
+namespace lockstep {
+
+/// Floating or complex.
+constexpr bool is_inexact(DType dtype) { return is_floating(dtype) || is_complex(dtype); }
+/// The spacing of a dtype's numbers above 1; 0 for integers and bool.
+double epsilon_of(DType dtype);
+bool same_type(const Tensor& a, const Tensor& b);
+
+/// The elements, with a complex one as two.
+std::vector<double> real_values(const Tensor& tensor);
+/// The largest finite magnitude; 0 where there is none.
+double largest_magnitude(const Tensor& tensor);
+
+/// The little that comparing thousands of intermediates needs. Errors are infinite where the counts differ, or a NaN
+/// or an infinity is out of place.
+struct Distance {
+  double rms = 0;
+  double max = 0;
+  double reference_rms = 0;
+  double reference_max = 0;
+
+  double relative() const { return rms == 0 ? 0 : rms / reference_rms; }
+};
+Distance distance(const Tensor& reference, const Tensor& other);
+
+/// Gathers the statistics of one output over its trials.
+class StatisticsSum {
+ public:
+  /// Adds two tensors of one type, and returns how many elements are outside the tolerance.
+  int64_t add(int trial, const Tensor& reference, const Tensor& other, const Tolerance& tolerance);
+  Statistics result() const;
+
+ private:
+  void add_top1(const Dims& dims, const std::vector<double>& reference, const std::vector<double>& other);
+
+  Statistics statistics_;
+  int64_t finite_ = 0;
+  // The squares of large doubles need the wider exponent.
+  long double error_squares_ = 0;
+  long double reference_squares_ = 0;
+  long double other_squares_ = 0;
+  long double products_ = 0;
+};
+
+ErrorMap map_errors(const Tensor& reference, const Tensor& other);
+
+/// Whether two tensors of indices into `sorted` pick equal values, each without picking an element twice.
+bool same_up_to_ties(const Tensor& sorted, const Tensor& reference, const Tensor& other);
+
+/// Two significant digits, for sentences and tables: "3.1e-07".
+std::string brief(double number);
+
+}  // namespace lockstep

@@ -29,12 +29,13 @@ target_link_options(lockstep_conventions INTERFACE LINKER:--no-undefined LINKER:
 set(LOCKSTEP_LIGHT_OPTIMIZATION "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-O1>")
 
 # Parsing the standard headers is most of the time that a short file takes. lockstep_precompile(TARGET HEADER...)
-# does that, and the same for the further headers, once for a target.
+# does that, and the same for the further headers, once for a target. No header goes by its full path, so that ccache
+# serves every checkout.
 function(lockstep_precompile target)
   set(standard algorithm array cmath complex filesystem functional map memory mutex optional set span string
     unordered_map variant vector)
   list(TRANSFORM standard REPLACE ".+" "<\\0>")
-  target_precompile_headers(${target} PRIVATE ${standard} ${PROJECT_SOURCE_DIR}/core/graph.h ${ARGN})
+  target_precompile_headers(${target} PRIVATE ${standard} <core/graph.h> ${ARGN})
 endfunction()
 
 # For the files with the hot loops. They are optimised in every build type, since they would otherwise be too slow

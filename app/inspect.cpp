@@ -144,7 +144,9 @@ Inspection run_job(const InspectJob& job) {
   const GivenInputs inputs(job.model);
   Inspection inspection{.path = job.model.path};
   if (is_lks_file(job.model.path)) {
-    const Model model = read_lks(job.model.path);
+    const MappedFile file(job.model.path);
+    const Model model = read_lks(file);
+    inspection.verified = read_verification(file);
     inspection.format = to_string(SourceFormat::Lockstep);
     describe_inputs(model.inputs, inspection);
     describe_model(model, inspection);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct NamedType {
 struct Inspection {
   std::string path;
   std::string format;
+  /// A `.lks` file's record of its verification, as JSON.
+  std::optional<std::string> verified;
   /// The source's arguments, with their static types.
   std::vector<NamedType> arguments;
   /// The file does not state its inputs, nor did the user. So nothing was converted, and the operators were

@@ -6,6 +6,7 @@
 
 #include "app/plugins.h"
 #include "core/files/output_file.h"
+#include "core/files/source_guard.h"
 #include "runtime/devices.h"
 #include "runtime/passes.h"
 
@@ -37,10 +38,7 @@ void check_destinations(const std::vector<std::string>& outputs, const std::vect
     if (output.empty()) continue;
     require_writable(output);
     if (fs::is_other(fs::status(output, ignored))) continue;
-    for (const std::string& input : inputs) {
-      if (!fs::equivalent(output, input, ignored)) continue;
-      throw Error::bad_input("cannot write {}: that would replace {}, which this command reads", output, input);
-    }
+    for (const std::string& input : inputs) require_distinct(output, input);
     if (!taken.insert(fs::weakly_canonical(fs::absolute(output), ignored)).second) {
       throw Error::bad_input("two results would both be written to {}", output);
     }

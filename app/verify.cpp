@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "app/source_model.h"
+#include "app/verification_record.h"
 #include "converter/read.h"
+#include "converter/training_mode.h"
 #include "parity/engines/recorded/recorded_engine.h"
 #include "runtime/lks_file.h"
 
@@ -46,8 +49,13 @@ class Setup {
 
   Program read(const ModelOptions& model) const {
     if (progress_) progress_(0, kLikelySteps, "reading " + model.path);
-    return read_source(model);
+    Program program = read_source(model);
+    if (const std::optional<std::string> warning = training_mode_warning(program)) warnings_.insert(*warning);
+    return program;
   }
+
+  /// About the models that have been read.
+  std::vector<std::string> warnings() const { return {warnings_.begin(), warnings_.end()}; }
 
   Conversion convert(const SourceModel& source) const {
     if (progress_) progress_(1, kLikelySteps, "converting " + source.program.path);
@@ -83,7 +91,12 @@ class Setup {
     return open_engine(engine, request);
   }
 
-  Report check(Engine& reference, Engine& other) const { return verify(reference, other, options_); }
+  Report check(Engine& reference, Engine& other) const {
+    Report report = verify(reference, other, options_);
+    report.warnings.insert(report.warnings.begin(), warnings_.begin(), warnings_.end());
+    return report;
+  }
+
   Report check_recorded(Engine& other) const { return check(*open_recording(recorded_, other, options_), other); }
 
   /// Against the recorded outputs where there are some, and else against the source.
@@ -109,6 +122,7 @@ class Setup {
   Progress progress_;
   EngineRequest request_;
   std::string reference_device_;
+  mutable std::set<std::string> warnings_;
 };
 
 /// Binds one of two models that are to take the same tensors. The user's description may fit only `peer`,
@@ -235,6 +249,9 @@ Outcome run_job(const ConvertJob& job, const Progress& progress) {
   if (!job.skip_verify) {
     outcome.report = setup.check_conversion(source, shared(read_lks(file.temporary_path())));
     if (!passes(outcome.report->verdict)) return outcome;
+    record_verification(file, verification_record(*outcome.report, job.runtime.device));
+  } else {
+    outcome.warnings = setup.warnings();
   }
   outcome.written = job.destination();
   outcome.written_bytes = static_cast<int64_t>(std::filesystem::file_size(file.temporary_path()));

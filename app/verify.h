@@ -45,6 +45,8 @@ struct Outcome {
   /// Where there are any, the job went no further.
   std::vector<UnsupportedOperator> unsupported;
   std::optional<Report> report;
+  /// About the model itself, where there is no report to hold them.
+  std::vector<std::string> warnings;
   /// The `.lks` file, where one was written.
   std::string written;
   int64_t written_bytes = 0;

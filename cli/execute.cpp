@@ -1,8 +1,12 @@
+#include <filesystem>
+
+#include "app/source_files.h"
 #include "cli/console.h"
 #include "cli/invocation.h"
 #include "cli/reports.h"
 #include "core/current_error.h"
 #include "core/files/output_file.h"
+#include "core/files/source_guard.h"
 #include "parity/report/markup.h"
 #include "parity/report/render.h"
 
@@ -17,14 +21,18 @@ constexpr std::string_view kErrorPage = R"(<!DOCTYPE html>
 
 std::vector<std::string> files_read_by(const ModelOptions& model) {
   std::vector<std::string> files = model.input_files;
-  files.push_back(model.path);
+  for (const std::vector<std::string>& more : {files_of_model(model.path), model.torch_libraries}) {
+    files.insert(files.end(), more.begin(), more.end());
+  }
   return files;
 }
 
 std::vector<std::string> files_read_by(const CheckedJob& job, const std::string& other = {}) {
   std::vector<std::string> files = files_read_by(job.model);
-  files.insert(files.end(), job.expect_files.begin(), job.expect_files.end());
-  files.insert(files.end(), {job.cotangents_file, other});
+  for (const std::vector<std::string>& more : {job.expect_files, files_of_model(other), job.runtime.plugins}) {
+    files.insert(files.end(), more.begin(), more.end());
+  }
+  files.push_back(job.cotangents_file);
   return files;
 }
 
@@ -42,6 +50,9 @@ class Executor {
     begin(files_read_by(job), {job.destination()});
     const Outcome outcome = with_progress(job);
     const ExitCode exit = deliver(outcome, job.model.path);
+    for (const std::string& warning : outcome.warnings) {
+      if (!output_.quiet) print_warning(warning);
+    }
     if (outcome.report && outcome.written.empty()) print_warning(job.destination() + " was not written");
     return exit;
   }
@@ -52,9 +63,13 @@ class Executor {
   }
 
   ExitCode operator()(const RunJob& job) {
-    begin({job.model, job.inputs, job.cotangents, job.state}, {job.output});
     // The next state, and nothing else, may replace the last one.
-    check_destinations({job.output, job.state_out}, {job.model, job.inputs, job.cotangents});
+    guard_.reset();
+    std::vector<std::string> sources = job.runtime.plugins;
+    sources.insert(sources.end(), {job.model, job.inputs, job.cotangents, job.state});
+    begin(sources, {job.output});
+    sources.pop_back();
+    check_destinations({job.output, job.state_out}, sources);
     const RunOutcome outcome = run_job(job);
     warn_of(outcome.host_ops);
     if (!job.output.starts_with("/dev/")) show(as_text(outcome, job.output));
@@ -83,7 +98,11 @@ class Executor {
 
   ExitCode operator()(const BatchJob& job) {
     make_folder(job.output);  // The reports may be meant to go into it.
-    begin({job.source});
+    guard_.reset();           // It reads its own earlier results.
+    // Finding all that a batch reads takes a pass over its models, and only a file that exists can be lost.
+    const bool replaces = std::filesystem::exists(output_.json) || std::filesystem::exists(output_.junit);
+    begin(replaces ? files_read_by(job) : std::vector{job.source});
+    check_destinations(report_paths(job.output, job.shard), {job.source});
     return deliver(with_progress(job), job.output);
   }
 
@@ -194,6 +213,7 @@ class Executor {
   }
 
   const OutputOptions& output_;
+  std::optional<SourceGuard> guard_{std::in_place};
   bool reports_are_safe_ = false;
 };
 

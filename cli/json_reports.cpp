@@ -47,6 +47,7 @@ Json without_verdict(ExitCode exit) {
 
 std::string as_json(const Outcome& outcome) {
   Json json = without_verdict(outcome.exit_code());
+  json["warnings"] = outcome.warnings;
   if (outcome.report) json.update(Json::parse(render_json(*outcome.report)));
   json["unsupported"] = list_of(outcome.unsupported, unsupported_entry);
   if (!outcome.unsupported.empty()) json["error"] = unsupported_error(outcome.unsupported).what();
@@ -72,6 +73,7 @@ std::string as_json(const RunOutcome& outcome) {
 std::string as_json(const Inspection& inspection) {
   Json json = new_report(inspection.exit_code());
   json["format"] = inspection.format;
+  json["verified"] = Json::parse(inspection.verified.value_or("null"));
   json["arguments"] = list_of(inspection.arguments, typed);
   json["needs_inputs"] = inspection.needs_inputs;
   json["inputs"] = list_of(inspection.inputs, typed);

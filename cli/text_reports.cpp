@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "app/verification_record.h"
 #include "cli/layout.h"
 #include "cli/reports.h"
 #include "parity/report/render.h"
@@ -109,6 +110,10 @@ std::string as_text(const Inspection& inspection, bool all) {
   std::vector<Row> guards;
   for (const std::string& guard : inspection.guards) guards.push_back({guard});
   text += "\n";
+  if (inspection.format == to_string(SourceFormat::Lockstep)) {
+    text += inspection.verified ? format_text("Verified: {}\n", printable(describe_verification(*inspection.verified)))
+                                : "It has no record of a verification.\n";
+  }
   text += inspection.needs_inputs ? section("Arguments", types_table(inspection.arguments))
                                   : section("Inputs", types_table(inspection.inputs));
   text += section("Outputs", types_table(inspection.outputs));
@@ -145,18 +150,20 @@ std::string as_text(const Benchmark& benchmark, bool all) {
 
 std::string as_text(const BatchReport& report, const std::string& folder) {
   std::vector<Row> models;
+  std::vector<Row> warnings;
   int cached = 0;
   for (const ModelResult& model : report.models) {
     cached += model.cached ? 1 : 0;
     const std::string why = model.unsupported.empty() ? first_line(model.message) : join(model.unsupported, ", ");
     models.push_back({model.status(), model.cached ? "unchanged" : duration(model.seconds), model.path,
                       model.exit == ExitCode::Done ? "" : why});
+    for (const std::string& warning : model.warnings) warnings.push_back({model.path, warning});
   }
   std::vector<Row> missing;
   for (const auto& [op, unblocks, needed_by] : report.missing_operators()) {
     missing.push_back({op, "would unblock " + count_of(unblocks, "model"), format_text("needed by {}", needed_by)});
   }
-  return table(models, "lr") + section("Missing operators", table(missing)) +
+  return table(models, "lr") + section("Warnings", table(warnings)) + section("Missing operators", table(missing)) +
          format_text("\n{}{}: {}.\nReport: {}/{}\n", count_of(std::ssize(models), "model"),
                      cached > 0 ? format_text(" ({} unchanged)", cached) : "", printable(report.tally()),
                      printable(folder), report_name("index", report.shard, "html"));

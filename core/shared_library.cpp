@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/files/source_guard.h"
 
 namespace lockstep {
 namespace {
@@ -24,6 +25,7 @@ SharedLibrary SharedLibrary::open(const std::string& path) {
   void* handle = dlopen(explicit_path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr)
     throw Error::bad_input("cannot load the library {}: {}", printable(path), printable(dlerror()));
+  SourceGuard::note_read(path);
   return {handle, path};
 }
 

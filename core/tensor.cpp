@@ -1,7 +1,6 @@
 #include "core/tensor.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,6 +8,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/machine.h"
 
 namespace lockstep {
 namespace {
@@ -17,11 +17,6 @@ constexpr int64_t kAlignment = 64;
 constexpr int64_t kHugePage = int64_t{2} << 20;
 /// Leaves room to multiply by an element's size.
 constexpr int64_t kMostElements = int64_t{1} << 58;
-
-int64_t machine_memory() {
-  static const int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  return bytes;
-}
 
 template <typename T>
 Tensor from_values(DType wide, DType dtype, Dims dims, const std::vector<T>& values) {
@@ -57,9 +52,9 @@ Dims dense_strides(std::span<const int64_t> dims) {
 }
 
 std::shared_ptr<void> allocate_host(int64_t bytes) {
-  if (bytes < 0 || bytes > machine_memory()) {
-    throw Error::bad_input("the sizes are too large: they need {} MB at once, and this machine has {} MB of memory",
-                           bytes >> 20, machine_memory() >> 20);
+  if (bytes < 0 || bytes > usable_memory_bytes()) {
+    throw Error::bad_input("the sizes are too large: they need {} MB at once, and there are {} MB of memory to use",
+                           bytes >> 20, usable_memory_bytes() >> 20);
   }
   // Huge pages spare a large buffer most of its page faults and TLB misses.
   const int64_t alignment = bytes >= 2 * kHugePage ? kHugePage : kAlignment;

@@ -6,6 +6,7 @@
 #include "runtime/differentiate.h"
 #include "runtime/gradient_model.h"
 #include "runtime/interpreter.h"
+#include "runtime/lks_file.h"
 #include "runtime/unroll.h"
 
 namespace lockstep {
@@ -22,6 +23,7 @@ class GradientSession::Impl {
     }
   }
 
+  const FileWatches& watches() const { return watches_; }
   const std::vector<std::string>& names() const { return names_; }
 
   RunResult run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& cotangents,
@@ -62,6 +64,7 @@ class GradientSession::Impl {
   }
 
   Model model_;
+  FileWatches watches_ = watches_of(model_);
   GradientOptions gradients_;
   SessionOptions options_;
   std::vector<std::string> names_;
@@ -80,7 +83,9 @@ std::vector<std::string> GradientSession::host_ops() const { return impl_->host_
 
 RunResult GradientSession::run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& cotangents,
                                const std::vector<Tensor>& state, const RunOptions& options) const {
-  return impl_->run(inputs, cotangents, state, options);
+  RunResult result;
+  FileWatch::guard(impl_->watches(), [&] { result = impl_->run(inputs, cotangents, state, options); });
+  return result;
 }
 
 }  // namespace lockstep

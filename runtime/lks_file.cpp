@@ -1,6 +1,7 @@
 #include "runtime/lks_file.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "core/files/checksum.h"
 #include "core/files/file_kind.h"
@@ -20,19 +21,44 @@ constexpr const char* kHeaderChecksumKey = "lockstep.header_checksum";
 constexpr const char* kTensorChecksumsKey = "lockstep.tensor_checksums";
 /// Followed by a tensor's name, it marks an F64 tensor that stands for a c128 one.
 constexpr const char* kComplexPrefix = "lockstep.c128.";
+/// JSON, followed by as many spaces as keep the entry at one length, so that it can be filled in last.
+constexpr const char* kVerifiedKey = "lockstep.verified";
+constexpr size_t kVerifiedBytes = 1024;
 constexpr std::string_view kBlankChecksum = "0000000000000000";
 
-/// Where the digits of the header's own checksum begin. Quotes within JSON strings are escaped, so no name
-/// in the model can look like this entry.
-size_t checksum_place(std::string_view header) {
-  const std::string opening = format_text(R"(,"{}":")", kHeaderChecksumKey);
+/// Where the value of a metadata entry begins. Quotes within JSON strings are escaped, so no name in the model can look
+/// like an entry.
+size_t place_of(const char* key, std::string_view header) {
+  const std::string opening = format_text(R"(,"{}":")", key);
   const size_t at = header.find(opening);
   return at == header.npos ? at : at + opening.size();
 }
 
+std::string header_of(const MappedFile& file) {
+  return std::string(file.view().substr(0, 8 + little_endian_at<uint64_t>(file.view(), 0)));
+}
+
+void seal(std::string& header) {
+  const size_t at = place_of(kHeaderChecksumKey, header);
+  header.replace(at, kBlankChecksum.size(), kBlankChecksum);
+  header.replace(at, kBlankChecksum.size(), checksum_of(header));
+}
+
+std::string padded_record(std::string text) {
+  if (text.size() > kVerifiedBytes) {
+    throw Error::internal("a record of {} bytes does not fit the {} of a header", text.size(), kVerifiedBytes);
+  }
+  text.resize(kVerifiedBytes, ' ');
+  return text;
+}
+
+std::string_view bytes_of(const Tensor& tensor) {
+  return {tensor.data<char>(), static_cast<size_t>(tensor.byte_size())};
+}
+
 std::vector<std::string> tensor_checksums(const NamedTensors& tensors) {
   std::vector<std::string_view> parts;
-  for (const auto& [name, tensor] : tensors) parts.emplace_back(tensor.data<char>(), tensor.byte_size());
+  for (const auto& [name, tensor] : tensors) parts.push_back(bytes_of(tensor));
   return checksums_of(parts);
 }
 
@@ -46,8 +72,8 @@ Error damaged(const MappedFile& file, std::string_view reason) {
 }
 
 void check_header(const MappedFile& file) {
-  std::string header(file.view().substr(0, 8 + little_endian_at<uint64_t>(file.view(), 0)));
-  const size_t at = checksum_place(header);
+  std::string header = header_of(file);
+  const size_t at = place_of(kHeaderChecksumKey, header);
   if (at == header.npos) throw damaged(file, "its header has no checksum");
   const std::string stated = header.substr(at, kBlankChecksum.size());
   if (checksum_of(header.replace(at, stated.size(), kBlankChecksum)) != stated) {
@@ -61,7 +87,24 @@ void check_tensors(const MappedFile& file, const NamedTensors& tensors, std::str
     if (!stated.starts_with(found[index])) {
       throw damaged(file, format_text("the tensor {} does not match its checksum", tensors[index].name));
     }
+    const Tensor& tensor = tensors[index].tensor;
+    if (const std::shared_ptr<FileWatch> watch = watch_of(tensor)) watch->expect(bytes_of(tensor), found[index]);
     stated.remove_prefix(std::min(stated.size(), found[index].size() + 1));
+  }
+}
+
+void add_watch(const Tensor& tensor, FileWatches& watches) {
+  const std::shared_ptr<FileWatch> watch = watch_of(tensor);
+  if (watch != nullptr && std::ranges::count(watches, watch) == 0) watches.push_back(watch);
+}
+
+void add_watches(const Block& block, FileWatches& watches) {
+  for (const Value result : block.results) add_watch(result.constant(), watches);
+  for (const Node* node : block.nodes) {
+    for (const Value input : node->inputs()) {
+      if (input) add_watch(input.constant(), watches);
+    }
+    for (const Block* body : node->bodies()) add_watches(*body, watches);
   }
 }
 
@@ -81,12 +124,13 @@ void write_lks(OutputFile& file, const Model& model) {
   Metadata metadata = {{kFormatKey, to_string(kLksFormat)},
                        {kModelKey, std::move(stored.json)},
                        {kHeaderChecksumKey, std::string(kBlankChecksum)},
+                       {kVerifiedKey, padded_record("null")},
                        {kTensorChecksumsKey, join(tensor_checksums(by_name), " ")}};
   for (const auto& [name, tensor] : by_name) {
     if (tensor.dtype() == DType::C128) metadata[kComplexPrefix + name] = "true";
   }
   SafetensorsLayout layout = lay_out_safetensors(stored.tensors, metadata);
-  layout.header.replace(checksum_place(layout.header), kBlankChecksum.size(), checksum_of(layout.header));
+  seal(layout.header);
   layout.write_to(file);
 }
 
@@ -94,6 +138,23 @@ void write_lks(const std::string& path, const Model& model) {
   OutputFile file(path);
   write_lks(file, model);
   file.commit();
+}
+
+void record_verification(OutputFile& file, const std::string& record) {
+  std::string header = header_of(MappedFile(file.temporary_path()));
+  const std::string quoted = nlohmann::json(record).dump();
+  header.replace(place_of(kVerifiedKey, header), kVerifiedBytes, padded_record(quoted.substr(1, quoted.size() - 2)));
+  seal(header);
+  file.rewrite_start(header);
+}
+
+std::optional<std::string> read_verification(const MappedFile& file) {
+  const std::string entry = read_safetensors(file).metadata[kVerifiedKey];
+  check_header(file);
+  if (!entry.starts_with('{')) return std::nullopt;
+  if (entry.size() > kVerifiedBytes || !nlohmann::json::accept(entry))
+    throw damaged(file, "its record of verification is malformed");
+  return entry;
 }
 
 Model read_lks(const MappedFile& file) {
@@ -118,7 +179,14 @@ Model read_lks(const MappedFile& file) {
   }
 }
 
-Model read_lks(const std::string& path) { return read_lks(MappedFile(path)); }
+Model read_lks(const std::string& path) { return read_lks(MappedFile::watched(path)); }
+
+FileWatches watches_of(const Model& model) {
+  FileWatches watches;
+  add_watches(model.graph->main(), watches);
+  for (const StateVariable& variable : model.state) add_watch(variable.initial, watches);
+  return watches;
+}
 
 Model as_stored(const Model& model) { return restore_model(store_model(model)); }
 

@@ -94,9 +94,11 @@ NamedTensors Runner::run_named(const NamedTensors& inputs) {
 NamedTensors Runner::state() const {
   const std::scoped_lock lock(memory_->state_mutex);
   NamedTensors state;
-  for (const auto& [name, initial] : model().state) {
-    state.push_back({name, (memory_->state.empty() ? initial : memory_->state[state.size()]).clone()});
-  }
+  FileWatch::guard(memory_->state.empty() ? watches_of(model()) : FileWatches(), [&] {
+    for (const auto& [name, initial] : model().state) {
+      state.push_back({name, (memory_->state.empty() ? initial : memory_->state[state.size()]).clone()});
+    }
+  });
   return state;
 }
 

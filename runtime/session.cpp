@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/executor.h"
+#include "runtime/lks_file.h"
 
 namespace lockstep {
 
@@ -11,6 +12,7 @@ class Session::Impl {
  public:
   Impl(Model model, const SessionOptions& options)
       : model_(std::move(model)),
+        watches_(watches_of(model_)),
         device_(options.device != nullptr ? options.device : make_cpu_device({})),
         host_(device_->is_host() ? device_ : make_cpu_device({})),
         stages_(split_into_stages(*model_.graph)),
@@ -18,6 +20,7 @@ class Session::Impl {
         planner_(stages_.piece_count, context(), options) {}
 
   const Model& model() const { return model_; }
+  const FileWatches& watches() const { return watches_; }
   Device& device() const { return *device_; }
   const Planner& planner() const { return planner_; }
 
@@ -55,6 +58,7 @@ class Session::Impl {
   }
 
   Model model_;
+  FileWatches watches_;
   std::shared_ptr<Device> device_;
   std::shared_ptr<Device> host_;
   WeightCache weights_;
@@ -75,7 +79,9 @@ int64_t Session::arena_bytes() const { return impl_->planner().largest_arena(); 
 
 RunResult Session::run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& state,
                        const RunOptions& options) const {
-  return impl_->run(inputs, state, options);
+  RunResult result;
+  FileWatch::guard(impl_->watches(), [&] { result = impl_->run(inputs, state, options); });
+  return result;
 }
 
 }  // namespace lockstep

@@ -12,9 +12,12 @@
 #include "app/batch/fingerprint.h"
 #include "app/batch/listing.h"
 #include "app/batch/process.h"
+#include "app/source_files.h"
 #include "core/files/checksum.h"
 #include "core/files/mapped_file.h"
 #include "core/files/output_file.h"
+#include "core/machine.h"
+#include "runtime/lks_file.h"
 
 // A model is converted into a work folder, its results are moved into place, and only then is its record
 // written. So wherever a run is killed, the next one finds the model either finished or not begun.
@@ -30,6 +33,14 @@ bool has_option(const std::vector<std::string>& arguments, std::initializer_list
   return std::any_of(arguments.begin(), arguments.end(), [&](std::string_view word) {
     return std::find(names.begin(), names.end(), word.substr(0, word.find('='))) != names.end();
   });
+}
+
+bool is_verified(const MappedFile& file) {
+  try {
+    return read_verification(file).has_value();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 /// One model's part of the output folder, which it holds locked against other runs that share the folder.
@@ -57,10 +68,23 @@ class Workplace {
     return std::nullopt;
   }
 
+  /// Takes an earlier run's file out of the place where a verified one is expected, unless it is one.
+  void set_aside_unverified() const {
+    const std::optional<MappedFile> earlier = map_if_readable(output_ / converted());
+    if (earlier && !is_verified(*earlier)) fs::rename(output_ / converted(), output_ / set_aside());
+  }
+
   /// Moves the work folder's files into place, and names them in `result`.
   void publish(ModelResult& result) const {
     fs::remove(home_ / "record.json");
-    if (result.exit == ExitCode::Done) result.output = move("model.lks", name_ + ".lks");
+    if (result.exit == ExitCode::Done) {
+      result.output = move("model.lks", converted());
+      fs::remove(output_ / set_aside());
+    } else if (fs::exists(output_ / converted())) {
+      result.warnings.push_back(format_text("{} is from an earlier run.", converted()));
+    } else if (fs::exists(output_ / set_aside())) {
+      result.warnings.push_back(format_text("An earlier run's file, which was not verified, is now {}.", set_aside()));
+    }
     result.page = move("report.html", "reports/" + name_ + ".html");
     move("report.json", "reports/" + name_ + ".json");
   }
@@ -71,6 +95,9 @@ class Workplace {
   }
 
  private:
+  std::string converted() const { return name_ + ".lks"; }
+  std::string set_aside() const { return name_ + ".lks.unverified"; }
+
   std::string seal(const std::string& sources, const ModelResult& result) const {
     return checksum_of(sources + file_checksum(output_ / result.output) + file_checksum(output_ / result.page));
   }
@@ -146,6 +173,7 @@ class Batch {
       known->cached = true;
       return *known;
     }
+    if (!has_option(arguments, {"--no-verify"})) place.set_aside_unverified();
     fs::create_directory(place.work());
     ModelResult result = convert(model, arguments, place.work());
     place.publish(result);
@@ -159,7 +187,7 @@ class Batch {
     ProcessRequest request{.folder = listing_.folder,
                            .log = work / "log",
                            .timeout_seconds = job_.timeout_seconds,
-                           .memory_bytes = job_.memory_bytes.value_or(machine_memory_bytes() / jobs_)};
+                           .memory_bytes = job_.memory_bytes.value_or(usable_memory_bytes() / jobs_)};
     request.command = {job_.program,
                        "convert",
                        model.path.starts_with('-') ? "./" + model.path : model.path,
@@ -169,7 +197,7 @@ class Batch {
                        "--json",
                        work / "report.json",
                        "--threads",
-                       to_string(std::max(1, available_cores() / jobs_))};
+                       to_string(std::max(1, usable_cores() / jobs_))};
     if (!has_option(arguments, {"--no-verify"})) request.command.push_back("--html=" + (work / "report.html").string());
     request.command.insert(request.command.end(), arguments.begin(), arguments.end());
 
@@ -202,6 +230,25 @@ std::string checksum_of_listing(const Listing& listing) {
 
 }  // namespace
 
+std::vector<std::string> files_read_by(const BatchJob& job) {
+  std::vector<std::string> files = {job.source};
+  if (std::error_code ignored; fs::is_other(job.source, ignored)) return files;
+  Listing listing;
+  try {
+    listing = list_models(job.source, job.output);
+  } catch (const Error&) {
+    return files;  // The job will say why, in its reports too.
+  }
+  for (const ListedModel& model : listing.models) {
+    std::vector<std::string> arguments = job.arguments;
+    for (const std::vector<std::string>& more : {job.input_arguments, model.arguments}) {
+      arguments.insert(arguments.end(), more.begin(), more.end());
+    }
+    for (std::string& file : source_files(listing.folder, model.path, arguments)) files.push_back(std::move(file));
+  }
+  return files;
+}
+
 BatchReport run_job(const BatchJob& job, const Progress& progress) {
   const Listing listing = list_models(job.source, job.output);
   make_folder(job.output);
@@ -210,7 +257,7 @@ BatchReport run_job(const BatchJob& job, const Progress& progress) {
     positions.push_back(position);
   }
   const auto total = static_cast<int>(positions.size());
-  const int jobs = std::clamp(job.jobs.value_or(available_cores() / 2), 1, std::max(total, 1));
+  const int jobs = std::clamp(job.jobs.value_or(usable_cores() / 2), 1, std::max(total, 1));
   const Batch batch(job, listing, jobs);
 
   BatchReport report{.listing = checksum_of_listing(listing), .shard = job.shard};

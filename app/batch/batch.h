@@ -24,7 +24,7 @@ struct BatchJob {
   /// How many models at once. By default one for every two cores.
   std::optional<int> jobs;
   Shard shard;
-  /// For each model. By default the jobs share the machine's memory evenly.
+  /// For each model. By default the jobs share the usable memory evenly.
   double timeout_seconds = 3600;
   std::optional<int64_t> memory_bytes;
   /// Convert even what is unchanged.
@@ -34,6 +34,9 @@ struct BatchJob {
 /// Converts and verifies each model that has changed since it was last here, and writes the reports. A model
 /// that fails is a line in the report; only what stops the whole batch is thrown.
 BatchReport run_job(const BatchJob& job, const Progress& progress = {});
+
+/// The manifest, the models and all that goes with them; only the first where it is a pipe, which can be read once.
+std::vector<std::string> files_read_by(const BatchJob& job);
 
 struct MergeJob {
   /// The shards' reports, or folders that hold them.

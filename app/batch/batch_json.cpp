@@ -17,6 +17,7 @@ Json to_json(const ModelResult& model) {
           {"verdict", text_or_null(model.verdict)},
           {"cached", model.cached},
           {"message", model.message},
+          {"warnings", model.warnings},
           {"unsupported", model.unsupported},
           {"output", text_or_null(model.output)},
           {"page", text_or_null(model.page)},
@@ -31,6 +32,7 @@ ModelResult model_of(const Json& json) {
           .exit = exit < 0 ? ExitCode::Internal : static_cast<ExitCode>(exit),
           .verdict = text_at(json, "verdict"),
           .message = text_at(json, "message"),
+          .warnings = json.value("warnings", Json::array()),
           .unsupported = json.at("unsupported"),
           .seconds = json.at("seconds"),
           .cached = json.at("cached"),
@@ -72,6 +74,7 @@ void read_conversion_report(std::string_view text, ModelResult& result) {
   const Json json = Json::parse(text);
   result.verdict = text_at(json, "verdict");
   result.message = text_at(json, json.contains("error") ? "error" : "summary");
+  result.warnings = json.value("warnings", Json::array());
   for (const Json& entry : json.at("unsupported")) {
     const std::string op = entry.at("op");
     if (std::count(result.unsupported.begin(), result.unsupported.end(), op) == 0) result.unsupported.push_back(op);

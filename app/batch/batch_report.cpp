@@ -22,6 +22,7 @@ th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0; bo
 td { overflow-wrap: anywhere; }
 .status { font-weight: 600; white-space: nowrap; }
 .passed { color: #1a8f45; } .failed { color: #d9363e; }
+.warning { color: #b7791f; margin: 0; }
 .message { white-space: pre-wrap; }
 </style></head><body>
 <h1>Lockstep batch</h1>
@@ -60,10 +61,14 @@ std::string models_section(std::vector<ModelResult> models) {
   std::stable_partition(models.begin(), models.end(), [](const auto& model) { return model.exit != ExitCode::Done; });
   std::string html = "<h2>Models</h2>\n<table><tr><th>Model<th>Result<th>File<th>Details\n";
   for (const ModelResult& model : models) {
-    html += format_text("<tr><td>{}<td class=\"status {}\">{}<td>{}<td class=\"message\">{}</td>\n",
+    std::string warnings;
+    for (const std::string& warning : model.warnings) {
+      warnings += format_text("<p class=\"warning\">Warning: {}</p>", escape_markup(warning));
+    }
+    html += format_text("<tr><td>{}<td class=\"status {}\">{}<td>{}<td class=\"message\">{}{}</td>\n",
                         linked(model.path, model.page), model.exit == ExitCode::Done ? "passed" : "failed",
                         escape_markup(model.status()), model.output.empty() ? "" : linked(".lks", model.output),
-                        escape_markup(model.message));
+                        escape_markup(model.message), warnings);
   }
   return html + "</table>\n";
 }
@@ -134,10 +139,16 @@ std::string report_name(std::string_view stem, const Shard& shard, std::string_v
   return format_text("{}.{}-of-{}.{}", stem, shard.index, shard.count, extension);
 }
 
+std::vector<std::string> report_paths(const std::string& folder, const Shard& shard) {
+  return {folder + "/" + report_name("index", shard, "html"), folder + "/" + report_name("junit", shard, "xml"),
+          folder + "/" + report_name("report", shard, "json")};
+}
+
 void write_reports(const BatchReport& report, const std::string& folder) {
-  write_file(folder + "/" + report_name("index", report.shard, "html"), render_html(report));
-  write_file(folder + "/" + report_name("junit", report.shard, "xml"), render_junit(report));
-  write_file(folder + "/" + report_name("report", report.shard, "json"), render_json(report));
+  const std::vector<std::string> paths = report_paths(folder, report.shard);
+  write_file(paths[0], render_html(report));
+  write_file(paths[1], render_junit(report));
+  write_file(paths[2], render_json(report));
 }
 
 }  // namespace lockstep

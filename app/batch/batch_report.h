@@ -25,6 +25,7 @@ struct ModelResult {
   /// Empty where there is none.
   std::string verdict;
   std::string message;
+  std::vector<std::string> warnings;
   std::vector<std::string> unsupported;
   double seconds = 0;
   bool cached = false;
@@ -64,13 +65,16 @@ std::string render_junit(const BatchReport& report);
 /// Reads what `render_json` wrote. Throws bad input for anything else.
 BatchReport parse_batch_report(std::string_view json, const std::string& path);
 
-/// Fills in the verdict, message and unsupported operators from the JSON report of `lockstep convert`.
+/// Fills in the verdict, message, warnings and unsupported operators from the JSON report of `lockstep convert`.
 void read_conversion_report(std::string_view json, ModelResult& result);
 
 /// "report.json", or "report.2-of-8.json" for a shard, so that shards can share a folder.
 std::string report_name(std::string_view stem, const Shard& shard, std::string_view extension);
 
-/// Writes report.json, junit.xml and index.html.
+/// Of index.html, junit.xml and report.json.
+std::vector<std::string> report_paths(const std::string& folder, const Shard& shard);
+
+/// Writes those three.
 void write_reports(const BatchReport& report, const std::string& folder);
 
 }  // namespace lockstep

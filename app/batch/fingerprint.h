@@ -15,4 +15,8 @@ std::string fingerprint(const std::string& folder, const std::string& model, con
 /// The checksum of a file's content; a fixed word where it is no file or cannot be read.
 std::string file_checksum(const std::string& path);
 
+/// The files that the conversion reads: the model, its external data, and those that the arguments name.
+std::vector<std::string> source_files(const std::string& folder, const std::string& model,
+                                      const std::vector<std::string>& arguments);
+
 }  // namespace lockstep

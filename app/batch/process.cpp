@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -89,12 +88,5 @@ ProcessEnd run_limited(const ProcessRequest& request) {
   end.exit = end.fault.empty() ? static_cast<ExitCode>(WEXITSTATUS(status)) : ExitCode::Internal;
   return end;
 }
-
-int available_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
-int64_t machine_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * getpagesize(); }
 
 }  // namespace lockstep

@@ -28,8 +28,4 @@ struct ProcessEnd {
 /// Runs a process and waits for it. It is killed where it passes a limit, or where this process dies first.
 ProcessEnd run_limited(const ProcessRequest& request);
 
-/// The cores that this process may run on.
-int available_cores();
-int64_t machine_memory_bytes();
-
 }  // namespace lockstep

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <thread>
 
+#include "core/machine.h"
+
 // XXH64 is written out here because the runtime must build where xxHash's header is absent, and zlib's CRC
 // is several times slower, which would show in every start-up.
 namespace lockstep {
@@ -70,11 +72,10 @@ std::string checksum_of(std::string_view bytes) { return hexadecimal(xxh64(bytes
 
 std::vector<std::string> checksums_of(const std::vector<std::string_view>& parts) {
   constexpr size_t kBytesPerThread = size_t{8} << 20;
-  constexpr unsigned kMostThreads = 8;  // Enough to use up the bandwidth of memory.
+  constexpr int kMostThreads = 8;  // Enough to use up the bandwidth of memory.
   size_t total = 0;
   for (const std::string_view part : parts) total += part.size();
-  const size_t threads =
-      std::min<size_t>(total / kBytesPerThread, std::min(std::thread::hardware_concurrency(), kMostThreads));
+  const size_t threads = std::min<size_t>(total / kBytesPerThread, std::min(usable_cores(), kMostThreads));
 
   std::vector<uint64_t> hashes(parts.size());
   std::atomic<size_t> next = 0;

@@ -9,13 +9,16 @@
 
 #include "core/error.h"
 #include "core/files/descriptor.h"
+#include "core/files/file_watch.h"
 #include "core/files/limits.h"
+#include "core/files/source_guard.h"
 
 namespace lockstep {
 namespace {
 
 struct Unmap {
   size_t size;
+  std::shared_ptr<FileWatch> watch;
   void operator()(void* address) const { munmap(address, size); }
 };
 
@@ -80,12 +83,13 @@ Tensor SharedBytes::as_tensor(DType dtype, Dims dims) const {
   return aligned;
 }
 
-MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
-  const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+MappedFile::MappedFile(std::string path, Watched watched) : path_(std::move(path)) {
+  Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
   if (!file || fstat(file.get(), &status) != 0) throw Error::bad_input("cannot open {}: {}", path_, system_reason());
   if (S_ISDIR(status.st_mode)) throw Error::bad_input("{} is a folder, not a file", path_);
   if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) throw Error::bad_input("{} is a device, not a file", path_);
+  if (S_ISREG(status.st_mode)) SourceGuard::note_read(path_);
   if (!S_ISREG(status.st_mode) || status.st_size == 0) {
     bytes_ = own(read_to_end(file, path_));
     return;
@@ -95,10 +99,18 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   if (start == MAP_FAILED) throw Error::internal("cannot map {} into memory: {}", path_, system_reason());
   bytes_.view = {static_cast<const char*>(start), size};
   bytes_.owner = std::shared_ptr<void>(start, Unmap{size});
+  if (watched == Watched::Yes) {
+    std::get_deleter<Unmap>(bytes_.owner)->watch = std::make_shared<FileWatch>(path_, std::move(file));
+  }
 }
 
 MappedFile::MappedFile(std::string name, std::string content)
     : path_(std::move(name)), bytes_(own(std::move(content))) {}
+
+std::shared_ptr<FileWatch> watch_of(const Tensor& tensor) {
+  const Unmap* mapping = std::get_deleter<Unmap>(tensor.owner());
+  return mapping != nullptr ? mapping->watch : nullptr;
+}
 
 void release_pages(const SharedBytes& bytes) {
   if (bytes.view.empty() || std::get_deleter<Unmap>(bytes.owner) == nullptr) return;

@@ -9,6 +9,8 @@
 
 namespace lockstep {
 
+class FileWatch;
+
 /// Read-only bytes, and what keeps them alive.
 struct SharedBytes {
   std::string_view view;
@@ -27,7 +29,9 @@ struct SharedBytes {
 class MappedFile {
  public:
   /// Throws bad input where `path` is missing, unreadable or a folder. A pipe is read to its end.
-  explicit MappedFile(std::string path);
+  explicit MappedFile(std::string path) : MappedFile(std::move(path), Watched::No) {}
+  /// The same for a file that stays in use for long. It is kept open, and its tensors have a `FileWatch`.
+  static MappedFile watched(std::string path) { return {std::move(path), Watched::Yes}; }
   /// Bytes that are in memory already, under a name for messages.
   MappedFile(std::string name, std::string content);
 
@@ -36,9 +40,15 @@ class MappedFile {
   const SharedBytes& bytes() const { return bytes_; }
 
  private:
+  enum class Watched : bool { No, Yes };
+  MappedFile(std::string path, Watched watched);
+
   std::string path_;
   SharedBytes bytes_;
 };
+
+/// Null unless the tensor lies in a watched file.
+std::shared_ptr<FileWatch> watch_of(const Tensor& tensor);
 
 /// Stops counting the bytes toward the process's memory where they lie in a mapped file, and else does
 /// nothing. They stay readable.

@@ -10,6 +10,7 @@
 
 #include "core/error.h"
 #include "core/files/mapped_file.h"
+#include "core/files/source_guard.h"
 
 namespace lockstep {
 namespace {
@@ -55,6 +56,7 @@ void sync_folder(const fs::path& folder) {
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (!is_stream(path_)) destination_ = destination_of(path_);
+  if (!destination_.empty()) SourceGuard::require_unread(path_);
   const fs::path folder = destination_.empty() ? fs::temp_directory_path() : fs::path(destination_).parent_path();
   for (int attempt = 0; !descriptor_; ++attempt) {
     temporary_ = folder / format_text(".lockstep-{}-{}.partial", getpid(), attempt);
@@ -84,6 +86,11 @@ void OutputFile::write(std::string_view bytes) {
   if (!descriptor_.write_all(bytes)) fail();
 }
 
+void OutputFile::rewrite_start(std::string_view bytes) {
+  const int file = descriptor_.get();
+  if (lseek(file, 0, SEEK_SET) != 0 || !descriptor_.write_all(bytes) || lseek(file, 0, SEEK_END) < 0) fail();
+}
+
 void OutputFile::commit() {
   if (destination_.empty()) {
     const MappedFile content(temporary_);
@@ -91,6 +98,7 @@ void OutputFile::commit() {
     if (!stream || !stream.write_all(content.view())) fail();
     return;
   }
+  SourceGuard::require_unread(path_);
   if (fsync(descriptor_.get()) != 0 || std::rename(temporary_.c_str(), destination_.c_str()) != 0) fail();
   replace_unfinished(temporary_.c_str(), nullptr);
   descriptor_ = Descriptor();

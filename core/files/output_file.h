@@ -11,7 +11,7 @@ namespace lockstep {
 /// and whatever is at the destination stays untouched.
 class OutputFile {
  public:
-  /// Throws bad input where the folder is missing or cannot be written.
+  /// Throws bad input where the folder is missing or cannot be written, or a `SourceGuard` keeps the file.
   explicit OutputFile(std::string path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -20,6 +20,9 @@ class OutputFile {
 
   /// Throws with the system's reason, such as a full disk.
   void write(std::string_view bytes);
+
+  /// Replaces the first bytes that were written.
+  void rewrite_start(std::string_view bytes);
 
   /// Where what has been written so far can be read back, before `commit`.
   const std::string& temporary_path() const { return temporary_; }

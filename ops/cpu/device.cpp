@@ -1,10 +1,8 @@
 #include "ops/device.h"
 
-#include <sched.h>
-
 #include <cstring>
-#include <thread>
 
+#include "core/machine.h"
 #include "ops/cpu/kernels.h"
 
 namespace lockstep {
@@ -27,12 +25,6 @@ const KernelTable& tuned_kernels() {
 bool has_empty_tensor(const Node& node) {
   const auto is_empty = [](Value value) { return value && element_count(value.dims()) == 0; };
   return std::ranges::any_of(node.inputs(), is_empty) || std::ranges::any_of(node.outputs(), is_empty);
-}
-
-int usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 
 class CpuDevice final : public Device {
@@ -92,7 +84,7 @@ Kernel KernelTable::prepare(const Request& request) const {
 std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options) {
   // Threads beyond this many for each core only take memory.
   constexpr int kThreadsPerCore = 8;
-  const int cores = cpu::usable_cores();
+  const int cores = usable_cores();
   return std::make_shared<cpu::CpuDevice>(options.threads > 0 ? std::min(options.threads, kThreadsPerCore * cores)
                                                               : cores);
 }

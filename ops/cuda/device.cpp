@@ -33,6 +33,11 @@ class Capture {
   cudaStream_t stream_;
 };
 
+struct Turn {
+  std::unique_lock<std::recursive_mutex> lock;
+  CardScope card;
+};
+
 /// Threads take turns: they share the stream, and a fault must reach the run that caused it.
 class CudaDevice final : public Device {
  public:
@@ -112,11 +117,7 @@ class CudaDevice final : public Device {
   }
 
  private:
-  std::unique_lock<std::recursive_mutex> take_turn() {
-    std::unique_lock lock(mutex_);
-    gpu_.select();
-    return lock;
-  }
+  Turn take_turn() { return {std::unique_lock(mutex_), CardScope(gpu_.index())}; }
 
   std::recursive_mutex mutex_;
   Gpu gpu_;

@@ -1,5 +1,7 @@
 #include "ops/cuda/gpu.h"
 
+#include <cuda.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -29,6 +31,30 @@ void require_card(int index) {
   }
 }
 
+/// The driver's own functions, which the runtime finds, so that the module loads where there is no driver.
+struct Contexts {
+  decltype(&cuCtxGetCurrent) get_current = nullptr;
+  decltype(&cuCtxSetCurrent) set_current = nullptr;
+};
+
+template <typename Function>
+Function driver_function(const char* name) {
+  void* address = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &address, CUDART_VERSION / 1000 * 1000, cudaEnableDefault),
+        "opening the driver");
+#else
+  check(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault), "opening the driver");
+#endif
+  return reinterpret_cast<Function>(address);
+}
+
+const Contexts& contexts() {
+  static const Contexts kContexts{driver_function<decltype(&cuCtxGetCurrent)>("cuCtxGetCurrent"),
+                                  driver_function<decltype(&cuCtxSetCurrent)>("cuCtxSetCurrent")};
+  return kContexts;
+}
+
 }  // namespace
 
 void check(cudaError_t status, std::string_view doing) {
@@ -47,9 +73,22 @@ void check(cudnnStatus_t status, std::string_view doing) {
   throw Error::internal("cuDNN failed while {}: {}", doing, cudnnGetErrorString(status));
 }
 
+// The context is put back, and not the card's number: selecting card 0 for a thread that has never used it would take
+// hundreds of megabytes there.
+CardScope::CardScope(int index) {
+  int current = 0;
+  check(cudaGetDevice(&current), "asking for the thread's card");
+  if (current != index) contexts().get_current(&previous_.emplace());
+  check(cudaSetDevice(index), "selecting the card");
+}
+
+CardScope::~CardScope() {
+  if (previous_) contexts().set_current(*previous_);
+}
+
 Gpu::Gpu(const DeviceOptions& options) : options_(options) {
   require_card(index());
-  select();
+  const CardScope card(index());
   check(cudaGetDeviceProperties(&properties_, index()), "reading the card's properties");
   stream_ = make_handle(cudaStreamCreateWithFlags, cudaStreamDestroy, cudaStreamNonBlocking);
   fault_claimed_ = allocate(sizeof(int));
@@ -58,8 +97,6 @@ Gpu::Gpu(const DeviceOptions& options) : options_(options) {
       make_handle<cudaError_t, void*>(cudaHostAlloc, cudaFreeHost, sizeof(FaultRecord), cudaHostAllocMapped));
   *fault_record_ = {};
 }
-
-void Gpu::select() const { check(cudaSetDevice(index()), "selecting the card"); }
 
 cublasLtContext* Gpu::cublas() {
   if (!cublas_) cublas_ = make_handle(cublasLtCreate, cublasLtDestroy);

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -11,6 +12,7 @@
 
 #include "ops/device.h"
 
+struct CUctx_st;
 struct cublasLtContext;
 struct cudnnContext;
 
@@ -37,14 +39,25 @@ struct Fault {
   int site = 0;
 };
 
+/// Makes a card the calling thread's while it lives, and then gives the thread back the one that it had.
+class CardScope {
+ public:
+  explicit CardScope(int index);
+  CardScope(const CardScope&) = delete;
+  CardScope& operator=(const CardScope&) = delete;
+  ~CardScope();
+
+ private:
+  /// Set where the thread had another card. Null where it had not used that yet.
+  std::optional<CUctx_st*> previous_;
+};
+
 /// One card, and the stream that all of its kernels and copies go through. One thread uses it at a time.
 class Gpu {
  public:
   /// Throws bad input with the reason where there is no driver or no such card.
   explicit Gpu(const DeviceOptions& options);
 
-  /// Makes this card the calling thread's.
-  void select() const;
   int index() const { return options_.index; }
   bool allows_tf32() const { return options_.allow_tf32; }
   const cudaDeviceProp& properties() const { return properties_; }

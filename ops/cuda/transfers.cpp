@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/machine.h"
 #include "ops/cuda/libraries.h"
 
 namespace lockstep::cuda {
@@ -18,7 +19,8 @@ constexpr int kMostThreads = 8;
 }  // namespace
 
 Transfers::Transfers(Gpu& gpu, int threads)
-    : gpu_(gpu), threads_(std::min(threads > 0 ? threads : omp_get_max_threads(), kMostThreads)) {}
+    : gpu_(gpu),
+      threads_(std::min(threads > 0 ? threads : std::min(omp_get_max_threads(), usable_cores()), kMostThreads)) {}
 
 void Transfers::upload(const std::byte* host, std::byte* device, int64_t bytes) {
   for (int64_t start = 0; start < bytes; start += kPieceBytes) {

@@ -101,7 +101,9 @@ def test_convert_keeps_the_old_file_unless_it_passes(lockstep, relu):
     assert (lockstep.folder / "out.lks").read_text() == "old"
 
     assert lockstep.report(*checked, "--atol", "1.5")["tolerance"] == {"rtol": 0, "atol": 1.5, "source": "user"}
-    assert (lockstep.folder / "out.lks").read_bytes() == (lockstep.folder / relu).read_bytes()
+    written = lockstep.report("inspect", "out.lks")
+    assert written["graph"] == lockstep.report("inspect", relu)["graph"]
+    assert (written["verified"]["against"], written["verified"]["tolerance"]["atol"]) == ("recorded outputs", 1.5)
 
 
 def test_a_failure_replaces_the_reports_of_an_earlier_pass(lockstep, relu):

@@ -92,3 +92,13 @@ class TestOnGpu:
         expected = [draw.cpu() for draw in Draws()(x.cuda())]
         torch.testing.assert_close(got[:3], expected[:3])
         torch.testing.assert_close(got[3:], expected[3:], rtol=0, atol=0)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs, and a PyTorch that sees them")
+def test_a_run_leaves_the_caller_on_its_own_card(lockstep, save_model, gpu):
+    import lockstep as package
+
+    lockstep("convert", save_model(nn.Tanh(), torch.randn(3)), "--no-verify")
+    torch.zeros(1, device="cuda:0")
+    package.load(lockstep.folder / "model.lks", device="cuda:1")(torch.randn(3))
+    assert torch.cuda.current_device() == 0

@@ -2,6 +2,7 @@
 
 #include "core/files/checksum.h"
 #include "core/files/safetensors.h"
+#include "core/files/source_guard.h"
 #include "core/files/tensor_file.h"
 #include "tests/support/native_models.h"
 #include "tests/support/scratch_folder.h"
@@ -60,6 +61,22 @@ TEST(OutputFile, WritesThroughALink) {
   std::filesystem::create_symlink("target", folder / "link");
   write_file(folder / "link", "new");
   EXPECT_EQ(MappedFile(folder / "target").view(), "new");
+}
+
+TEST(SourceGuard, KeepsWhatIsReadWhileItLives) {
+  const ScratchFolder folder;
+  write_file(folder / "source", "old");
+  std::filesystem::create_symlink("source", folder / "link");
+  {
+    const SourceGuard guard;
+    OutputFile opened_before(folder / "source");
+    const MappedFile source(folder / "link");
+    EXPECT_TRUE(throws_error(ExitCode::BadInput, "would replace", [&] { opened_before.commit(); }));
+    EXPECT_TRUE(throws_error(ExitCode::BadInput, "would replace", [&] { require_writable(folder / "source"); }));
+    EXPECT_EQ(MappedFile(folder / "source").view(), "old");
+  }
+  write_file(folder / "source", "new");
+  EXPECT_EQ(MappedFile(folder / "source").view(), "new");
 }
 
 TEST(OutputFile, CanBeRemovedFromASignalHandler) {

@@ -1,5 +1,8 @@
 #include "runtime/lks_file.h"
 
+#include <fstream>
+#include <thread>
+
 #include "core/files/checksum.h"
 #include "core/files/safetensors.h"
 #include "ops/build.h"
@@ -10,9 +13,9 @@
 namespace lockstep {
 namespace {
 
-Model affine() {
-  return native_model({{DType::F32, {Expr::size_symbol("n", 1), 2}}}, [](Graph& graph, const Values& x) {
-    const Tensor weight = floats({2, 3});
+Model affine(float first_weight = 2) {
+  return native_model({{DType::F32, {Expr::size_symbol("n", 1), 2}}}, [=](Graph& graph, const Values& x) {
+    const Tensor weight = floats({first_weight, 3});
     const Value scaled = x[0] * graph.constant(weight, "scale.weight") + graph.constant(weight, "tied.weight");
     return Values{scaled, graph.constant(floats({5}).to(DType::C128), "phase")};
   });
@@ -56,6 +59,72 @@ TEST(LksFile, RefusesAChangeToAnyByteAndAnyOtherLength) {
     ASSERT_TRUE(is_refused(whole.substr(0, at))) << "cut at " << at;
   }
   EXPECT_TRUE(is_refused(whole + " "));
+}
+
+TEST(LksFile, TakesARecordOfVerificationInItsHeaderAlone) {
+  const ScratchFolder folder;
+  OutputFile output(folder / "m.lks");
+  write_lks(output, affine());
+  EXPECT_FALSE(read_verification(MappedFile(output.temporary_path())));
+  const std::string record = R"({"against":"a \"quoted\" name"})";
+  record_verification(output, record);
+  output.commit();
+
+  const MappedFile file(folder / "m.lks");
+  EXPECT_TRUE(read_verification(file).value_or("").starts_with(record));
+  EXPECT_EQ(file.view().size(), bytes_of(affine()).size());
+  EXPECT_EQ(bytes_of(read_lks(file)), bytes_of(affine()));
+}
+
+class LoadedFile : public testing::Test {
+ protected:
+  static Model written_and_read(const std::string& path) {
+    write_lks(path, affine());
+    return read_lks(path);
+  }
+
+  std::vector<double> run(const RunOptions& options = {}) const {
+    return session.run({floats({1, 2}).reshaped({1, 2})}, {}, options).outputs[0].reals();
+  }
+
+  /// In place, as `cp` does.
+  void copy_over(const std::string& bytes) const { std::ofstream(path, std::ios::binary) << bytes; }
+
+  bool is_refused(const RunOptions& options = {}) const {
+    return throws_error(ExitCode::BadInput, "since it was loaded", [&] { run(options); });
+  }
+
+  const ScratchFolder folder;
+  const std::string path = folder / "m.lks";
+  const Session session{written_and_read(path)};
+  const std::vector<double> answer = {4, 9};
+};
+
+TEST_F(LoadedFile, ServesWhenItIsTouchedOrReplacedByARename) {
+  std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) + std::chrono::hours(1));
+  EXPECT_EQ(run(), answer);
+  write_lks(path, affine(7));
+  EXPECT_EQ(run(), answer);
+}
+
+TEST_F(LoadedFile, IsRefusedOnceCopiedOverWhateverItsDate) {
+  EXPECT_EQ(run(), answer);
+  const auto date = std::filesystem::last_write_time(path);
+  // Some file systems keep time in steps of a few milliseconds.
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  copy_over(bytes_of(affine(7)));
+  std::filesystem::last_write_time(path, date);
+  EXPECT_TRUE(is_refused());
+}
+
+TEST_F(LoadedFile, IsRefusedOnceCutShort) {
+  copy_over("");
+  EXPECT_TRUE(is_refused());
+}
+
+TEST_F(LoadedFile, IsRefusedWhereItIsCopiedOverDuringARun) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_TRUE(is_refused({.on_step = [&](const StepRecord&) { copy_over(bytes_of(affine(7))); }}));
 }
 
 TEST(LksFile, RefusesALaterFormatInWords) {

@@ -1,0 +1,122 @@
+"""No result replaces a file that the command reads, and a file says truly whether it was verified."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+
+
+@pytest.fixture
+def external(lockstep, save_onnx):
+    """model.onnx, whose weights are in model.data."""
+    path = save_onnx("y = Mul(x, w)")
+    model = onnx.load(path)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2, 3]), "w"))
+    onnx.save(model, path, save_as_external_data=True, location="model.data", size_threshold=0)
+    (lockstep.folder / "link").symlink_to("model.data")
+    (lockstep.folder / "report.json").write_text("model.onnx")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "convert model.onnx -o model.data",
+        "convert model.onnx -o link",
+        "verify model.onnx --json model.data --input nonsense",
+        "bench model.onnx --trace model.data",
+        "batch . -o out --json model.data",
+        "batch . -o out --junit model.onnx",
+        "batch report.json -o .",
+    ],
+)
+def test_a_source_is_not_replaced(lockstep, external, command):
+    before = contents(lockstep.folder)
+    assert "which this command reads" in lockstep(*command.split(), exit=2).stderr
+    assert contents(lockstep.folder) == before
+
+
+def test_a_repro_does_not_replace_its_inputs(lockstep, save_onnx):
+    pair = save_onnx("y = Relu(x)", "a.onnx"), save_onnx("y = Abs(x)", "b.onnx")
+    lockstep("verify", *pair, "--repro", ".", exit=1)
+    lockstep("verify", *pair, "--repro", ".", exit=1)
+    before = contents(lockstep.folder)
+    said = lockstep("verify", *pair, "--inputs", "inputs.safetensors", "--repro", ".", exit=2).stderr
+    assert "which this command reads" in said
+    assert contents(lockstep.folder) == before
+
+
+def test_a_file_records_its_verification(lockstep, save_onnx):
+    model = save_onnx("y = Relu(x)")
+    report = lockstep.report("convert", model, "-o", "checked.lks", "--atol", 0.25, "--trials", 2, "--threads", 1)
+    record = lockstep.report("inspect", "checked.lks")["verified"]
+    assert record["against"].startswith("ONNX Runtime")
+    assert (record["verdict"], record["trials"]) == ("exact", len(report["trials"]))
+    assert record["tolerance"] == {"rtol": 0, "atol": 0.25}
+    assert "Verified: exact against ONNX Runtime" in lockstep("inspect", "checked.lks").stdout
+
+    lockstep("convert", model.rename(lockstep.folder / "moved.onnx"), "--atol", 0.25, "--trials", 2, "--threads", 2)
+    assert (lockstep.folder / "moved.lks").read_bytes() == (lockstep.folder / "checked.lks").read_bytes()
+    lockstep("convert", "moved.onnx", "--no-verify")
+    assert lockstep.report("inspect", "moved.lks")["verified"] is None
+
+
+def test_a_batch_keeps_no_unverified_file_in_a_verified_ones_place(lockstep, save_onnx):
+    def batch(*options, exit=0):
+        return lockstep.report("batch", "list.txt", "-o", "out", *options, exit=exit)["models"][0]
+
+    save_onnx("y = Relu(x)")
+    (lockstep.folder / "list.txt").write_text("model.onnx")
+    np.save(lockstep.folder / "x.npy", -np.ones((2, 3), np.float32))
+    converted, aside = (lockstep.folder / f"out/model.onnx.lks{ending}" for ending in ("", ".unverified"))
+    batch("--no-verify")
+    unverified = converted.read_bytes()
+
+    (lockstep.folder / "list.txt").write_text("model.onnx --inputs x.npy --expect x.npy")
+    assert aside.name in batch(exit=1)["warnings"][-1]
+    assert not converted.exists()
+    assert aside.read_bytes() == unverified
+
+    (lockstep.folder / "list.txt").write_text("model.onnx")
+    batch()
+    assert not aside.exists()
+    save_onnx("y = com.example.Blur(x)")
+    assert batch(exit=3)["warnings"] == ["model.onnx.lks is from an earlier run."]
+    assert lockstep.report("inspect", converted)["verified"]
+
+
+class Guarded(nn.Module):
+    """Parts that look like training in eval mode too."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm, self.idle = nn.BatchNorm1d(4, track_running_stats=False), nn.Dropout(0.0).train()
+
+    def forward(self, x):
+        if self.training:
+            x = nn.functional.dropout(x)
+        return self.idle(self.norm(x))
+
+
+def test_a_batch_warns_of_models_in_training_mode(lockstep, save_model):
+    layers = {"dropout": nn.Dropout, "norm": lambda: nn.BatchNorm1d(4), "guarded": Guarded}
+    for form, ending in {"trace": "pt", "script": "pt", "pt2": "pt2"}.items():
+        for name, layer in layers.items():
+            for mode in ("train", "eval"):
+                net = nn.Sequential(layer()).train(mode == "train")
+                save_model(net, torch.randn(3, 4), form=form, name=f"models/{mode}.{name}.{form}.{ending}")
+    arguments = "batch", "models", "-o", "out", "--input", "f32[3,4]", "--no-verify"
+    lockstep(*arguments)
+    for model in json.loads((lockstep.folder / "out/report.json").read_text())["models"]:
+        assert ["training mode" in warning for warning in model["warnings"]] == [True] * model["path"].startswith(
+            "train"
+        ), model
+    assert "training mode, which first matters in module 0" in lockstep(*arguments).stdout
+    assert "training mode" in (lockstep.folder / "out/index.html").read_text()
+    assert "training mode" in lockstep.report("verify", "models/train.dropout.trace.pt")["warnings"][0]

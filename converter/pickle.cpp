@@ -13,6 +13,8 @@ using Kind = SourceValue::Kind;
 
 constexpr int kDeepestNesting = 64;
 constexpr size_t kMostVisits = 1'000'000;
+/// It takes (function, class, the function's arguments, attributes).
+constexpr std::string_view kRebuildWithAttributes = "torch._tensor._rebuild_from_type_v2";
 
 /// The opcodes that protocols 2 to 4 use for containers, numbers, strings and tensors.
 enum class Opcode : uint8_t {
@@ -41,6 +43,7 @@ enum class Opcode : uint8_t {
   SetItems = 'u',
   EmptyDict = '}',
   Proto = 0x80,
+  NewObj = 0x81,
   Tuple1 = 0x85,
   Tuple2 = 0x86,
   Tuple3 = 0x87,
@@ -68,8 +71,25 @@ std::optional<DType> dtype_named(std::string_view name) {
 
 bool is_understood(std::string_view name) {
   return name == "collections.OrderedDict" || name == "torch.Size" ||
-         name.starts_with("torch._utils._rebuild_tensor_v") || name == "torch._utils._rebuild_parameter" ||
+         name.starts_with("torch._utils._rebuild_tensor_v") || name.starts_with("torch._utils._rebuild_parameter") ||
+         name == kRebuildWithAttributes || name == "torch.Tensor" || name == "torch.nn.parameter.Parameter" ||
          name.starts_with("torch.jit._pickle.") || dtype_named(name);
+}
+
+/// A class or a function that is not understood. It stands for whatever is made of it too, which does no harm in the
+/// attributes of a tensor, since those are dropped.
+bool is_stranger(const SourceValue& value) {
+  return value.kind() == Kind::Object && !is_understood(value.object().class_name);
+}
+
+/// A copy in which every `step`th real number, from the one at `first`, has the other sign.
+Tensor with_signs_flipped(const Tensor& tensor, int64_t first, int64_t step) {
+  const Tensor flipped = tensor.clone();
+  const int64_t width = size_of(real_dtype(tensor.dtype()));
+  for (int64_t end = (first + 1) * width; end <= tensor.byte_size(); end += step * width) {
+    flipped.data<uint8_t>()[end - 1] ^= 0x80U;
+  }
+  return flipped;
 }
 
 class Unpickler {
@@ -100,6 +120,11 @@ class Unpickler {
  private:
   Error damaged(std::string_view what) const {
     return Error::bad_input("{} is damaged: its pickle {}", archive_.path(), what);
+  }
+
+  Error foreign(const SourceValue& stranger) const {
+    return Error::bad_input("{} holds a pickled Python class, {}, where only tensors can be read", archive_.path(),
+                            stranger.object().class_name);
   }
 
   std::string_view take(uint64_t size) {
@@ -150,16 +175,16 @@ class Unpickler {
   void push_container(const SourceValue& container) { push(containers_.emplace_back(container)); }
 
   void push_global(const std::string& module, const std::string& name) {
-    if (!is_understood(module + "." + name)) {
-      throw Error::bad_input("{} holds a pickled Python class, {}.{}, where only tensors can be read", archive_.path(),
-                             module, name);
-    }
     push(SourceValue::object({.class_name = module + "." + name}));
+    if (is_stranger(top())) last_stranger_ = top();
   }
 
-  void append(const SourceValues& items) { top().items().insert(top().items().end(), items.begin(), items.end()); }
+  void append(const SourceValues& items) {
+    if (!is_stranger(top())) top().items().insert(top().items().end(), items.begin(), items.end());
+  }
 
   void set_items(const SourceValues& items) {
+    if (is_stranger(top())) return;
     for (size_t i = 0; i + 1 < items.size(); i += 2) top().entries().emplace_back(items[i], items[i + 1]);
   }
 
@@ -210,15 +235,19 @@ class Unpickler {
         const SourceValues names = pop(2);
         return push_global(item(names, 0, Kind::Text).text(), item(names, 1, Kind::Text).text());
       }
+      case Opcode::NewObj:
       case Opcode::Reduce: {
         const SourceValues call = pop(2);
-        return reduce(item(call, 0, Kind::Object).object().class_name, item(call, 1, Kind::Tuple).items());
+        return reduce(item(call, 0, Kind::Object), item(call, 1, Kind::Tuple).items());
       }
-      default: throw damaged(format_text("has the unknown opcode {}", static_cast<int>(opcode)));
+      default:
+        if (!last_stranger_.is_none()) throw foreign(last_stranger_);
+        throw damaged(format_text("has the unknown opcode {}", static_cast<int>(opcode)));
     }
   }
 
   const SourceValue& item(const SourceValues& items, size_t index, Kind kind) const {
+    if (index < items.size() && kind != Kind::Object && is_stranger(items[index])) throw foreign(items[index]);
     if (index >= items.size() || items[index].kind() != kind) throw damaged("describes a tensor wrongly");
     return items[index];
   }
@@ -236,7 +265,14 @@ class Unpickler {
     return dims;
   }
 
-  void reduce(const std::string& function, const SourceValues& arguments) {
+  void reduce(const SourceValue& callable, const SourceValues& arguments) {
+    if (is_stranger(callable)) return push(callable);
+    const std::string& function = callable.object().class_name;
+    if (function == kRebuildWithAttributes) {
+      if (is_stranger(item(arguments, 1, Kind::Object))) return push(arguments[1]);
+      if (item(arguments, 0, Kind::Object).object().class_name == function) throw damaged("describes a tensor wrongly");
+      return reduce(arguments[0], item(arguments, 2, Kind::Tuple).items());
+    }
     if (function == "collections.OrderedDict") return push_container(SourceValue::dict({}));
     if (arguments.empty()) throw damaged("calls a function without its arguments");
     // The others wrap their first argument in a type that makes no difference here.
@@ -245,19 +281,40 @@ class Unpickler {
     const SourceValue& type =
         function.ends_with("v3") ? item(arguments, 6, Kind::Object) : item(storage, 1, Kind::Object);
     const std::optional<DType> dtype = dtype_named(type.object().class_name);
+    if (is_stranger(type)) throw foreign(type);
     if (!dtype) throw damaged("describes a tensor wrongly");
     if (!with_elements_) return push(SourceValue(StoredTensor{Tensor(*dtype, dims(arguments, 2), nullptr)}));
     const SharedBytes bytes = archive_.read(folder_ + item(storage, 2, Kind::Text).text());
-    push(SourceValue(
-        StoredTensor{tensor_in_storage(bytes, *dtype, dims(arguments, 2), dims(arguments, 3), integer(arguments, 1))}));
+    Tensor tensor = tensor_in_storage(bytes, *dtype, dims(arguments, 2), dims(arguments, 3), integer(arguments, 1));
+    if (const size_t bits = function.ends_with("v3") ? 7 : 6; bits < arguments.size() && !arguments[bits].is_none()) {
+      tensor = resolved(tensor, item(arguments, bits, Kind::Dict).entries());
+    }
+    push(SourceValue(StoredTensor{tensor}));
+  }
+
+  /// PyTorch leaves a conjugation or a negation pending, as a bit beside the storage.
+  Tensor resolved(Tensor tensor, const SourceEntries& bits) const {
+    for (const auto& [bit, is_set] : bits) {
+      if (same_value(is_set, false)) continue;
+      if (same_value(bit, "conj") && is_complex(tensor.dtype())) {
+        tensor = with_signs_flipped(tensor, 1, 2);
+      } else if (same_value(bit, "neg") && is_floating(real_dtype(tensor.dtype()))) {
+        tensor = with_signs_flipped(tensor, 0, 1);
+      } else {
+        throw Error::unsupported("{} holds {} with the mark {}, which is not understood", archive_.path(), tensor, bit);
+      }
+    }
+    return tensor;
   }
 
   void collect(const SourceValue& value, const std::string& path, int depth, NamedTensors& tensors) {
     if (depth > kDeepestNesting || ++visits_ > kMostVisits) throw damaged("nests too deeply or holds too much");
+    if (is_stranger(value)) throw foreign(value);
     if (value.kind() == Kind::Stored) tensors.push_back({path.empty() ? "0" : path, value.stored().tensor});
     const SourceValues parts = walk::parts_of(value);
     const SourceValues keys = walk::keys_of(value);
     for (size_t i = 0; i < parts.size(); ++i) {
+      if (is_stranger(keys[i])) throw foreign(keys[i]);
       if (keys[i].kind() > Kind::Text) throw damaged("has a key that is neither a string nor a number");
       collect(parts[i], path.empty() ? python_text(keys[i]) : path + "." + python_text(keys[i]), depth + 1, tensors);
     }
@@ -272,6 +329,7 @@ class Unpickler {
   std::vector<size_t> marks_;
   std::map<uint64_t, SourceValue> memo_;
   SourceValues containers_;
+  SourceValue last_stranger_;
   size_t visits_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "converter/frames.h"
 
@@ -337,7 +338,12 @@ std::optional<Variables> Lowering::lower_higher_order(const std::string& name, c
   if (name == "while_loop") return lower_while(inputs, names);
   if (name == "map_impl") return lower_scan(graph_at(inputs, 0), {}, values_at(1), values_at(2));
   if (name == "scan") return lower_scan(graph_at(inputs, 0), values_at(1), values_at(2), values_at(3));
-  if (name == "wrap_with_autocast" && inputs.at(2).at("arg").at("as_bool") == false) return inline_wrapped(4);
+  if (name == "wrap_with_autocast") {
+    const bool outer = std::exchange(autocasts_, inputs.at(2).at("arg").at("as_bool").get<bool>());
+    const Variables results = inline_wrapped(4);
+    autocasts_ = outer;
+    return results;
+  }
   if (name != "wrap_with_set_grad_enabled") return std::nullopt;
   const VariableId was_enabled = call("aten::is_grad_enabled", "", {});
   call("aten::set_grad_enabled", "", values_at(0));
@@ -346,10 +352,28 @@ std::optional<Variables> Lowering::lower_higher_order(const std::string& name, c
   return results;
 }
 
-void Lowering::lower_node(const Json& node, Names& names) {
+void Lowering::place_at(const Json& node) {
   const Json& metadata = node.at("metadata");
   origin_.module = module_of(metadata.value("nn_module_stack", ""));
   origin_.source = user_frame_of_export(metadata.value("stack_trace", "")).value_or("");
+}
+
+void Lowering::lower_nodes(const Json& graph, std::span<const Json* const> nodes, Names& names) {
+  while (!nodes.empty()) {
+    const Json& node = *nodes.front();
+    place_at(node);
+    const size_t mapped = lower_vmap(graph, nodes, names);
+    nodes = nodes.subspan(std::max<size_t>(mapped, 1));
+    if (mapped > 0) continue;
+    // The casts stand in for the operands during this node alone.
+    Names casts = autocasts_ ? autocast_operands(graph, node, names) : Names();
+    for (auto& [name, variable] : casts) std::swap(names.at(name), variable);
+    lower_node(node, names);
+    for (const auto& [name, variable] : casts) names.at(name) = variable;
+  }
+}
+
+void Lowering::lower_node(const Json& node, Names& names) {
   const auto target = node.at("target").get<std::string>();
   const std::string last = target.substr(target.rfind('.') + 1);
   Json outputs = node.at("outputs");
@@ -387,7 +411,9 @@ Variables Lowering::inline_graph(const Json& graph, const Variables& inputs) {
   const Origin outer = origin_;
   Names names;
   for (size_t i = 0; i < inputs.size(); ++i) bind(parameters.at(i), inputs[i], names);
-  for (const Json& node : graph.at("nodes")) lower_node(node, names);
+  Nodes nodes;
+  for (const Json& node : graph.at("nodes")) nodes.push_back(&node);
+  lower_nodes(graph, nodes, names);
   Variables outputs;
   for (const Json& output : graph.at("outputs")) outputs.push_back(value_of(output, names));
   origin_ = {outer.op, outer.module, outer.source, origin_.instruction};

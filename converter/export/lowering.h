@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ DType dtype_of(const Json& code);
 /// Turns the graphs of an archive into a program's instructions.
 class Lowering {
  public:
+  using Nodes = std::vector<const Json*>;
+
   Lowering(Program& program, SchemaFinder find_schema)
       : program_(program), find_schema_(find_schema), block_(&program.main) {}
 
@@ -38,12 +41,22 @@ class Lowering {
   Variables values_of(const Json& argument, const Names& names);
   void bind(const Json& output, VariableId variable, Names& names);
 
+  void lower_nodes(const Json& graph, std::span<const Json* const> nodes, Names& names);
   void lower_node(const Json& node, Names& names);
+  void place_at(const Json& node);
   Variables lower_operator(const Json& node, const std::string& op, const std::string& overload, const Names& names);
   std::optional<VariableId> lower_arithmetic(const std::string& name, Variables operands, SourceType::Kind result);
   std::optional<Variables> lower_higher_order(const std::string& name, const Json& inputs, const Names& names);
   Variables lower_while(const Json& inputs, const Names& names);
   Variables lower_scan(const Json& body, const Variables& initial, const Variables& sequences, const Variables& shared);
+
+  // In autocast.cpp.
+  /// The casts that `torch.autocast` makes of a node's operands, under the operands' names.
+  Names autocast_operands(const Json& graph, const Json& node, const Names& names);
+
+  // In vmap.cpp.
+  /// Lowers the `torch.vmap` that the nodes begin with, if any, and gives the number of its nodes.
+  size_t lower_vmap(const Json& graph, std::span<const Json* const> nodes, Names& names);
 
   // In python_operators.cpp.
   /// An operator that is defined in Python, in operators that LibTorch has; nothing for any other.
@@ -68,6 +81,7 @@ class Lowering {
   /// The module and the line of the node that is being lowered, and the next instruction's number.
   Origin origin_{.instruction = 0};
   int depth_ = 0;
+  bool autocasts_ = false;
 };
 
 /// The value of an argument that names no variable.

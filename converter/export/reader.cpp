@@ -14,6 +14,9 @@ namespace {
 constexpr int64_t kSchemaMajor = 8;
 constexpr int64_t kSchemaMinor = 20;
 
+/// Where PyTorch 2.7 kept the graph.
+constexpr const char* kEarlyDocument = "serialized_exported_program.json";
+
 constexpr int kDeepestNesting = 1000;
 
 Json parse_json(std::string_view text) {
@@ -30,9 +33,13 @@ class TensorFolder {
       : archive_(archive), folder_(archive.root() + "data/" + kind + "/") {
     if (const ZipEntry* config = archive.find(folder_ + model + "_" + kind + "_config.json")) {
       config_ = Json(parse_json(archive.read(*config).view).at("config"));
-    } else if (archive.find(folder_ + model + ".pt") != nullptr) {
-      // Before PyTorch 2.9 they were all in one pickle.
-      for (auto& [name, tensor] : unpickle(model + ".pt")) pickled_.emplace(name, tensor);
+      return;
+    }
+    // Before PyTorch 2.9 they were all in one pickle, which 2.7 kept at the top.
+    const std::string top = kind == "weights" ? "serialized_state_dict.pt" : "serialized_constants.pt";
+    for (const std::string& file : {folder_ + model + ".pt", top}) {
+      if (archive.find(file) == nullptr) continue;
+      for (auto& [name, tensor] : unpickle(file)) pickled_.emplace(name, tensor);
     }
   }
 
@@ -67,7 +74,7 @@ class TensorFolder {
   }
 
   NamedTensors unpickle(const std::string& file) const {
-    const MappedFile inner(archive_.path() + "/" + file, std::string(archive_.read(folder_ + file).view));
+    const MappedFile inner(archive_.path() + "/" + file, std::string(archive_.read(file).view));
     return read_pickled_tensors(ZipArchive(inner), "data");
   }
 
@@ -352,13 +359,13 @@ class ArchiveReader {
 /// "model", unless the archive was packaged with other names.
 std::string model_name(const ZipArchive& archive) {
   const std::string folder = archive.root() + "models/";
-  if (archive.find(folder + "model.json") != nullptr) return "model";
+  if (archive.find(folder + "model.json") != nullptr || archive.find(kEarlyDocument) != nullptr) return "model";
   for (const ZipEntry& entry : archive.entries()) {
     if (entry.name.starts_with(folder) && entry.name.ends_with(".json")) {
       return entry.name.substr(folder.size(), entry.name.size() - folder.size() - 5);
     }
   }
-  throw Error::bad_input("it holds no exported program of PyTorch 2.8 or later");
+  throw Error::bad_input("it holds no exported program");
 }
 
 }  // namespace
@@ -371,7 +378,9 @@ void read_export(const ZipArchive& archive, SchemaFinder find_schema, Program& p
   std::string versions;
   try {
     const std::string model = model_name(archive);
-    const Json document = parse_json(archive.read(archive.root() + "models/" + model + ".json").view);
+    const bool is_early = archive.find(kEarlyDocument) != nullptr;
+    const Json document =
+        parse_json(archive.read(is_early ? kEarlyDocument : archive.root() + "models/" + model + ".json").view);
     const std::pair<int64_t, int64_t> version(document.at("schema_version").at("major"),
                                               document.at("schema_version").at("minor"));
     if (version.first != kSchemaMajor || version.second > kSchemaMinor) {

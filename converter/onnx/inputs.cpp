@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string_view>
 
@@ -134,6 +135,21 @@ std::vector<ModelInput> stated_inputs(const std::vector<ValueRecord>& inputs) {
     stated.push_back({input.name, std::move(type), std::nullopt});
   }
   return stated;
+}
+
+void fill_counted_masks(const GraphRecord& graph, std::vector<ModelInput>& inputs) {
+  constexpr size_t kLengthsInput = 5;
+  // The values that the lengths are computed from, and whether a sum lies on the way.
+  std::map<std::string_view, bool> sources;
+  for (const NodeRecord& node : graph.nodes | std::views::reverse) {
+    if (node.op == "GroupQueryAttention" && node.inputs.size() > kLengthsInput) sources[node.inputs[kLengthsInput]];
+    const auto found = node.outputs.empty() || node.inputs.empty() ? sources.end() : sources.find(node.outputs[0]);
+    if (found != sources.end() && node.op != "Shape")
+      sources[node.inputs[0]] |= found->second || node.op == "ReduceSum";
+  }
+  for (ModelInput& input : inputs) {
+    if (sources[input.name] && is_integer(input.type.dtype)) input.range = ValueRange{1, 2};
+  }
 }
 
 }  // namespace lockstep::onnx

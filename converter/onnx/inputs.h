@@ -14,4 +14,8 @@ std::vector<ValueRecord> true_inputs(const GraphRecord& graph);
 /// suits its place. Throws unsupported for an input of a kind or an element type that Lockstep lacks.
 std::vector<ModelInput> stated_inputs(const std::vector<ValueRecord>& inputs);
 
+/// Has ones generated for a mask whose sum a `GroupQueryAttention` takes as the number of tokens. Any other sum would
+/// contradict the sizes.
+void fill_counted_masks(const GraphRecord& graph, std::vector<ModelInput>& inputs);
+
 }  // namespace lockstep::onnx

@@ -98,6 +98,13 @@ void check_against(const Schema& schema, const NodeRecord& node, int64_t opset) 
   }
 }
 
+/// ONNX Runtime's quantizer uses its own domain for types that the model's opset lacks.
+bool is_quantizer(const NodeRecord& node, std::string_view op) {
+  return node.op == op && (node.domain.empty() || node.domain == "com.microsoft");
+}
+
+constexpr std::string_view kBlockGather = "com.microsoft::GatherBlockQuantized";
+
 class Lowering {
  public:
   Lowering(const ModelRecord& model, Standard& standard, ProgramBuilder& builder)
@@ -116,6 +123,7 @@ class Lowering {
     Scope scope{frame};
     const std::vector<ValueRecord> inputs = true_inputs(model_.graph);
     program.stated_inputs = stated_inputs(inputs);
+    fill_counted_masks(model_.graph, program.stated_inputs);
     for (const ValueRecord& input : inputs) {
       program.main.parameters.push_back(program.add_variable(source_type(input)));
       program.parameters.push_back({input.name, input.optional ? std::optional(SourceValue()) : std::nullopt});
@@ -327,7 +335,8 @@ class Lowering {
   /// The schema's inputs come first, so that mappings can take them by position. Without a schema they have no names.
   std::vector<SourceArgument> input_arguments(const NodeRecord& node, const Schema* schema, const Bindings& inputs,
                                               const Origin& place) {
-    const bool reads_values_alone = node.domain.empty() && (node.op == "Cast" || node.op.ends_with("uantizeLinear"));
+    const bool reads_values_alone = node.qualified_op() == "onnx::Cast" || is_quantizer(node, "QuantizeLinear") ||
+                                    is_quantizer(node, "DequantizeLinear") || node.qualified_op() == kBlockGather;
     Variables variables;
     for (const auto& input : inputs) {
       if (!input) {
@@ -359,6 +368,11 @@ class Lowering {
   std::vector<Binding> emit(NodeRecord& node, const Schema* schema, int64_t opset, const Bindings& inputs,
                             const Origin& place, const Scope& scope) {
     const int64_t packed_type = settle_packed_output(node, inputs);
+    // Its table is either bytes that it unpacks, or a type of 4 bits that has been widened and no longer shows it.
+    if (node.qualified_op() == kBlockGather && !inputs.empty() && inputs[0] &&
+        find_packed_integer(inputs[0]->foreign_type)) {
+      node.attributes.push_back({"is_unpacked", "INT", 1});
+    }
     std::vector<SourceArgument> arguments = input_arguments(node, schema, inputs, place);
     std::vector<const GraphRecord*> graphs;
     for (const AttributeRecord& attribute : node.attributes) {
@@ -407,7 +421,7 @@ class Lowering {
   /// The type that a QuantizeLinear node gives, where that has fewer than 8 bits; else 0. A widened zero point no
   /// longer tells the mapping that type, so it goes into the attribute that says the same.
   static int64_t settle_packed_output(NodeRecord& node, const Bindings& inputs) {
-    if (!node.domain.empty() || node.op != "QuantizeLinear") return 0;
+    if (!is_quantizer(node, "QuantizeLinear")) return 0;
     const AttributeRecord* stated = node.attribute("output_dtype");
     int64_t type = stated ? stated->value.number().integer() : 0;
     if (const auto& zero = inputs.back(); inputs.size() == 3 && zero && zero->foreign_type != 0) {

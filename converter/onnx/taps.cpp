@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "converter/onnx/lowering.h"
+#include "converter/onnx/runtime_copy.h"
 
 namespace lockstep::onnx {
 namespace {
@@ -160,7 +161,8 @@ class Tapper {
       return draw_of(entry.second) ||
              (request_.exact && (may_round_input(*entry.first) || !mixed_products(*entry.first).empty()));
     };
-    if (!request_.intermediates && !rounds_halves_ && std::ranges::none_of(lowered_, changes)) return {};
+    const std::optional<int64_t> opset = request_.exact ? earlier_opset(model_) : std::nullopt;
+    if (!opset && !request_.intermediates && !rounds_halves_ && std::ranges::none_of(lowered_, changes)) return {};
     // The records point into the old nodes, so those stay alive until all are written anew.
     proto::ModelProto& model = *model_.proto;
     std::vector<Nodes> written(1 + model_.functions.size());
@@ -172,6 +174,8 @@ class Tapper {
       model.mutable_functions(i)->mutable_node()->Swap(&written[i]);
       import_taps(*model.mutable_functions(i));
     }
+    if (opset) set_opset(model, *opset);
+    resolve_external_data(model, model_.path);
     return {model.SerializeAsString(), std::move(taps_)};
   }
 

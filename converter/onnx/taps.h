@@ -17,13 +17,15 @@ namespace lockstep::onnx {
 inline constexpr const char* kTapDomain = "lockstep.tap";
 inline constexpr const char* kTapOperator = "Tap";
 inline constexpr const char* kTapIndex = "index";
+/// The folder from which a copy names its external data.
+inline constexpr const char* kDataRoot = "/";
 /// The index of a tap that nobody looks at.
 inline constexpr int64_t kUnwatched = -1;
 
 struct TapRequest {
   /// Tap every tensor. Otherwise only what the random nodes draw.
   bool intermediates = false;
-  /// Close the shortcuts that ONNX Runtime takes with float16 and with bytes.
+  /// Close the shortcuts that ONNX Runtime takes with float16 and with bytes, and state an opset that it loads.
   bool exact = false;
   /// For the random nodes that have no seed of their own.
   uint64_t seed = 0;

@@ -112,7 +112,10 @@ SharedBytes TensorLoader::external_bytes(const std::map<std::string, std::string
 
 const MappedFile& TensorLoader::data_file(const std::string& location) {
   if (const auto known = data_files_.find(location); known != data_files_.end()) return known->second;
+  return data_files_.emplace(location, MappedFile(locate(location))).first->second;
+}
 
+fs::path TensorLoader::locate(const std::string& location) const {
   const auto outside = [&] {
     return Error::bad_input("the external data '{}' lies outside the model's folder", location)
         .add_line("A model may only read files within its own folder. Move the data there and save the model again.");
@@ -133,7 +136,7 @@ const MappedFile& TensorLoader::data_file(const std::string& location) {
       !lies_within(target, fs::canonical(path_, failure).parent_path())) {
     throw outside();
   }
-  return data_files_.emplace(location, MappedFile(target.string())).first->second;
+  return target;
 }
 
 }  // namespace lockstep::onnx

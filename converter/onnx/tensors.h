@@ -18,6 +18,9 @@ class TensorLoader {
   /// the sizes, and unsupported for an element type that Lockstep lacks.
   Tensor load(const TensorRecord& record);
 
+  /// The real path of a file of external data. Throws bad input where it is missing, or outside the model's folder.
+  std::filesystem::path locate(const std::string& location) const;
+
  private:
   Tensor load_dense(const TensorRecord& record);
   Tensor load_sparse(const TensorRecord& record);

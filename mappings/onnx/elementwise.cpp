@@ -78,6 +78,11 @@ Value clip(Call& call) {
   const Value x = input(call);
   const Value low = as_scalar(call.tensor_as("min", x.dtype()));
   const Value high = as_scalar(call.tensor_as("max", x.dtype()));
+  // A bound that is left out is the largest finite number, so infinities do not pass.
+  if (is_floating(x.dtype())) {
+    const double largest = float_limits(x.dtype()).largest;
+    return ops::clamp(x, low ? low : ops::scalar_like(x, -largest), high ? high : ops::scalar_like(x, largest));
+  }
   if (low && high) return ops::clamp(x, low, high);
   if (low) return ops::maximum(x, low);
   return high ? ops::minimum(x, high) : x;

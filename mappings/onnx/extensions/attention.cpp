@@ -154,6 +154,12 @@ SourceValue group_query_attention(Call& call) {
   const Expr total = sizes_of(as_scalar(call.tensor("total_sequence_length"))).front();
   const Value past_key = call.optional_tensor("past_key");
   const Expr length = max_of(total, past_key ? past_key.size(2) : 0);
+  // A decoder's file gives the three lengths unrelated names, and ONNX Runtime does not check that they fit.
+  const Expr fits = past_key ? ge(total, count) && le(total, past_key.size(2) + count) : Expr(true);
+  if (fits.example().value_or(false).truth()) {
+    ops::decide(call.graph(), fits,
+                "the total length of GroupQueryAttention is that of the new tokens and of some past");
+  }
 
   const Value end = along_axis(call.tensor_as("seqlens_k", DType::I64), 0, 4) + 1;
   const Value start = (end - count) * to_int(ne(total, count));

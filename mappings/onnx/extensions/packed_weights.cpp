@@ -24,17 +24,21 @@ Value unpacked(Value bytes, int64_t bits, const Expr& count) {
   return ops::narrowed(ops::flattened(numbers, -2), -1, 0, count);
 }
 
-/// Each row of `bytes` holds one block for each element in that row of `scales`.
+/// Each row of `numbers` holds one block for each element in that row of `scales`, and of `zeros` unless that is one
+/// number or none.
+Value scaled_blocks(Call& call, Value numbers, Value scales, Value zeros) {
+  const Value block = ops::indices(call.graph(), numbers.size(-1)) / positive(call, "block_size");
+  const auto spread = [&](Value x) { return x && x.rank() > 0 ? ops::take(x, block, {.axis = -1}) : x; };
+  const Value wide = widened(scales);
+  return ops::to_dtype(centred(numbers, spread(zeros), wide.dtype()) * spread(wide), scales.dtype());
+}
+
 Value dequantized_rows(Call& call, Value bytes, Value scales, Value zero_points, const Expr& length) {
   const int64_t bits = bits_of(call);
-  const Value block = ops::indices(call.graph(), length) / positive(call, "block_size");
-  const auto spread = [&](Value per_block) { return ops::take(per_block, block, {.axis = -1}); };
   Value zeros = ops::scalar(call.graph(), 1 << (bits - 1), DType::U8);
-  if (zero_points) {
-    zeros = spread(is_floating(zero_points.dtype()) ? zero_points : unpacked(zero_points, bits, scales.size(-1)));
-  }
-  const Value wide = widened(scales);
-  return ops::to_dtype(centred(unpacked(bytes, bits, length), zeros, wide.dtype()) * spread(wide), scales.dtype());
+  if (zero_points)
+    zeros = is_floating(zero_points.dtype()) ? zero_points : unpacked(zero_points, bits, scales.size(-1));
+  return scaled_blocks(call, unpacked(bytes, bits, length), scales, zeros);
 }
 
 Value matmul_n_bits(Call& call) {
@@ -60,13 +64,14 @@ Value gather_block_quantized(Call& call) {
   if (normalize_axis(call.integer("quantize_axis"), data.rank()) != data.rank() - 1) {
     throw Error::unsupported("its blocks must lie along the last axis of {}", data);
   }
+  const Value index = ops::wrap_index(call.tensor("indices"), {.size = data.size(0)});
+  const auto rows_of = [&](const char* name) { return call.has(name) ? ops::take(call.tensor(name), index) : Value(); };
+  if (call.flag("is_unpacked")) return scaled_blocks(call, rows_of("data"), rows_of("scales"), rows_of("zero_points"));
   // ONNX Runtime lets a byte of these zero points span two rows, against its own document.
   if (call.has("zero_points") && !mod(call.tensor("scales").size(-1) * bits_of(call), 8).is(0)) {
     throw Error::unsupported("its zero points must fill whole bytes in each row, but its scales are {}",
                              call.tensor("scales"));
   }
-  const Value index = ops::wrap_index(call.tensor("indices"), {.size = data.size(0)});
-  const auto rows_of = [&](const char* name) { return call.has(name) ? ops::take(call.tensor(name), index) : Value(); };
   const Value bytes = rows_of("data");
   const Value scales = rows_of("scales");
   return dequantized_rows(call, bytes, scales, rows_of("zero_points"), data.size(-1) * (8 / bits_of(call)));
@@ -75,10 +80,11 @@ Value gather_block_quantized(Call& call) {
 void add_packed_weights(MappingTable& table) {
   table.add("com.microsoft::MatMulNBits",
             with_signature({{"A", "B", "scales", "zero_points?", "g_idx?", "bias?"}, {{"bits", 4}}}, matmul_n_bits));
-  table.add("com.microsoft::GatherBlockQuantized",
-            with_signature({{"data", "indices", "scales", "zero_points?"},
-                            {{"bits", 4}, {"block_size", 128}, {"gather_axis", 0}, {"quantize_axis", 1}}},
-                           gather_block_quantized));
+  table.add(
+      "com.microsoft::GatherBlockQuantized",
+      with_signature({{"data", "indices", "scales", "zero_points?"},
+                      {{"bits", 4}, {"block_size", 128}, {"gather_axis", 0}, {"quantize_axis", 1}, {"is_unpacked", 0}}},
+                     gather_block_quantized));
 }
 
 const MappingGroup kPackedWeights(add_packed_weights);

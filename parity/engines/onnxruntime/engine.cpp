@@ -3,11 +3,11 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "converter/signature.h"
 #include "core/files/mapped_file.h"
 #include "core/files/output_file.h"
+#include "core/machine.h"
 #include "core/shared_library.h"
 #include "mappings/onnx/element_types.h"
 #include "parity/engines/onnxruntime/tap_call.h"
@@ -120,7 +120,7 @@ class LoadedModel {
  private:
   Ort::SessionOptions session_options(const TapRequest& request, bool is_rewritten) {
     Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(source_.threads);
+    options.SetIntraOpNumThreads(source_.threads > 0 ? source_.threads : usable_cores());
     // The other side of the comparison needs the cores as soon as a call is over.
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
     // A near tie can only be found again in the run that is observed, which fuses nothing, if both round alike.
@@ -132,8 +132,7 @@ class LoadedModel {
     if (is_rewritten) {
       tap_domain_.Add(&tap_operator_);
       options.Add(tap_domain_);
-      const std::string folder = std::filesystem::absolute(source_.path).parent_path();
-      options.AddConfigEntry("session.model_external_initializers_file_folder_path", folder.c_str());
+      options.AddConfigEntry("session.model_external_initializers_file_folder_path", kDataRoot);
     }
     return options;
   }

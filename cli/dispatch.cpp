@@ -1,9 +1,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "app/about.h"
 #include "cli/command.h"
 #include "core/error.h"
-#include "core/version.h"
 
 namespace lockstep::cli {
 namespace {
@@ -85,7 +85,7 @@ std::vector<std::string> Option::choices() const {
 
 std::string dispatch(const std::vector<Command>& commands, int argc, const char* const* argv) {
   CLI::App program(kDescription, "lockstep");
-  program.set_version_flag("--version", format_text("lockstep {}", version()))->group("Options");
+  program.set_version_flag("--version", about_this_copy)->group("Options");
   program.get_help_ptr()->group("Options");
   program.get_formatter()->label("POSITIONALS", "Arguments");
   program.require_subcommand(1);
@@ -96,7 +96,7 @@ std::string dispatch(const std::vector<Command>& commands, int argc, const char*
   } catch (const CLI::CallForHelp&) {
     return help_text(program, commands);
   } catch (const CLI::CallForVersion& request) {
-    return format_text("{}\n", request.what());
+    return request.what();
   } catch (const CLI::ParseError& error) {
     if (!program.get_subcommands().empty()) {
       throw Error::bad_input("{}", error.what())

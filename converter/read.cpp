@@ -37,6 +37,7 @@ Error no_model(const MappedFile& file, FileKind kind) {
 }
 
 const TorchModule& torch_module(const ReadOptions& options) {
+  if (SharedLibrary::has_module("torch")) libtorch_version();
   const TorchModule& module = *SharedLibrary::module("torch").function<const TorchModule*()>("lockstep_torch_module")();
   for (const std::string& library : options.torch_libraries) SharedLibrary::open(library);
   return module;
@@ -57,6 +58,12 @@ void read_traced_inputs(const ZipArchive& archive, Program& program) {
 }
 
 }  // namespace
+
+std::string libtorch_version() {
+  std::string version;
+  SharedLibrary::module("torch_version").function<CheckLibTorch>("lockstep_check_libtorch")(version);
+  return version;
+}
 
 SourceFormat detect_format(const std::string& path) {
   const MappedFile file(path);

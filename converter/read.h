@@ -11,6 +11,10 @@ namespace lockstep {
 /// a missing, empty or truncated file, a web page, a Git LFS pointer, bare weights, a pickled module.
 SourceFormat detect_format(const std::string& path);
 
+/// Of the LibTorch that would run. Throws bad input where there is none, or it is not the one that Lockstep was built
+/// for.
+std::string libtorch_version();
+
 struct ReadOptions {
   std::string method = "forward";
   /// Libraries of custom operators to load into LibTorch first.

@@ -23,4 +23,7 @@ struct TorchModule {
   std::optional<OperatorSchema> (*find_schema)(const std::string& op, const std::string& overload);
 };
 
+/// The `torch_version` module exports this as `lockstep_check_libtorch`.
+using CheckLibTorch = void(std::string& version);
+
 }  // namespace lockstep

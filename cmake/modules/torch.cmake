@@ -23,3 +23,6 @@ lockstep_module(torch converter/torch/*.cpp parity/engines/libtorch/*.cpp)
 target_compile_options(lockstep_torch PRIVATE -O0)
 lockstep_precompile(lockstep_torch <torch/csrc/jit/api/module.h> <torch/csrc/jit/runtime/operator.h>)
 target_link_libraries(lockstep_torch PRIVATE lockstep_tools lockstep_libtorch)
+
+lockstep_module(torch_version converter/torch/version.cpp)
+target_link_libraries(lockstep_torch_version PRIVATE lockstep lockstep_libtorch)

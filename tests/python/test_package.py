@@ -49,7 +49,7 @@ def relu(save_onnx):
 
 def test_one_version_is_stated_everywhere(root, lockstep):
     assert tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"] == ls.__version__
-    assert lockstep("--version").stdout == f"lockstep {ls.__version__}\n"
+    assert lockstep("--version").stdout.startswith(f"lockstep {ls.__version__}\n")
 
 
 def test_a_live_module_converts_with_dynamic_sizes(tmp_path):

@@ -6,7 +6,6 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/runtime/print_handler.h>
-#include <torch/version.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +15,8 @@
 
 #include "converter/signature.h"
 #include "converter/torch/libtorch.h"
+#include "converter/torch/version.h"
+#include "core/machine.h"
 #include "core/shared_library.h"
 #include "parity/engines/libtorch/program_interpreter.h"
 #include "parity/engines/libtorch/state_watch.h"
@@ -322,7 +323,7 @@ class LibTorchEngine : public Engine {
   LibTorchEngine(const EngineRequest& request, c10::Device device)
       : Engine(request.subject), program_(*request.program), signature_(*request.signature), device_(device) {}
 
-  std::string name() const override { return "LibTorch " TORCH_VERSION " on " + device_.str(); }
+  std::string name() const override { return format_text("LibTorch {} on {}", running_version(), device_.str()); }
   Abilities abilities() const override {
     return {.draws = true, .widens = true, .observes = true, .replaces = true, .differentiates = true};
   }
@@ -365,7 +366,7 @@ void lockstep_open_engine(const EngineRequest& request, std::unique_ptr<Engine>&
   if (request.program == nullptr || request.program->format == SourceFormat::Onnx)
     throw Error::bad_input("LibTorch runs TorchScript and torch.export files, and {} is neither",
                            request.subject.label);
-  if (request.threads > 0) at::set_num_threads(request.threads);
+  at::set_num_threads(request.threads > 0 ? request.threads : std::min(at::get_num_threads(), usable_cores()));
   engine = std::make_unique<LibTorchEngine>(request, find_device(request.device));
 }
 

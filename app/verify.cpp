@@ -36,6 +36,7 @@ class Setup {
                  .stream = job.runtime.stream},
         reference_device_(job.reference_device) {
     options_.seed = job.runtime.seed;
+    options_.threads = job.runtime.device_options.threads;
     options_.inputs = inputs_.files;
     if (!job.cotangents_file.empty()) options_.cotangents = read_any_tensor_file(job.cotangents_file);
     if (progress) {
@@ -131,7 +132,14 @@ SourceModel bind_beside(const Program& program, const GivenInputs& inputs, const
   GivenInputs by_position = inputs;
   by_position.files.clear();
   by_position.specs.clear();
-  for (const ModelInput& input : peer) by_position.specs.push_back({.value = TensorSpec{input.type, input.range}});
+  for (size_t i = 0; i < peer.size(); ++i) {
+    TensorType type = peer[i].type;
+    // A port may hold its floats in another width.
+    const std::vector<ModelInput>& stated = program.stated_inputs;
+    if (stated.size() == peer.size() && is_floating(type.dtype) && is_floating(stated[i].type.dtype))
+      type.dtype = stated[i].type.dtype;
+    by_position.specs.push_back({.value = TensorSpec{type, peer[i].range}});
+  }
 
   const bool user_first = !inputs.specs.empty() || peer.empty();
   try {

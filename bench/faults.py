@@ -1,14 +1,15 @@
 """Plants small faults at random layers of three architectures, and counts those that `verify` catches and locates.
 
-Each faulty or sound twin is compared with the original on one input: by `lockstep verify A B` with no tolerance
-given, and by `torch.testing.assert_close` on PyTorch's outputs for both. A fault's size is how far it moves the
-float64 output, over the RMS rounding error of PyTorch's own float32 run.
+Each faulty or sound twin is compared with the original from one input: by `lockstep verify A B` with no tolerance
+given, and by `torch.testing.assert_close` on PyTorch's outputs for both. A fault's size is how far it moves the values
+that it changes in float64, over the RMS rounding error of PyTorch's own float32 run. Only `mismatch` counts as caught.
 """
 
 from __future__ import annotations
 
 import argparse
 import copy
+import itertools
 import json
 import random
 import subprocess
@@ -24,13 +25,11 @@ import timm
 import torch
 import torchvision
 import transformers
+from planted import FAULTS, SOUND, Plant, Planted
 from safetensors.torch import save_file
 from torch import nn
 
-SIGNIFICANT = 10
-WEIGHTED = (nn.Conv2d, nn.Linear)
-NORMS = (nn.BatchNorm2d, nn.LayerNorm)
-ACTIVATIONS = (nn.ReLU, nn.Hardswish, nn.GELU)
+SIGNIFICANT = 5
 
 
 class Encoder(nn.Module):
@@ -43,41 +42,6 @@ class Encoder(nn.Module):
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:
         return self.bert(input_ids=ids).last_hidden_state
-
-
-class Rescaled(nn.Module):
-    """The same layer with other rounding: three times the weights, and a third of the result."""
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
-        for parameter in layer.parameters():
-            parameter.mul_(3)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.layer(x) / 3
-
-
-class SpelledOut(nn.Module):
-    """The same norm with other rounding: a batch norm as one product and sum, a layer norm from the mean square."""
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        norm = self.layer
-        if isinstance(norm, nn.BatchNorm2d):
-            gain = norm.weight / (norm.running_var + norm.eps).sqrt()
-            return x * gain[:, None, None] + (norm.bias - norm.running_mean * gain)[:, None, None]
-        mean = x.mean(-1, keepdim=True)
-        return (x - mean) * (
-            x.square().mean(-1, keepdim=True) - mean.square() + norm.eps
-        ).rsqrt() * norm.weight + norm.bias
-
-
-def move_by_one_place(layer: nn.Module, _size: float) -> None:
-    layer.weight.copy_(layer.weight.nextafter(torch.randn_like(layer.weight) * 100))
 
 
 def architectures() -> Iterator[tuple[str, nn.Module, torch.Tensor]]:
@@ -101,42 +65,6 @@ def enlivened(net: nn.Module, x: torch.Tensor) -> nn.Module:
 
 
 @dataclass(frozen=True)
-class Fault:
-    layers: tuple[type[nn.Module], ...]
-    plant: Callable[[nn.Module, float], object]  # changes the layer by about that share, or returns its stand-in
-    in_weights: bool = True  # so the original's trace serves
-
-
-def nudge_one(tensor: torch.Tensor, size: float) -> None:
-    tensor.view(-1)[random.randrange(tensor.numel())] += size * tensor.abs().max()
-
-
-def other_activation(layer: nn.Module, size: float) -> nn.Module:
-    if isinstance(layer, nn.GELU):
-        return nn.GELU("tanh")
-    return nn.LeakyReLU(size) if isinstance(layer, nn.ReLU) else nn.Sequential(layer, nn.Softshrink(size))
-
-
-FAULTS = {
-    "scaled weights": Fault(WEIGHTED, lambda layer, size: layer.weight.mul_(1 + size)),
-    "noisy weights": Fault(WEIGHTED, lambda layer, size: layer.weight.mul_(1 + size * torch.randn_like(layer.weight))),
-    "one weight": Fault(WEIGHTED, lambda layer, size: nudge_one(layer.weight, 100 * size)),
-    "float16 weights": Fault(WEIGHTED, lambda layer, _: layer.weight.copy_(layer.weight.half())),
-    "one bias": Fault((nn.Linear, *NORMS), lambda layer, size: nudge_one(layer.bias, 100 * size)),
-    "scaled gain": Fault(NORMS, lambda layer, size: layer.weight.mul_(1 + size)),
-    "stale statistics": Fault((nn.BatchNorm2d,), lambda layer, size: layer.running_mean.mul_(1 + 10 * size)),
-    "epsilon": Fault(NORMS, lambda layer, size: setattr(layer, "eps", layer.eps + size), in_weights=False),
-    "activation": Fault(ACTIVATIONS, other_activation, in_weights=False),
-    "padding mode": Fault((nn.Conv2d,), lambda layer, _: setattr(layer, "padding_mode", "replicate"), in_weights=False),
-}
-SOUND = {
-    "rescaled": Fault(WEIGHTED, lambda layer, _: Rescaled(layer), in_weights=False),
-    "spelled out": Fault(NORMS, lambda layer, _: SpelledOut(layer), in_weights=False),
-    "weights rounded otherwise": Fault(WEIGHTED, move_by_one_place),
-}
-
-
-@dataclass(frozen=True)
 class Twin:
     architecture: str
     kind: str
@@ -147,14 +75,17 @@ class Twin:
     report: Future[dict[str, object]]
 
     def caught(self) -> bool:
-        return self.report.result()["verdict"] not in ("exact", "close", "rounding")
+        return self.report.result()["verdict"] == "mismatch"
+
+    def passed(self) -> bool:
+        return self.report.result()["verdict"] in ("exact", "close", "rounding")
 
     def blamed(self) -> str:
         divergence = self.report.result()["first_divergence"]
         return str(divergence["module"]) if isinstance(divergence, dict) else ""
 
     def located(self) -> bool:
-        return f"{self.blamed()}.".startswith(f"{self.layer}.")
+        return self.caught() and f"{self.blamed()}.".startswith(f"{self.layer}.")
 
 
 def rejects(expected: torch.Tensor, actual: torch.Tensor, **tolerance: float) -> bool:
@@ -174,44 +105,45 @@ def verify(program: str, original: Path, twin: Path, inputs: Path) -> dict[str, 
     return dict(json.loads(done.stdout))
 
 
+def size_of(planted: Planted) -> float:
+    x = planted.witness
+    wide = x.double() if x.is_floating_point() else x
+    exact, moved = (planted.shown(copy.deepcopy(net).double(), wide.clone()) for net in (planted.original, planted.twin))
+    return float((moved - exact).norm() / (planted.shown(planted.original, x.clone()) - exact).norm())
+
+
 class Experiment:
     """The twins of one architecture."""
 
     def __init__(self, name: str, net: nn.Module, x: torch.Tensor, folder: Path, program: str) -> None:
         self.name, self.net, self.x, self.folder, self.program = name, enlivened(net, x), x, folder, program
-        self.expected, self.exact = net(x), self.in_float64(net)
-        self.traced = torch.jit.trace(copy.deepcopy(net), x, check_trace=False)
-        self.traced.save(folder / "original.pt")
+        self.files = (folder / f"{number}.pt" for number in itertools.count())
+        self.traced = self.trace(net)
+        self.original = self.save(self.traced)
         save_file({"0": x}, folder / "inputs.safetensors")
-        self.count = 0
 
-    def in_float64(self, net: nn.Module) -> torch.Tensor:
-        return copy.deepcopy(net).double()(self.x.double() if self.x.is_floating_point() else self.x)
+    def trace(self, net: nn.Module) -> torch.jit.ScriptModule:
+        traced = torch.jit.trace(copy.deepcopy(net), self.x.clone(), check_trace=False)
+        traced.load_state_dict(net.state_dict(), strict=False)  # Tracing has made a call.
+        return traced
 
-    def layers(self, kinds: tuple[type[nn.Module], ...]) -> list[str]:
-        return [path for path, layer in self.net.named_modules() if isinstance(layer, kinds)]
+    def save(self, traced: torch.jit.ScriptModule) -> Path:
+        traced.save(file := next(self.files))
+        return file
 
-    def submit(self, pool: ThreadPoolExecutor, kind: str, fault: Fault) -> Twin:
-        twin, path = copy.deepcopy(self.net), random.choice(self.layers(fault.layers))
-        stand_in = fault.plant(twin.get_submodule(path), 10 ** random.uniform(-5, -2))
-        if isinstance(stand_in, nn.Module):
-            twin.set_submodule(path, stand_in)
-        if fault.in_weights:
-            self.traced.load_state_dict(twin.state_dict(), strict=False)
-        self.count += 1
-        file = self.folder / f"twin{self.count}.pt"
-        (self.traced if fault.in_weights else torch.jit.trace(twin, self.x, check_trace=False)).save(file)
-        report = pool.submit(
-            verify, self.program, self.folder / "original.pt", file, self.folder / "inputs.safetensors"
-        )
-        size = float((self.in_float64(twin) - self.exact).norm() / (self.expected - self.exact).norm())
-        actual = twin(self.x)
-        loose = rejects(self.expected, actual, rtol=1e-3, atol=1e-3)
-        return Twin(self.name, kind, path, size, rejects(self.expected, actual), loose, report)
+    def submit(self, pool: ThreadPoolExecutor, kind: str, planted: Planted) -> Twin:
+        if planted.in_weights:
+            self.traced.load_state_dict(planted.twin.state_dict(), strict=False)
+        original = self.original if planted.original is self.net else self.save(self.trace(planted.original))
+        twin = self.save(self.traced if planted.in_weights else self.trace(planted.twin))
+        report = pool.submit(verify, self.program, original, twin, self.folder / "inputs.safetensors")
+        expected, actual = (copy.deepcopy(net)(self.x.clone()) for net in (planted.original, planted.twin))
+        peers = rejects(expected, actual), rejects(expected, actual, rtol=1e-3, atol=1e-3)
+        return Twin(self.name, kind, planted.layer, size_of(planted), *peers, report)
 
-    def submit_many(self, pool: ThreadPoolExecutor, kinds: Mapping[str, Fault], count: int) -> list[Twin]:
-        possible = [(kind, fault) for kind, fault in kinds.items() if self.layers(fault.layers)]
-        return [self.submit(pool, *possible[index % len(possible)]) for index in range(count)]
+    def submit_many(self, pool: ThreadPoolExecutor, kinds: Mapping[str, Plant], count: int) -> list[Twin]:
+        planted = ((kind, plant(self.net, self.x)) for kind, plant in itertools.cycle(kinds.items()))
+        return list(itertools.islice((self.submit(pool, kind, made) for kind, made in planted if made), count))
 
 
 def share(twins: Sequence[Twin], test: Callable[[Twin], bool]) -> str:
@@ -219,11 +151,12 @@ def share(twins: Sequence[Twin], test: Callable[[Twin], bool]) -> str:
     return f"{count} ({count / len(twins):.1%})" if twins else "-"
 
 
-def print_results(faulty: Sequence[Twin], sound: Sequence[Twin]) -> None:
+def print_results(faulty: Sequence[Twin], sound: Sequence[Twin], by_kind: bool) -> None:
     significant = [twin for twin in faulty if twin.size > SIGNIFICANT]
     groups = {f"faults over {SIGNIFICANT} times the rounding error": significant}
-    for name in dict.fromkeys(twin.architecture for twin in faulty):
-        groups[f"of those, in {name}"] = [twin for twin in significant if twin.architecture == name]
+    groups[f"of those, up to {4 * SIGNIFICANT} times"] = [twin for twin in significant if twin.size <= 4 * SIGNIFICANT]
+    for kind in FAULTS if by_kind else []:
+        groups[f"of those, {kind}"] = [twin for twin in significant if twin.kind == kind]
     groups["smaller faults"] = [twin for twin in faulty if twin.size <= SIGNIFICANT]
     groups["sound twins"] = list(sound)
     print("| Twins | Count | `verify` rejects | and locates | `assert_close` rejects | at 1e-3 |")
@@ -233,7 +166,7 @@ def print_results(faulty: Sequence[Twin], sound: Sequence[Twin]) -> None:
         peers = share(twins, lambda twin: twin.rejected_by_default), share(twins, lambda twin: twin.rejected_at_1e3)
         print(f"| {name} | {len(twins)} | {share(twins, Twin.caught)} | {located} | {peers[0]} | {peers[1]} |")
     print()
-    for twin in [*(twin for twin in significant if not twin.located()), *filter(Twin.caught, sound)]:
+    for twin in [*(twin for twin in significant if not twin.located()), *itertools.filterfalse(Twin.passed, sound)]:
         verdict = twin.report.result()["verdict"]
         print(f"{twin.architecture}, {twin.kind} in {twin.layer}, size {twin.size:.3g}: {verdict} {twin.blamed()}")
 
@@ -241,10 +174,11 @@ def print_results(faulty: Sequence[Twin], sound: Sequence[Twin]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lockstep", default="build/bin/lockstep", help="the program")
-    parser.add_argument("--faults", type=int, default=70, help="for each architecture")
+    parser.add_argument("--faults", type=int, default=100, help="for each architecture")
     parser.add_argument("--sound", type=int, default=15, help="sound twins for each architecture")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--by-kind", action="store_true", help="add a row for each kind of fault")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     random.seed(arguments.seed)
@@ -258,8 +192,8 @@ def main() -> int:
             experiment = Experiment(name, net, x, Path(folder), arguments.lockstep)
             faulty += experiment.submit_many(pool, FAULTS, arguments.faults)
             sound += experiment.submit_many(pool, SOUND, arguments.sound)
-    print_results(faulty, sound)
-    return int(any(map(Twin.caught, sound)))
+    print_results(faulty, sound, arguments.by_kind)
+    return int(not all(map(Twin.passed, sound)))
 
 
 if __name__ == "__main__":

@@ -77,9 +77,10 @@ class Arguments {
 
   void require_something_to_verify(const ConvertJob& job) {
     const VerifyOptions& verify = job.verify;
-    const bool asks_for_verification = verify.rtol || verify.atol || verify.trials || verify.gradients ||
-                                       verify.edge_values || verify.layers || !verify.repro_folder.empty() ||
-                                       !job.expect_files.empty() || !output().html.empty();
+    const bool asks_for_verification = verify.rtol || verify.atol || verify.budget.is_given() || verify.trials ||
+                                       verify.gradients || verify.edge_values || verify.layers ||
+                                       !verify.repro_folder.empty() || !job.expect_files.empty() ||
+                                       !output().html.empty();
     if (job.skip_verify && asks_for_verification) {
       throw Error::bad_input("--no-verify cannot go with an option of verify, such as --rtol, --grad or --html");
     }

@@ -80,6 +80,12 @@ Options comparison_options(CheckedJob& job) {
   return {
       number("--rtol", "R", verify.rtol, 0.0, kAnyNumber, "Relative tolerance; with --atol, the only rule"),
       number("--atol", "A", verify.atol, 0.0, kAnyNumber, "Absolute tolerance; where one is given, the other is 0"),
+      number("--min-cosine", "C", verify.budget.cosine, -1.0, 1.0,
+             "A budget: the least cosine of each output, over all trials"),
+      number("--min-sqnr", "DB", verify.budget.sqnr, -kAnyNumber, kAnyNumber,
+             "A budget: the least signal-to-noise ratio of each output"),
+      number("--min-top1", "SHARE", verify.budget.top1, 0.0, 1.0,
+             "A budget: the least share of rows whose largest value stays in place"),
       number("--trials", "N", verify.trials, 1, kMostTrials, "Calls to compare (default: 3, or one for each --inputs)"),
       text("--reference-device", "NAME", job.reference_device, "Where LibTorch runs: cpu (default), cuda or cuda:N"),
       flag("--edge-values", verify.edge_values, "Add trials with zeros, ties, large values, NaN and infinities"),

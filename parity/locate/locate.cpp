@@ -6,16 +6,14 @@
 #include <limits>
 #include <utility>
 
-#include "parity/engines/native/native_engine.h"
+#include "mappings/table.h"
 #include "parity/locate/near_ties.h"
-#include "runtime/passes.h"
+#include "parity/verdict/decide.h"
+#include "runtime/interpreter.h"
 
 namespace lockstep::parity {
 namespace {
 
-/// No sound op has an own error of this many times what is allowed, so the first such is the first at fault.
-constexpr double kClearSeverity = 30;
-constexpr size_t kMostMergedOps = 4;
 constexpr int kMostBisections = 40;
 
 std::string type_text(DType dtype, const Dims& dims) { return to_string(dtype) + to_string(dims); }
@@ -36,7 +34,7 @@ std::optional<size_t> bisect(const Survey& survey, const std::function<bool(size
   std::vector<size_t> candidates;
   for (size_t position = 0; position < survey.values().size(); ++position) {
     const std::optional<Counterpart>& counterpart = survey.counterpart(position);
-    if (counterpart && counterpart->agrees() && is_floating(counterpart->dtype)) candidates.push_back(position);
+    if (counterpart && counterpart->agrees && is_floating(counterpart->dtype)) candidates.push_back(position);
   }
   std::optional<size_t> earliest;
   for (int step = 0; step < kMostBisections && !candidates.empty(); ++step) {
@@ -58,30 +56,33 @@ std::optional<size_t> bisect(const Survey& survey, const std::function<bool(size
 
 class Locator {
  public:
-  Locator(Comparison& comparison, const Survey& survey)
-      : comparison_(comparison), survey_(survey), trials_(comparison.trials()), sides_(trials_.sides()) {}
+  Locator(Examination& examination, const Survey& survey)
+      : examination_(examination),
+        survey_(survey),
+        trials_(examination.trials()),
+        sides_(trials_.sides()),
+        policy_(trials_.policy()) {}
 
   std::optional<Location> locate() const {
-    if (comparison_.stage().gradients) return blame_gradient();
+    if (examination_.stage().gradients) return blame_gradient();
     const std::vector<size_t> faults = survey_.faults();
     if (!faults.empty()) {
       const auto severity = [&](size_t position) { return survey_.counterpart(position)->severity; };
       const auto clear =
-          std::ranges::find_if(faults, [&](size_t position) { return severity(position) > kClearSeverity; });
+          std::ranges::find_if(faults, [&](size_t position) { return severity(position) > policy_.clear_severity; });
       return blame_op(clear != faults.end() ? *clear : *std::ranges::max_element(faults, {}, severity));
     }
+    if (const Slot* const effect = effect_that_differs_alone()) return blame_effect(*effect);
+    // A difference that stays in float64 is no matter of fusing.
+    if (survey_.widen_to() != examination_.stage().widen_to) return blame_largest_error();
     if (!agrees(survey_.fed_outcome())) return blame_unpaired();
-    if (survey_.trial() == trials_.size() ||
-        (agrees(survey_.free_outcome()) && !agrees(comparison_.other(survey_.trial())))) {
+    if (survey_.trial().failure || (agrees(survey_.free_outcome()) && !agrees(examination_.other())))
       return blame_optimization();
-    }
     return blame_largest_error();
   }
 
  private:
-  bool agrees(const std::optional<Outcome>& outcome) const {
-    return outcome && comparison_.agrees_with_reference(survey_.trial(), *outcome);
-  }
+  bool agrees(const std::optional<EngineResult>& outcome) const { return outcome && examination_.agrees(*outcome); }
 
   Location at(size_t position, Cause cause, std::string detail) const {
     Location location{
@@ -91,18 +92,16 @@ class Locator {
     return location;
   }
 
-  Cause plain_cause() const { return sides_.own_conversion ? Cause::Mapping : Cause::Difference; }
+  Cause plain_cause() const { return sides_.other.subject().source != nullptr ? Cause::Mapping : Cause::Difference; }
 
-  /// The ops just before `position` that have no counterpart, nearest first.
-  std::vector<size_t> unpaired_before(size_t position) const {
-    std::vector<size_t> found = {position};
-    for (size_t i = 0; i < found.size() && found.size() <= kMostMergedOps; ++i) {
-      for (const int64_t source : survey_.values()[found[i]].intermediate.sources) {
-        const bool paired = survey_.counterpart(source) && survey_.counterpart(source)->replaced;
-        if (!paired && std::ranges::find(found, source) == found.end()) found.push_back(source);
-      }
+  /// A view computes nothing, so its error is that of the op that it shows, unless that has a counterpart of its own.
+  size_t computed_at(size_t position) const {
+    while (survey_.values()[position].intermediate.is_view) {
+      const std::vector<size_t> before = survey_.unpaired_before(position);
+      if (before.empty()) break;
+      position = before.front();
     }
-    return {found.begin() + 1, found.end()};
+    return position;
   }
 
   std::string describe_error(size_t position) const {
@@ -123,11 +122,16 @@ class Locator {
   Location blame_op(size_t position) const {
     Location location = at(position, plain_cause(), describe_error(position));
     Divergence& divergence = location.divergence;
-    if (!sides_.own_conversion) {
+    if (!sides_.is_own_conversion()) {
+      if (const size_t computed = computed_at(position); computed != position) {
+        divergence.origin = survey_.values()[computed].intermediate.origin;
+        location.position = computed;
+        return location;
+      }
       const bool modules_are_kept =
           !divergence.origin.module.empty() && divergence.other.module == divergence.origin.module;
       const std::optional<Origin> extra = survey_.extra_op_before(*survey_.counterpart(position));
-      const std::vector<size_t> unpaired = unpaired_before(position);
+      const std::vector<size_t> unpaired = survey_.unpaired_before(position);
       if (modules_are_kept && extra && unpaired.empty()) {
         return {{*extra, *extra, Cause::Difference, "Only the other side has it, and what follows it differs."},
                 position};
@@ -141,11 +145,11 @@ class Locator {
         divergence.merged_with.push_back(origin);
       }
     }
-    location.piece = cut_piece(trials_, comparison_.stage().widen_to, survey_, position);
+    location.piece = cut_piece(trials_, survey_, position);
     if (location.piece && plain_kernels_agree(*location.piece, position)) {
       divergence.cause = Cause::Kernel;
-      divergence.detail += format_text(" The plain kernels agree, so one of device {} is wrong.",
-                                       sides_.native->session().device().name());
+      divergence.detail +=
+          format_text(" The plain kernels agree, so the fault is in a kernel of {}.", sides_.other.engine->name());
     }
     return location;
   }
@@ -168,12 +172,39 @@ class Locator {
   std::optional<Location> blame_unpaired() const {
     const size_t count = survey_.values().size();
     size_t position = count;
-    while (position > 0 && !(survey_.counterpart(position - 1) && survey_.counterpart(position - 1)->agrees()))
+    while (position > 0 && !(survey_.counterpart(position - 1) && survey_.counterpart(position - 1)->agrees))
       --position;
     while (position < count && survey_.is_cleared(position)) ++position;
     if (position == count) return std::nullopt;
     return at(position, plain_cause(),
               survey_.fed_outcome() ? "The other side computes nothing like it." : "The other side fails here.");
+  }
+
+  /// The state or the written input that differs while all outputs agree; else null.
+  const Slot* effect_that_differs_alone() const {
+    const Slot* effect = nullptr;
+    for (size_t i = 0; i < examination_.samples().size(); ++i) {
+      if (!is_mismatch(examination_.samples()[i], policy_)) continue;
+      const Slot& slot = examination_.slots().list()[i];
+      if (slot.part == Part::Output) return nullptr;
+      if (effect == nullptr) effect = &slot;
+    }
+    return effect;
+  }
+
+  /// No op computes a wrong value, so one side makes a write that the other does not.
+  Location blame_effect(const Slot& slot) const {
+    const std::string detail = format_text("The two sides leave {} different, and give the same outputs.", slot.name);
+    const size_t dot = slot.name.rfind('.');
+    const std::string owner = slot.part == Part::State && dot != std::string::npos ? slot.name.substr(0, dot) : "";
+    const auto writes = [](const Origin& origin) { return functional_name(origin.op) != origin.op; };
+    for (size_t position = 0; position < survey_.values().size(); ++position) {
+      const Origin& origin = survey_.values()[position].intermediate.origin;
+      const std::optional<Counterpart>& counterpart = survey_.counterpart(position);
+      const bool other_writes = counterpart && counterpart->replaced && writes(counterpart->intermediate.origin);
+      if (writes(origin) != other_writes && origin.module.starts_with(owner)) return at(position, plain_cause(), detail);
+    }
+    return {{.origin = {.module = owner}, .cause = plain_cause(), .detail = detail}};
   }
 
   std::optional<Location> blame_largest_error() const {
@@ -194,13 +225,11 @@ class Locator {
   /// The passes without any one of which the result is right.
   std::vector<std::string> guilty_passes() const {
     std::vector<std::string> guilty;
-    for (const Pass& pass : optimization_passes()) {
-      const std::unique_ptr<Engine> engine = sides_.other.engine->without(pass.name);
-      Side side = sides_.other;
-      side.engine = engine.get();
+    for (const std::string& pass : sides_.other.engine->optimizations()) {
+      const std::unique_ptr<Engine> engine = sides_.other.engine->without(pass);
       try {
-        if (agrees(Runner(trials_, side, comparison_.stage().widen_to).run(survey_.trial())))
-          guilty.push_back(pass.name);
+        if (agrees(Replay(trials_, sides_.other.on(*engine), survey_.widen_to()).run(survey_.trial())))
+          guilty.push_back(pass);
       } catch (const Error& error) {
         if (error.code() != ExitCode::BadInput) throw;
       }
@@ -210,25 +239,23 @@ class Locator {
 
   bool is_right_when_fused(size_t position) const {
     const Counterpart& counterpart = *survey_.counterpart(position);
-    Runner runner(trials_, sides_.other, comparison_.stage().widen_to);
-    const Tensor fused = runner.run(survey_.trial(), {.exposed = {counterpart.intermediate.handle}}).exposed.front();
+    const Tensor fused =
+        survey_.replay_other().run(survey_.trial(), {.exposed = {counterpart.intermediate.handle}}).exposed.front();
     const Distance error = distance(survey_.values().load(position), fused);
     const Distance usual = counterpart.accumulated.value_or(Distance());
     const Distance allowed = survey_.allowed(position, error);
-    return error.rms <= kAgreeingSeverity * std::max(usual.rms, allowed.rms) &&
-           error.max <= 2 * kAgreeingSeverity * std::max(usual.max, allowed.max);
+    return error.rms <= policy_.agreeing_severity * std::max(usual.rms, allowed.rms) &&
+           error.max <= 2 * policy_.agreeing_severity * std::max(usual.max, allowed.max);
   }
 
   Location blame_optimization() const {
     std::string detail = "Op by op the other side agrees, and optimised it does not.";
     std::optional<size_t> position;
-    if (sides_.native != nullptr) {
-      trials_.announce("the optimisations, one by one");
-      const std::vector<std::string> guilty = guilty_passes();
-      if (!guilty.empty()) detail += format_text(" It agrees without the pass {}.", join(guilty, " or "));
-      if (survey_.trial() < trials_.size())
-        position = bisect(survey_, [&](size_t tested) { return is_right_when_fused(tested); });
-    }
+    trials_.announce("the optimisations, one by one");
+    const std::vector<std::string> guilty = guilty_passes();
+    if (!guilty.empty()) detail += format_text(" It agrees without the pass {}.", join(guilty, " or "));
+    if (!survey_.trial().failure && sides_.other.can().exposes)
+      position = bisect(survey_, [&](size_t tested) { return is_right_when_fused(tested); });
     return position ? at(*position, Cause::Optimization, detail)
                     : Location{{.cause = Cause::Optimization, .detail = detail}};
   }
@@ -237,22 +264,23 @@ class Locator {
     if (!sides_.other.engine->abilities().exposes) return std::nullopt;
     const std::optional<size_t> position = bisect(survey_, [&](size_t tested) {
       trials_.announce("gradients from " + survey_.values()[tested].intermediate.origin.op);
-      return gradients_agree_from(comparison_, survey_, tested);
+      return gradients_agree_from(examination_, survey_, tested);
     });
     if (!position) return std::nullopt;
     return at(*position, Cause::Gradient, "Gradients taken from its result differ, and those from its inputs agree.");
   }
 
-  Comparison& comparison_;
+  Examination& examination_;
   const Survey& survey_;
   const Trials& trials_;
   const Sides& sides_;
+  const Policy& policy_;
 };
 
 }  // namespace
 
-std::optional<Location> locate(Comparison& comparison, const Survey& survey) {
-  return Locator(comparison, survey).locate();
+std::optional<Location> locate(Examination& examination, const Survey& survey) {
+  return Locator(examination, survey).locate();
 }
 
 std::vector<Layer> list_layers(const Survey& survey, std::optional<size_t> blamed,
@@ -275,7 +303,7 @@ std::vector<Layer> list_layers(const Survey& survey, std::optional<size_t> blame
       layer.allowed_error = own.reference_rms > 0 ? survey.allowed(position, own).rms / own.reference_rms : 0;
       const bool differs = !(layer.accumulated_error <= std::max(layer.allowed_error, layer.own_error));
       layer.status = is_tainted && (differs || !counterpart->replaced) ? LayerStatus::Inherits : LayerStatus::Agrees;
-      if (counterpart->replaced && !counterpart->agrees()) layer.status = LayerStatus::AtFault;
+      if (counterpart->replaced && !counterpart->agrees) layer.status = LayerStatus::AtFault;
       if (std::ranges::find(near_ties, position) != near_ties.end()) layer.status = LayerStatus::NearTie;
     }
     if (position == blamed) layer.status = LayerStatus::AtFault;

@@ -18,7 +18,7 @@ struct Location {
 };
 
 /// The op to blame for a mismatch that no near tie explains; nothing where the survey gives no hint.
-std::optional<Location> locate(Comparison& comparison, const Survey& survey);
+std::optional<Location> locate(Examination& examination, const Survey& survey);
 
 /// The survey as a table. `blamed` and `near_ties` are positions among its values.
 std::vector<Layer> list_layers(const Survey& survey, std::optional<size_t> blamed,

@@ -11,16 +11,11 @@
 // decides. It is a near tie if those values were right to rounding, and the results then agree.
 namespace lockstep::parity {
 
-/// Whether a decision falls the other way in the float64 run. That run is then no measure of rounding: it lies far from
-/// both sides, and a fault could hide in that distance.
-bool float64_decides_otherwise(const Comparison& comparison, size_t trial);
-
 /// The positions of the decisions that fell the other way, where they explain a trial's mismatch. The list may be empty
-/// where it was the float64 run that flipped, and for gradients, since a kink leaves no trace in the values.
-std::optional<std::vector<size_t>> explain_by_near_ties(Comparison& comparison, const Survey& survey,
-                                                        bool float64_flipped);
+/// for gradients, since a kink leaves no trace in the values.
+std::optional<std::vector<size_t>> explain_by_near_ties(Examination& examination, const Survey& survey);
 
 /// Whether the gradients of one intermediate's square agree, near ties apart.
-bool gradients_agree_from(Comparison& comparison, const Survey& survey, size_t position);
+bool gradients_agree_from(Examination& examination, const Survey& survey, size_t position);
 
 }  // namespace lockstep::parity

@@ -7,6 +7,7 @@
 #include "core/rewriter.h"
 #include "ops/structure/ops.h"
 #include "parity/engines/native/native_engine.h"
+#include "runtime/transforms.h"
 
 namespace lockstep::parity {
 namespace {
@@ -46,14 +47,29 @@ struct Snapshot {
   Tensor target;
 };
 
-Snapshot take_snapshot(const Trials& trials, std::optional<DType> widen_to, const Survey& survey, const Region& region,
+/// What the other side itself computes at a position, fed the reference's values.
+Tensor fed_value(const Survey& survey, int64_t position) {
+  Tensor found;
+  const Observer feed = survey.feeding_observer();
+  int64_t next = 0;
+  const Observer observer = [&](const Intermediate& intermediate, Tensor& value) {
+    if (next++ == position) found = value.clone();
+    feed(intermediate, value);
+  };
+  try {
+    survey.replay_other().run(survey.trial(), {.observer = observer});
+  } catch (const Error&) {
+    if (!found) throw;
+  }
+  return found;
+}
+
+Snapshot take_snapshot(const Trials& trials, const Model& model, const Survey& survey, const Region& region,
                        int64_t target_position) {
-  NativeEngine& engine = *trials.sides().native;
-  const Model& model = engine.session(widen_to).model();
-  const Trial& trial = trials[survey.trial()];
+  const Trial& trial = survey.trial();
   const std::vector<Tensor> inputs = cast_inputs(model, trials.sides().other.pick(trial.inputs));
-  Runner runner(trials, trials.sides().other, widen_to);
-  const Instance& instance = runner.before(survey.trial(), true);
+  Replay replay = survey.replay_other();
+  const Instance& instance = replay.before(trial, true);
   std::vector<Tensor> state;
   for (const StateVariable& variable : model.state) state.push_back(instance.state(variable.name));
 
@@ -85,9 +101,9 @@ Snapshot take_snapshot(const Trials& trials, std::optional<DType> widen_to, cons
     watch(node, operands, outputs);
   };
   DrawTape tape(trial.seed, trial.draws);
-  TapeDraws draws(tape, engine.stream());
+  TapeDraws draws(tape, RandomStream::Mt19937);
   try {
-    interpret(model, inputs, state, {engine.session_options(widen_to).device, &draws, on_node});
+    interpret(model, inputs, state, {make_cpu_device({.threads = trials.options().threads}), &draws, on_node});
   } catch (const Error&) {
     // The rest of the run is fed nothing, and may fail on the faulty value.
     if (!snapshot.target) throw;
@@ -97,11 +113,11 @@ Snapshot take_snapshot(const Trials& trials, std::optional<DType> widen_to, cons
 
 }  // namespace
 
-std::optional<Piece> cut_piece(const Trials& trials, std::optional<DType> widen_to, const Survey& survey,
-                               size_t position) {
+std::optional<Piece> cut_piece(const Trials& trials, const Survey& survey, size_t position) {
   const std::optional<Counterpart>& counterpart = survey.counterpart(position);
-  if (trials.sides().native == nullptr || !counterpart) return std::nullopt;
-  const Model& model = trials.sides().native->session(widen_to).model();
+  const Side& other = trials.sides().other;
+  if (!other.can().runs_graph || !counterpart) return std::nullopt;
+  const Model model = survey.widen_to() ? widened(*other.subject().graph, *survey.widen_to()) : *other.subject().graph;
   const Value target = model.probes.at(counterpart->intermediate.handle).value;
 
   std::set<int> stops;
@@ -112,12 +128,12 @@ std::optional<Piece> cut_piece(const Trials& trials, std::optional<DType> widen_
   Region region;
   region.add(target, stops, true);
   if (region.nodes.empty()) return std::nullopt;
-  const Snapshot snapshot = take_snapshot(trials, widen_to, survey, region, counterpart->position);
+  const Snapshot snapshot = take_snapshot(trials, model, survey, region, counterpart->position);
   if (!snapshot.target) return std::nullopt;
 
   Piece piece{.model = {.graph = std::make_shared<Graph>(), .outputs = {"0"}},
               .expected = survey.values().load(position),
-              .actual = snapshot.target};
+              .actual = fed_value(survey, counterpart->position)};
   Rewriter rewriter(*model.graph, *piece.model.graph);
   for (const auto& [name, value] : snapshot.symbols) rewriter.bindings().set(name, value);
   for (const Value value : region.boundary) {

@@ -17,8 +17,7 @@ struct Piece {
   Tensor actual;
 };
 
-/// Nothing where the other side is not native, or computes nothing for that intermediate.
-std::optional<Piece> cut_piece(const Trials& trials, std::optional<DType> widen_to, const Survey& survey,
-                               size_t position);
+/// Nothing where the other side does not run its graph, or computes nothing for that intermediate.
+std::optional<Piece> cut_piece(const Trials& trials, const Survey& survey, size_t position);
 
 }  // namespace lockstep::parity

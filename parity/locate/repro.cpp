@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <filesystem>
 #include <system_error>
 #include <utility>
 
-#include "core/files/mapped_file.h"
 #include "core/files/output_file.h"
 #include "core/files/safetensors.h"
 #include "parity/engines/native/native_engine.h"
-#include "runtime/lks_file.h"
+#include "parity/verdict/decide.h"
+#include "runtime/transforms.h"
 
 namespace lockstep::parity {
 namespace {
@@ -35,11 +36,14 @@ NamedTensors by_position(const std::vector<Tensor>& tensors) {
 
 class Repro {
  public:
-  Repro(fs::path folder, Comparison& comparison)
-      : folder_(std::move(folder)), comparison_(comparison), trials_(comparison.trials()), sides_(trials_.sides()) {}
+  Repro(fs::path folder, const Examination& examination)
+      : folder_(std::move(folder)),
+        examination_(examination),
+        trials_(examination.trials()),
+        other_(trials_.sides().other) {}
 
   void add_piece(const Piece& piece, const Distance& allowed) {
-    add_model(piece.model);
+    add_model(&piece.model);
     add_tensors("--inputs", "inputs", by_position(piece.inputs));
     add_tensors("--expect", "expected", by_position({piece.expected}));
     add_tensors("", "actual", by_position({piece.actual}));
@@ -48,24 +52,28 @@ class Repro {
     add_option("--atol", brief(std::min(allowed.max, error / 2)));
   }
 
-  void add_whole(size_t failing) {
-    if (sides_.native != nullptr) {
-      add_model(sides_.native->session(comparison_.stage().widen_to).model());
-    } else {
-      write_file(folder_ / "model.onnx", MappedFile(sides_.other.path).view());
-      words_.insert(words_.end(), {"model.onnx", "--engine", "onnxruntime"});
+  void add_whole() {
+    const std::optional<DType> widen_to = examination_.stage().widen_to;
+    if (widen_to && other_.can().runs_graph) widened_ = widened(*other_.subject().graph, *widen_to);
+    add_model(widened_ ? &*widened_ : nullptr);
+    const Trial& trial = examination_.trial();
+    for (const Stimulus& earlier : trials_.history()) {
+      if (earlier.index < trial.index) add_earlier(earlier);
     }
-    const bool needs_history = sides_.native != nullptr && !sides_.state_names.empty();
-    for (size_t trial = needs_history ? 0 : failing; trial <= failing; ++trial)
-      add_trial(trial, trial == failing ? "" : format_text(".{}", trial));
+    add_failing();
 
     const VerifyOptions& options = trials_.options();
-    if (!trials_[failing].draws.empty()) add_option("--seed", to_string(trials_[failing].seed));
-    if (options.rtol) add_option("--rtol", to_string(*options.rtol));
-    if (options.atol) add_option("--atol", to_string(*options.atol));
-    if (const std::optional<double> error = error_within_tolerance(failing)) add_option("--atol", brief(*error / 2));
-    if (!comparison_.stage().gradients) return;
-    const GradientRequest request = comparison_.extras_for(sides_.other, failing).gradients.value();
+    if (!trial.draws.empty()) add_option("--seed", to_string(trial.seed));
+    for (const auto& [option, value] : {std::pair("--rtol", options.rtol),
+                                        {"--atol", options.atol},
+                                        {"--min-cosine", options.budget.cosine},
+                                        {"--min-sqnr", options.budget.sqnr},
+                                        {"--min-top1", options.budget.top1}}) {
+      if (value) add_option(option, to_string(*value));
+    }
+    if (const std::optional<double> error = error_too_small_to_show()) add_option("--atol", brief(*error / 2));
+    if (!examination_.stage().gradients) return;
+    const GradientRequest request = examination_.extras_for(other_).gradients.value();
     add_option("--grad", to_string(request.options.order));
     if (request.options.wrt != WithRespectTo::Inputs)
       add_option("--wrt", request.options.wrt == WithRespectTo::All ? "all" : "params");
@@ -73,8 +81,7 @@ class Repro {
   }
 
   std::string finish() {
-    if (sides_.native != nullptr && !sides_.native->session().device().is_host())
-      add_option("--device", sides_.native->session().device().name());
+    if (!has_model_) return "";
     const std::string command = join(words_, " ");
     write_file(
         folder_ / "repro.sh",
@@ -87,13 +94,17 @@ class Repro {
   }
 
  private:
-  /// The error of a failure that only float64 runs of both sides show, which a recording cannot give.
-  std::optional<double> error_within_tolerance(size_t trial) const {
+  /// The error of a failure that it takes the reference's own runs to tell from rounding, which a recording cannot
+  /// give.
+  std::optional<double> error_too_small_to_show() const {
+    const Policy& policy = trials_.policy();
     std::optional<double> error;
-    for (const Judgement& judgement : comparison_.judgements()) {
-      if (std::ranges::count(judgement.failing_trials, trial) == 0) continue;
-      if (judgement.report.statistics.outside > 0 || !judgement.report.yardstick) return std::nullopt;
-      error = judgement.report.yardstick->other_error;
+    for (const Sample& sample : examination_.samples()) {
+      if (policy.is_users() || !is_mismatch(sample, policy)) continue;
+      const Statistics& statistics = sample.statistics;
+      if (!sample.rounding || !(statistics.max_abs.error < std::sqrt(sample.epsilon) * statistics.reference_max))
+        return std::nullopt;
+      error = statistics.max_abs.error;
     }
     return error;
   }
@@ -102,9 +113,10 @@ class Repro {
     words_.insert(words_.end(), {option, shell_word(value)});
   }
 
-  void add_model(const Model& model) {
-    write_lks((folder_ / "piece.lks").string(), model);
-    words_.emplace_back("piece.lks");
+  void add_model(const Model* piece) {
+    const std::vector<std::string> words = other_.engine->save(folder_.string(), piece);
+    has_model_ = !words.empty();
+    for (const std::string& word : words) words_.push_back(shell_word(word));
   }
 
   void add_tensors(const std::string& option, const std::string& stem, const NamedTensors& tensors) {
@@ -112,19 +124,31 @@ class Repro {
     if (!option.empty()) add_option(option, stem + ".safetensors");
   }
 
-  void add_trial(size_t trial, const std::string& suffix) {
-    std::vector<Tensor> inputs = sides_.other.pick(trials_[trial].inputs);
-    if (sides_.native != nullptr)
-      inputs = cast_inputs(sides_.native->session(comparison_.stage().widen_to).model(), inputs);
-    add_tensors("--inputs", "inputs" + suffix, by_position(inputs));
+  void add_inputs(const Stimulus& stimulus, const std::string& stem) {
+    const std::vector<Tensor> inputs = other_.pick(stimulus.inputs);
+    add_tensors("--inputs", stem, by_position(widened_ ? cast_inputs(*widened_, inputs) : inputs));
+  }
 
-    const Outcome& reference = comparison_.reference(trial);
-    if (trial == trials_.size()) {
-      add_tensors("--expect", "expected" + suffix, reference.outputs);
+  /// A call that only brings the state about is held to what the other side gave.
+  void add_earlier(const Stimulus& stimulus) {
+    add_inputs(stimulus, format_text("inputs.{}", stimulus.index));
+    if (!replay_) replay_.emplace(trials_, other_, examination_.stage().widen_to);
+    Extras extras;
+    if (examination_.stage().gradients) extras.gradients = {trials_.options().gradients.value()};
+    EngineResult result = replay_->run(stimulus, extras);
+    result.outputs.insert(result.outputs.end(), result.gradients.begin(), result.gradients.end());
+    add_tensors("--expect", format_text("expected.{}", stimulus.index), result.outputs);
+  }
+
+  void add_failing() {
+    add_inputs(examination_.trial(), "inputs");
+    const EngineResult& reference = examination_.reference();
+    if (examination_.trial().failure) {
+      add_tensors("--expect", "expected", reference.outputs);
       return;
     }
     // The command matches the expected values to the other side's names.
-    const Outcome& other = comparison_.other(trial);
+    const EngineResult& other = examination_.other();
     NamedTensors actual = other.outputs;
     NamedTensors expected = other.outputs;
     const std::vector<size_t> positions = pair_outputs(reference.outputs, other.outputs).value();
@@ -135,14 +159,17 @@ class Repro {
       expected.push_back(
           {other.gradients[i].name, (named != reference.gradients.end() ? *named : reference.gradients.at(i)).tensor});
     }
-    add_tensors("--expect", "expected" + suffix, expected);
-    add_tensors("", "actual" + suffix, actual);
+    add_tensors("--expect", "expected", expected);
+    add_tensors("", "actual", actual);
   }
 
   fs::path folder_;
-  Comparison& comparison_;
+  const Examination& examination_;
   const Trials& trials_;
-  const Sides& sides_;
+  const Side& other_;
+  std::optional<Model> widened_;
+  std::optional<Replay> replay_;
+  bool has_model_ = false;
   std::vector<std::string> words_ = {"lockstep", "verify"};
 };
 
@@ -159,18 +186,18 @@ void require_repro_folder(const std::string& folder) {
   }
 }
 
-std::string write_repro(const std::string& folder, Comparison& comparison, size_t trial, const Survey* survey,
+std::string write_repro(const std::string& folder, const Examination& examination, const Survey* survey,
                         const std::optional<Location>& location) {
   std::error_code error;
   fs::create_directory(folder, error);
   if (error) throw Error::bad_input("cannot make the folder {}: {}", folder, error.message());
 
-  Repro repro(folder, comparison);
+  Repro repro(folder, examination);
   if (location && location->piece) {
     const size_t position = location->position.value();
     repro.add_piece(*location->piece, survey->allowed(position, survey->counterpart(position)->own));
   } else {
-    repro.add_whole(trial);
+    repro.add_whole();
   }
   return repro.finish();
 }

@@ -6,22 +6,14 @@
 #include <limits>
 #include <tuple>
 
-#include "parity/verdict/judge.h"
-
 namespace lockstep::parity {
 namespace {
 
-/// An op may have this many times the reference's own error in it, or this many roundings.
-constexpr double kNoiseRatio = 8;
-/// The roundings that it may have where the reference's own error is not known.
-constexpr double kUnmeasuredOpEpsilons = 32;
-/// Float64 kernels are held to 1e-7 at the outputs, and many use no more accurate approximations than they must.
-constexpr double kFloat64Epsilon = 1e-12;
-/// Values further apart than this share of their size are not taken for one another by value alone.
-constexpr double kAlike = 0.7;
 constexpr size_t kFullComparisons = 3;
 /// Each fault between two different files costs another run, since all that follows it differs.
 constexpr int kMostConfirmations = 4;
+/// How far back from a faulty op the ops that have no counterpart are looked at, on either side.
+constexpr size_t kMostUnpaired = 4;
 
 double over(double error, double allowed) { return error == 0 ? 0 : error / allowed; }
 
@@ -35,18 +27,29 @@ std::string plain_op_name(const Origin& origin) {
   return name;
 }
 
-Survey::Survey(const Trials& trials, std::optional<DType> widen_to, size_t trial)
-    : trials_(trials), widen_to_(widen_to), trial_(trial) {
-  trials.announce(format_text("trial {} op by op", trial + 1));
+Survey::Survey(const Trials& trials, const Trial& trial, std::optional<DType> widen_to)
+    : trials_(trials), policy_(trials.policy()), trial_(trial), widen_to_(widen_to) {
+  trials.announce(format_text("trial {} op by op", trial.index + 1));
   const Observer keep = [&](const Intermediate& intermediate, const Tensor& value) {
     by_instruction_[intermediate.origin.instruction].push_back(values_.size());
     by_size_[{value.dtype(), value.count()}].push_back(values_.size());
     values_.add(intermediate, value);
   };
-  Runner(trials, trials.sides().reference, widen_to).run(trial, {.observer = keep});
+  Replay(trials, trials.sides().reference, widen_to).run(trial, {.observer = keep});
   measure_noise();
 
   pair_up();
+  confirm_suspects();
+  const std::vector<size_t> found = faults();
+  if (!found.empty() && !trials.sides().is_own_conversion()) {
+    size_t steps = 0;
+    while (steps++ < kMostUnpaired && trace_back(faults().front())) {
+    }
+  }
+  measure_accumulated();
+}
+
+void Survey::confirm_suspects() {
   for (int round = 0; round < kMostConfirmations; ++round) {
     size_t suspect = 0;
     while (suspect < values_.size() &&
@@ -55,13 +58,48 @@ Survey::Survey(const Trials& trials, std::optional<DType> widen_to, size_t trial
     if (suspect == values_.size() || !confirmed_.emplace(counterparts_[suspect]->position, suspect).second) break;
     pair_up();
   }
-  measure_accumulated();
+}
+
+/// An op whose operand has no counterpart was not fed the reference's own inputs, so its error may be inherited. This
+/// tries each unpaired value before it in the place of each of the other side's. If the op then agrees, those two are a
+/// pair, however unlike they are.
+bool Survey::trace_back(size_t position) {
+  std::vector<std::pair<int64_t, size_t>> guesses;
+  for (int64_t other = counterparts_[position]->position, seen = 0; other-- > 0 && seen < int64_t{kMostUnpaired};) {
+    if (replacements_.contains(other)) continue;
+    ++seen;
+    for (const size_t before : unpaired_before(position)) {
+      const StoredValue& stored = values_[before];
+      if (stored.dtype == passed_[other].dtype && element_count(stored.dims) == passed_[other].count)
+        guesses.emplace_back(other, before);
+    }
+  }
+  guesses.resize(std::min(guesses.size(), 2 * kMostUnpaired));
+  for (const auto& [other, before] : guesses) {
+    confirmed_[other] = before;
+    pair_up();
+    if (counterparts_[position] && counterparts_[position]->agrees && !faults().empty()) return true;
+    confirmed_.erase(other);
+  }
+  if (!guesses.empty()) pair_up();
+  return false;
+}
+
+std::vector<size_t> Survey::unpaired_before(size_t position) const {
+  std::vector<size_t> found = {position};
+  for (size_t i = 0; i < found.size() && found.size() <= kMostUnpaired; ++i) {
+    for (const int64_t source : values_[found[i]].intermediate.sources) {
+      const bool paired = counterparts_[source] && counterparts_[source]->replaced;
+      if (!paired && std::ranges::find(found, source) == found.end()) found.push_back(source);
+    }
+  }
+  return {found.begin() + 1, found.end()};
 }
 
 void Survey::measure_noise() {
   noise_.resize(values_.size());
   const Side& reference = trials_.sides().reference;
-  if (!reference.engine->abilities().widens) return;
+  if (!reference.can().widens || !reference.can().replaces || widen_to_ == DType::F64) return;
   size_t next = 0;
   const Observer measure = [&](const Intermediate& intermediate, Tensor& value) {
     const size_t position = next++;
@@ -73,7 +111,7 @@ void Survey::measure_noise() {
     value = stored.to(value.dtype());
   };
   try {
-    Runner(trials_, reference, DType::F64).run(trial_, {.observer = measure});
+    Replay(trials_, reference, DType::F64).run(trial_, {.observer = measure});
   } catch (const Error& error) {
     // The ops that it did not reach get the allowance for an unknown error.
     if (error.code() == ExitCode::Internal) throw;
@@ -83,13 +121,21 @@ void Survey::measure_noise() {
 Distance Survey::allowed(size_t position, const Distance& measured) const {
   const StoredValue& stored = values_[position];
   if (!is_inexact(stored.dtype)) return {};
-  const double epsilon = std::max(epsilon_of(stored.dtype), kFloat64Epsilon);
+  if (widen_to_ == DType::F64) {
+    // All that a sound op adds here is the rounding of its constants, which an exporter may have folded.
+    const double share = policy_.widened_op_epsilons * epsilon_of(DType::F32);
+    const double smallest = float_limits(DType::F32).smallest_normal;
+    return {.rms = std::max(share * measured.reference_rms, smallest),
+            .max = std::max(2 * share * measured.reference_max, smallest)};
+  }
+  const double epsilon = std::max(epsilon_of(stored.dtype), policy_.float64_epsilon);
   const double smallest = float_limits(real_dtype(stored.dtype)).smallest_normal;
   const std::optional<Distance>& noise = noise_[position];
   // In half precision one rounding of the result outweighs all that an op accumulates in float32.
-  const double roundings = is_half(stored.dtype) ? 2 : noise ? kNoiseRatio : kUnmeasuredOpEpsilons;
+  const double roundings = is_half(stored.dtype) ? 2 : noise ? policy_.op_ratio : policy_.unmeasured_op_epsilons;
   // A few values may have little error by chance.
-  const double ratio = element_count(stored.dims) < kYardstickValues ? kNoiseRatio * kNoiseRatio : kNoiseRatio;
+  const double ratio =
+      element_count(stored.dims) < policy_.few_values ? policy_.op_ratio * policy_.op_ratio : policy_.op_ratio;
   return {.rms = std::max({roundings * epsilon * measured.reference_rms, noise ? ratio * noise->rms : 0, smallest}),
           .max = std::max({roundings * epsilon * measured.reference_max, noise ? ratio * noise->max : 0, smallest})};
 }
@@ -125,13 +171,14 @@ std::optional<Survey::Candidate> Survey::find_equal(const Intermediate& intermed
                                                     const Fingerprint& fingerprint) const {
   const auto same_size = by_size_.find({value.dtype(), value.count()});
   if (same_size == by_size_.end()) return std::nullopt;
-  const double resolution = std::sqrt(epsilon_of(value.dtype()));
+  const double resolution =
+      std::sqrt(epsilon_of(widen_to_ == DType::F64 && is_inexact(value.dtype()) ? DType::F32 : value.dtype()));
   std::vector<std::tuple<bool, bool, bool, double, size_t>> ranked;
   for (const size_t position : same_size->second) {
     const StoredValue& stored = values_[position];
     const double apart = stored.fingerprint.distance_to(fingerprint);
     if (apart > resolution) continue;
-    const bool taken = counterparts_[position] && counterparts_[position]->agrees();
+    const bool taken = counterparts_[position] && counterparts_[position]->agrees;
     ranked.emplace_back(taken, stored.dims != value.dims(),
                         stored.intermediate.origin.module != intermediate.origin.module, apart, position);
   }
@@ -139,7 +186,7 @@ std::optional<Survey::Candidate> Survey::find_equal(const Intermediate& intermed
   std::optional<Candidate> best;
   for (size_t i = 0; i < std::min(ranked.size(), kFullComparisons) && !(best && best->severity <= 1); ++i) {
     Candidate candidate = compare(std::get<size_t>(ranked[i]), value);
-    if (candidate.severity <= (best ? best->severity : kAgreeingSeverity)) best = std::move(candidate);
+    if (candidate.severity <= (best ? best->severity : policy_.agreeing_severity)) best = std::move(candidate);
   }
   return best;
 }
@@ -149,7 +196,7 @@ std::optional<size_t> Survey::find_similar(const Intermediate& intermediate, con
   const auto same_size = by_size_.find({value.dtype(), value.count()});
   if (same_size == by_size_.end()) return std::nullopt;
   std::optional<size_t> similar;
-  double best = kAlike;
+  double best = policy_.alike_share;
   for (const size_t position : same_size->second) {
     const StoredValue& stored = values_[position];
     if (stored.dims != value.dims() || (counterparts_[position] && counterparts_[position]->replaced)) continue;
@@ -159,14 +206,14 @@ std::optional<size_t> Survey::find_similar(const Intermediate& intermediate, con
     // Names decide between values that are about as near, and pair those that are not near at all.
     double score = stored.fingerprint.distance_to(fingerprint);
     if (same_module && (same_op || !origin.module.empty()))
-      score = std::min(score / 2, kAlike * (same_op ? 0.9 : 0.95));
+      score = std::min(score / 2, policy_.alike_share * (same_op ? 0.9 : 0.95));
     if (score < best) std::tie(similar, best) = std::pair(position, score);
   }
   return similar;
 }
 
 void Survey::consider(int64_t position, const Intermediate& intermediate, Tensor& value) {
-  other_origins_.push_back(intermediate.origin);
+  passed_.push_back({intermediate.origin, value.dtype(), value.count()});
   const Fingerprint fingerprint(value);
   std::optional<Candidate> chosen;
   bool certain = true;
@@ -176,8 +223,8 @@ void Survey::consider(int64_t position, const Intermediate& intermediate, Tensor
     chosen = compare(*twin, value);
     if (chosen->value.dims() != value.dims()) chosen->severity = std::numeric_limits<double>::infinity();
   }
-  if (!trials_.sides().own_conversion && !confirmed_.contains(position) &&
-      !(chosen && chosen->severity <= kAgreeingSeverity)) {
+  if (!trials_.sides().is_own_conversion() && !confirmed_.contains(position) &&
+      !(chosen && chosen->severity <= policy_.agreeing_severity)) {
     if (std::optional<Candidate> equal = find_equal(intermediate, value, fingerprint)) {
       chosen = std::move(equal);
     } else if (const std::optional<size_t> similar =
@@ -191,7 +238,14 @@ void Survey::consider(int64_t position, const Intermediate& intermediate, Tensor
   std::optional<Counterpart>& counterpart = counterparts_[chosen->position];
   // Once a value has been replaced, whatever only passes it on would seem to compute it exactly.
   if (!counterpart || (!counterpart->replaced && (certain || chosen->severity < counterpart->severity))) {
-    counterpart = {intermediate, position, value.dtype(), value.dims(), chosen->error, chosen->severity, certain};
+    counterpart = {intermediate,
+                   position,
+                   value.dtype(),
+                   value.dims(),
+                   chosen->error,
+                   chosen->severity,
+                   chosen->severity <= policy_.agreeing_severity,
+                   certain};
   }
   if (certain && chosen->value.dtype() == value.dtype() && chosen->value.count() == value.count()) {
     value = chosen->value.reshaped(value.dims());
@@ -199,9 +253,9 @@ void Survey::consider(int64_t position, const Intermediate& intermediate, Tensor
   }
 }
 
-std::optional<Outcome> Survey::run_other(const Observer& observer) const {
+std::optional<EngineResult> Survey::run_other(const Observer& observer) const {
   try {
-    return Runner(trials_, trials_.sides().other, widen_to_).run(trial_, {.observer = observer});
+    return replay_other().run(trial_, {.observer = observer});
   } catch (const Error& error) {
     // What it computed before it failed may well show why.
     if (error.code() != ExitCode::BadInput) throw;
@@ -212,7 +266,7 @@ std::optional<Outcome> Survey::run_other(const Observer& observer) const {
 void Survey::pair_up() {
   counterparts_.assign(values_.size(), std::nullopt);
   replacements_.clear();
-  other_origins_.clear();
+  passed_.clear();
   int64_t next = 0;
   fed_outcome_ =
       run_other([&](const Intermediate& intermediate, Tensor& value) { consider(next++, intermediate, value); });
@@ -226,7 +280,7 @@ void Survey::find_cleared() {
   for (size_t position = values_.size(); position-- > 0;) {
     const std::optional<Counterpart>& counterpart = counterparts_[position];
     const bool settled = counterpart && counterpart->replaced;
-    cleared_[position] = settled ? counterpart->agrees() : is_read[position] && !reaches_a_difference[position];
+    cleared_[position] = settled ? counterpart->agrees : is_read[position] && !reaches_a_difference[position];
     for (const int64_t source : values_[position].intermediate.sources) {
       is_read.at(source) = true;
       if (!cleared_[position]) reaches_a_difference[source] = true;
@@ -252,19 +306,28 @@ void Survey::measure_accumulated() {
 std::vector<size_t> Survey::faults() const {
   std::vector<size_t> faults;
   for (size_t position = 0; position < values_.size(); ++position) {
-    if (counterparts_[position] && counterparts_[position]->replaced && !counterparts_[position]->agrees())
+    if (counterparts_[position] && counterparts_[position]->replaced && !counterparts_[position]->agrees)
       faults.push_back(position);
   }
   return faults;
 }
 
+bool Survey::has_clear_fault() const {
+  return std::ranges::any_of(
+      faults(), [&](size_t position) { return counterparts_[position]->severity > policy_.clear_severity; });
+}
+
+bool Survey::other_has_module(const std::string& module) const {
+  return std::ranges::any_of(passed_, [&](const Passed& passed) { return passed.origin.module == module; });
+}
+
 std::optional<Origin> Survey::extra_op_before(const Counterpart& counterpart) const {
   const int64_t before = counterpart.position - 1;
-  if (before < 0 || replacements_.contains(before) || other_origins_[before].module.empty()) return std::nullopt;
+  if (before < 0 || replacements_.contains(before) || passed_[before].origin.module.empty()) return std::nullopt;
   for (size_t position = 0; position < values_.size(); ++position) {
-    if (values_[position].intermediate.origin.module == other_origins_[before].module) return std::nullopt;
+    if (values_[position].intermediate.origin.module == passed_[before].origin.module) return std::nullopt;
   }
-  return other_origins_[before];
+  return passed_[before].origin;
 }
 
 Observer Survey::feeding_observer() const {

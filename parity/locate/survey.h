@@ -7,13 +7,10 @@
 #include <vector>
 
 #include "parity/locate/value_store.h"
-#include "parity/trials/trials.h"
+#include "parity/trials/replay.h"
 #include "parity/verdict/statistics.h"
 
 namespace lockstep::parity {
-
-/// An own error up to this many times what is allowed still counts as agreeing.
-inline constexpr double kAgreeingSeverity = 4;
 
 /// What the other side computes for one of the reference's intermediates.
 struct Counterpart {
@@ -25,21 +22,23 @@ struct Counterpart {
   /// The error when it is fed the reference's inputs, and that over what rounding allows.
   Distance own;
   double severity = 0;
+  bool agrees = false;
   /// The rest of the run read the reference's value in its place.
   bool replaced = false;
   /// The error when both sides run freely.
   std::optional<Distance> accumulated;
-
-  bool agrees() const { return severity <= kAgreeingSeverity; }
 };
 
 /// One trial op by op. It pairs the reference's intermediates with the other side's, and feeds each op of the other
 /// side the reference's own inputs, so that an op's own error stands apart from what it inherits.
 class Survey {
  public:
-  Survey(const Trials& trials, std::optional<DType> widen_to, size_t trial);
+  /// `trial` must outlive it.
+  Survey(const Trials& trials, const Trial& trial, std::optional<DType> widen_to);
 
-  size_t trial() const { return trial_; }
+  const Trial& trial() const { return trial_; }
+  std::optional<DType> widen_to() const { return widen_to_; }
+  Replay replay_other() const { return {trials_, trials_.sides().other, widen_to_}; }
   /// The reference's intermediates. Everything here goes by position among them.
   const ValueStore& values() const { return values_; }
   const std::optional<Counterpart>& counterpart(size_t position) const { return counterparts_.at(position); }
@@ -50,15 +49,16 @@ class Survey {
   bool is_cleared(size_t position) const { return cleared_.at(position); }
   /// The ops whose own error rounding does not explain, in order.
   std::vector<size_t> faults() const;
-  bool other_has_module(const std::string& module) const {
-    return std::ranges::find(other_origins_, module, &Origin::module) != other_origins_.end();
-  }
+  bool has_clear_fault() const;
+  /// The ops just before one that have no counterpart, nearest first.
+  std::vector<size_t> unpaired_before(size_t position) const;
+  bool other_has_module(const std::string& module) const;
   /// The other side's op just before a counterpart, where the reference has neither its value nor its module.
   std::optional<Origin> extra_op_before(const Counterpart& counterpart) const;
 
   /// What the other side gave op by op: fed the reference's values, and freely. Nothing where it failed.
-  const std::optional<Outcome>& fed_outcome() const { return fed_outcome_; }
-  const std::optional<Outcome>& free_outcome() const { return free_outcome_; }
+  const std::optional<EngineResult>& fed_outcome() const { return fed_outcome_; }
+  const std::optional<EngineResult>& free_outcome() const { return free_outcome_; }
 
   /// Feeds the other side the reference's values as the survey did.
   Observer feeding_observer() const;
@@ -71,11 +71,20 @@ class Survey {
     double severity = 0;
   };
 
+  /// One of the other side's intermediates.
+  struct Passed {
+    Origin origin;
+    DType dtype = DType::F32;
+    int64_t count = 0;
+  };
+
   void measure_noise();
   void pair_up();
+  void confirm_suspects();
+  bool trace_back(size_t position);
   void measure_accumulated();
   void find_cleared();
-  std::optional<Outcome> run_other(const Observer& observer) const;
+  std::optional<EngineResult> run_other(const Observer& observer) const;
 
   void consider(int64_t position, const Intermediate& intermediate, Tensor& value);
   Candidate compare(size_t position, const Tensor& value) const;
@@ -86,8 +95,9 @@ class Survey {
                                      const Fingerprint& fingerprint) const;
 
   const Trials& trials_;
+  const Policy& policy_;
+  const Trial& trial_;
   std::optional<DType> widen_to_;
-  size_t trial_;
   ValueStore values_;
   std::map<int64_t, std::vector<size_t>> by_instruction_;
   std::map<std::pair<DType, int64_t>, std::vector<size_t>> by_size_;
@@ -99,9 +109,9 @@ class Survey {
   std::map<int64_t, size_t> confirmed_;
   /// What was put in the place of each of the other side's values.
   std::map<int64_t, size_t> replacements_;
-  std::vector<Origin> other_origins_;
-  std::optional<Outcome> fed_outcome_;
-  std::optional<Outcome> free_outcome_;
+  std::vector<Passed> passed_;
+  std::optional<EngineResult> fed_outcome_;
+  std::optional<EngineResult> free_outcome_;
 };
 
 /// An operator's name without its namespace, letter case and underscores, so that frameworks agree on it: "leakyrelu".

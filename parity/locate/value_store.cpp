@@ -87,9 +87,4 @@ Tensor ValueStore::load(size_t position) const {
   return value;
 }
 
-bool same_place(const Intermediate& a, const Intermediate& b) {
-  return a.origin.instruction == b.origin.instruction && a.result == b.result && a.origin.op == b.origin.op &&
-         a.origin.module == b.origin.module;
-}
-
 }  // namespace lockstep::parity

@@ -54,7 +54,4 @@ class ValueStore {
   int64_t file_bytes_ = 0;
 };
 
-/// Whether two intermediates are one result of one instruction.
-bool same_place(const Intermediate& a, const Intermediate& b);
-
 }  // namespace lockstep::parity

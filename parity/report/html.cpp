@@ -126,6 +126,7 @@ std::string render_html(const Report& report) {
   body += section("outputs", "Outputs", show_outputs(report.outputs, "output", Verdict::Close));
   body += section("widened", "Widened to float32", show_outputs(report.widened, "output", Verdict::Rounding));
   body += section("state", "State after each call", show_outputs(report.state, "state", Verdict::Mismatch));
+  body += section("written", "Inputs after each call", show_outputs(report.written_inputs, "input", Verdict::Mismatch));
   body += section("draws", "Random draws", lay_out(render::draw_table(report.draw_sites)));
   body += section("layers", "Layers", show_layers(report.layers));
 

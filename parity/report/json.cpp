@@ -45,6 +45,7 @@ Json describe(const OutputReport& output) {
       {"name", output.name},
       {"type", output.type},
       {"verdict", to_string(output.verdict)},
+      {"rule", output.rule},
       {"reason", output.reason},
       {"tolerance", describe(output.tolerance)},
       {"values", statistics.count},
@@ -55,6 +56,8 @@ Json describe(const OutputReport& output) {
       {"max_ulp", number(statistics.max_ulp)},
       {"rms", number(statistics.rms)},
       {"cosine", number(statistics.cosine)},
+      {"sqnr", number(statistics.sqnr)},
+      {"deviation", output.deviation ? number(*output.deviation) : Json()},
       {"share_outside", share(statistics.outside, statistics.count)},
       {"nan", {{"reference", statistics.reference_special.nan}, {"other", statistics.other_special.nan}}},
       {"inf", {{"reference", statistics.reference_special.infinite}, {"other", statistics.other_special.infinite}}},
@@ -68,7 +71,41 @@ Json describe(const OutputReport& output) {
   return json;
 }
 
-Json describe(const TrialReport& trial) { return {{"inputs", trial.inputs}, {"values", trial.values}}; }
+Json describe(const TrialReport& trial) {
+  return {{"inputs", trial.inputs},
+          {"values", trial.values},
+          {"verdict", to_string(trial.verdict)},
+          {"error", number(trial.error)}};
+}
+
+Json describe(const Budget& budget) {
+  const auto limit = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
+  if (!budget.is_given()) return nullptr;
+  return {{"min_cosine", limit(budget.cosine)}, {"min_sqnr", limit(budget.sqnr)}, {"min_top1", limit(budget.top1)}};
+}
+
+Json describe(const Coverage::Gap& gap) {
+  Json json = describe(gap.origin);
+  json.update({{"kind", gap.kind}, {"never", gap.outcome}});
+  return json;
+}
+
+Json describe(const Coverage::Axis& axis) {
+  return {{"name", axis.name}, {"least", axis.least}, {"largest", axis.largest}};
+}
+
+Json describe(const Coverage::Table& table) {
+  return {{"input", table.input}, {"rows", table.rows}, {"read", table.read}};
+}
+
+Json describe(const Coverage& coverage) {
+  return {{"conditions", coverage.targets},
+          {"reached", coverage.reached},
+          {"unreached", list_of(coverage.unreached, describe)},
+          {"axes", list_of(coverage.axes, describe)},
+          {"tables", list_of(coverage.tables, describe)},
+          {"unchanged_outputs", coverage.unchanged_outputs}};
+}
 
 Json describe(const DrawSite& site) {
   Json json = describe(site.origin);
@@ -102,15 +139,19 @@ std::string render_json(const Report& report) {
   const Json json = {
       {"schema", 1},
       {"verdict", to_string(report.verdict)},
+      {"rule", report.rule},
       {"summary", report.summary},
       {"reference", {{"path", report.model}, {"engine", report.reference_engine}}},
       {"other", {{"path", report.other.empty() ? Json() : Json(report.other)}, {"engine", report.other_engine}}},
       {"seed", report.seed},
       {"tolerance", describe(report.tolerance)},
+      {"budget", describe(report.budget)},
       {"trials", list_of(report.trials, describe)},
+      {"coverage", describe(report.coverage)},
       {"outputs", list_of(report.outputs, describe)},
       {"widened", list_of(report.widened, describe)},
       {"state", list_of(report.state, describe)},
+      {"written_inputs", list_of(report.written_inputs, describe)},
       {"random_sites", list_of(report.draw_sites, describe)},
       {"first_divergence", report.first_divergence ? describe(*report.first_divergence) : Json()},
       {"layers", list_of(report.layers, describe)},

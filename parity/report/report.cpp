@@ -20,7 +20,8 @@ std::string to_string(LayerStatus status) {
 }
 
 std::string to_string(Cause cause) {
-  constexpr std::array kNames = {"mapping", "difference", "kernel", "optimization", "gradient", "draw", "rounding"};
+  constexpr std::array kNames = {"mapping",  "difference", "kernel",  "optimization",
+                                 "gradient", "draw",       "capture", "rounding"};
   return kNames.at(static_cast<size_t>(cause));
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/error.h"
+#include "core/expr.h"
 #include "core/origin.h"
 #include "core/tensor.h"
 
@@ -23,6 +25,19 @@ struct Tolerance {
   double rtol = 0;
   double atol = 0;
   bool from_user = false;
+
+  double at(double reference) const { return atol + (rtol * std::abs(reference)); }
+};
+
+/// What each output must reach over all trials together, for a port that loses precision on purpose.
+struct Budget {
+  std::optional<double> cosine;
+  /// In decibels.
+  std::optional<double> sqnr;
+  /// The share of rows of logits whose largest value is at the same place.
+  std::optional<double> top1;
+
+  bool is_given() const { return cosine || sqnr || top1; }
 };
 
 /// One element of an output, and its error by some measure.
@@ -54,7 +69,10 @@ struct Statistics {
   double max_ulp = 0;
   double rms = 0;
   double reference_rms = 0;
+  double reference_max = 0;
   double cosine = 1;
+  /// The signal-to-noise ratio in decibels.
+  double sqnr = HUGE_VAL;
   SpecialValues reference_special;
   SpecialValues other_special;
   /// For what may be logits: the rows along the last axis, and those whose largest element is at the same place.
@@ -85,13 +103,16 @@ struct ErrorMap {
 struct OutputReport {
   std::string name;
   Verdict verdict = Verdict::Exact;
-  /// Why, in a phrase.
+  /// The name of the rule that decided, and why in a phrase.
+  std::string rule;
   std::string reason;
   /// The reference's, in the first trial: "f32[1,1000]".
   std::string type;
   Tolerance tolerance;
   Statistics statistics;
   std::optional<Yardstick> yardstick;
+  /// The RMS difference, in spreads of the reference's own rounding; where that was measured.
+  std::optional<double> deviation;
   ErrorMap map;
 };
 
@@ -100,6 +121,42 @@ struct TrialReport {
   std::vector<std::string> inputs;
   /// "generated", "zeros", or the file's path.
   std::string values;
+  /// What it shows by itself, and the largest RMS error of an output, relative to its values.
+  Verdict verdict = Verdict::Exact;
+  double error = 0;
+};
+
+/// What the trials reached.
+struct Coverage {
+  /// One side of a condition that no trial came to.
+  struct Gap {
+    Origin origin;
+    /// "branch", "loop", "raise", "comparison" or "bound"
+    std::string kind;
+    /// "true", "above 6"
+    std::string outcome;
+    /// It hides ops that never ran.
+    bool is_control = false;
+  };
+  struct Axis {
+    std::string name;
+    int64_t least = 0;
+    int64_t largest = 0;
+  };
+  /// The rows that an integer input can index, and those that it did.
+  struct Table {
+    std::string input;
+    int64_t rows = 0;
+    int64_t read = 0;
+  };
+
+  /// The sides of all branches, comparisons and bounds that the inputs bear on.
+  int64_t targets = 0;
+  int64_t reached = 0;
+  std::vector<Gap> unreached;
+  std::vector<Axis> axes;
+  std::vector<Table> tables;
+  std::vector<std::string> unchanged_outputs;
 };
 
 enum class LayerStatus : uint8_t {
@@ -132,6 +189,7 @@ enum class Cause : uint8_t {
   Optimization,  ///< The op is right alone, and wrong once fused or optimised.
   Gradient,
   Draw,      ///< The op draws from another distribution.
+  Capture,   ///< PyTorch's capture of a live module does not do what the module does.
   Rounding,  ///< No op is at fault: this is where rounding first differs.
 };
 
@@ -157,7 +215,8 @@ struct DrawSite {
 
 struct Report {
   Verdict verdict = Verdict::Inconclusive;
-  /// What it means, in one sentence.
+  /// The name of the rule that decided, and what the verdict means in one sentence.
+  std::string rule;
   std::string summary;
 
   /// The files, and what ran each. `other` is empty where the model was converted in memory.
@@ -168,16 +227,21 @@ struct Report {
   uint64_t seed = 0;
   /// The user's, or the default of the worst output.
   Tolerance tolerance;
+  Budget budget;
 
   std::vector<TrialReport> trials;
+  Coverage coverage;
   /// The outputs, then the gradients.
   std::vector<OutputReport> outputs;
   std::vector<OutputReport> state;
+  std::vector<OutputReport> written_inputs;
   /// The outputs of a half-precision model with both sides widened to float32.
   std::vector<OutputReport> widened;
   std::vector<DrawSite> draw_sites;
 
   std::optional<Divergence> first_divergence;
+  /// Where a live module and the conversion of its capture part at sizes of 0 or 1: the condition that holds at those.
+  std::optional<Expr> parting_sizes;
   /// After a mismatch, or on request.
   std::vector<Layer> layers;
   /// The user asked for all the layers.

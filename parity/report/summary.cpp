@@ -1,37 +1,20 @@
 #include "parity/report/summary.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
-#include <utility>
 
 #include "parity/verdict/statistics.h"
 
 namespace lockstep::parity {
 namespace {
 
-struct Worst {
-  const OutputReport* output = nullptr;
-  /// "output logits"
-  std::string subject;
-};
-
-Worst find_worst(const Report& report) {
-  Worst worst;
-  const auto consider = [&](const std::vector<OutputReport>& outputs, std::string_view pattern, bool only_mismatches) {
-    const auto weight = [](const OutputReport& output) {
-      return std::pair(output.verdict, output.verdict == Verdict::Close ? output.statistics.max_abs.error : 0);
-    };
-    for (const OutputReport& output : outputs) {
-      if (only_mismatches && output.verdict != Verdict::Mismatch) continue;
-      if (worst.output == nullptr || weight(output) > weight(*worst.output))
-        worst = {&output, format_text(pattern, output.name)};
-    }
-  };
-  consider(report.outputs, "output {}", false);
-  consider(report.widened, "output {}, widened to float32,", true);
-  consider(report.state, "state {}", true);
-  return worst;
+/// "output logits"
+std::string subject_of(const TensorEvidence& tensor) {
+  constexpr std::array kNouns = {"output", "output", "state", "the written input"};
+  return format_text("{} {}{}", kNouns.at(static_cast<size_t>(tensor.part)), tensor.name,
+                     tensor.is_widened ? ", widened to float32," : "");
 }
 
 std::string blame(const Report& report) {
@@ -44,48 +27,77 @@ std::string blame(const Report& report) {
       return place.empty() ? "; an optimisation is at fault" : "; an optimisation is at fault " + place;
     case Cause::Kernel: return "; a kernel is at fault " + place;
     case Cause::Gradient: return "; the gradient is wrong " + place;
-    case Cause::Difference: return "; the two models first differ " + place;
-    default: return "; the first op at fault is " + place;
+    case Cause::Capture: return "; the module and its capture differ" + (place.empty() ? "" : " " + place);
+    case Cause::Difference: return place.empty() ? "" : "; the two models first differ " + place;
+    default: return place.empty() ? "" : "; the first op at fault is " + place;
   }
 }
 
-std::string describe_mismatch(const Report& report, const Worst& worst, const std::optional<std::string>& cause) {
-  if (cause) return one_line(*cause) + blame(report);
-  if (worst.output == nullptr || worst.output->verdict != Verdict::Mismatch) {
-    return "the two sides draw from different distributions" + blame(report);
-  }
-  const Statistics& statistics = worst.output->statistics;
+std::string describe_mismatch(const Report& report, const Ruling& ruling) {
+  if (ruling.tensor == nullptr) return one_line(ruling.reason) + blame(report);
+  const Statistics& statistics = ruling.tensor->statistics;
   const bool has_size = statistics.unequal > 0 && std::isfinite(statistics.max_abs.error);
   const std::string size = has_size ? " by up to " + brief(statistics.max_abs.error) : "";
-  return format_text("{} differs{}: {}{}", worst.subject, size, worst.output->reason, blame(report));
+  return format_text("{} differs{}: {}{}", subject_of(*ruling.tensor), size, ruling.reason, blame(report));
 }
 
-std::string describe(const Report& report, const Worst& worst, const std::optional<std::string>& cause) {
+std::string describe(const Report& report, const Ruling& ruling) {
   const std::string trials = count_of(std::ssize(report.trials), "trial");
-  switch (report.verdict) {
+  switch (ruling.verdict) {
     case Verdict::Exact: return format_text("both sides gave equal values in {}", trials);
     case Verdict::Close:
-      return format_text("both sides agree within the tolerance in {}, and differ by at most {}", trials,
-                         brief(worst.output->statistics.max_abs.error));
+      return format_text("both sides agree within the {} in {}, and differ by at most {}",
+                         report.budget.is_given() ? "budget" : "tolerance", trials,
+                         brief(ruling.tensor->statistics.max_abs.error));
     case Verdict::Rounding:
-      return format_text("both sides agree but for rounding in {}: {} is outside the tolerance, but {}", trials,
-                         worst.subject, worst.output->reason);
-    case Verdict::Mismatch: return describe_mismatch(report, worst, cause);
+      return format_text("both sides agree but for rounding in {}; {} differs: {}", trials, subject_of(*ruling.tensor),
+                         ruling.reason);
+    case Verdict::Mismatch: return describe_mismatch(report, ruling);
     default: break;
   }
-  if (cause) return "this is no pass, because " + one_line(*cause);
-  if (worst.output == nullptr || worst.output->verdict != Verdict::Inconclusive)
-    return "this is no pass, because the model gives no values to compare";
-  return format_text("this is no pass, because {} proves nothing: {}; try other inputs", worst.subject,
-                     worst.output->reason);
+  if (ruling.tensor == nullptr) return "this is no pass, because " + one_line(ruling.reason);
+  return format_text("this is no pass, because {} proves nothing: {}; try other inputs", subject_of(*ruling.tensor),
+                     ruling.reason);
+}
+
+OutputReport report_on(const Ruling& ruling) {
+  const TensorEvidence& tensor = *ruling.tensor;
+  const Sample& sample = ruling.sample != nullptr ? *ruling.sample : tensor.samples.front();
+  OutputReport report{tensor.name, ruling.verdict,   std::string(ruling.rule), ruling.reason,
+                      tensor.type, sample.tolerance, tensor.statistics};
+  report.map = tensor.map;
+  if (sample.rounding && !sample.near_tie) {
+    report.yardstick = sample.rounding->against_float64;
+    report.deviation = sample.rounding->strict.rms;
+  }
+  return report;
+}
+
+std::vector<OutputReport>& list_for(const TensorEvidence& tensor, Report& report) {
+  if (tensor.is_widened) return report.widened;
+  return tensor.part == Part::State          ? report.state
+         : tensor.part == Part::WrittenInput ? report.written_inputs
+                                             : report.outputs;
 }
 
 }  // namespace
 
-void summarize(Report& report, const std::optional<std::string>& cause) {
-  const Worst worst = find_worst(report);
-  if (worst.output != nullptr) report.tolerance = worst.output->tolerance;
-  report.summary = as_sentence(describe(report, worst, cause));
+void publish(const Evidence& evidence, const Decision& decision, const Policy& policy, Report& report) {
+  for (const Ruling& ruling : decision.tensors) list_for(*ruling.tensor, report).push_back(report_on(ruling));
+  for (size_t trial = 0; trial < decision.trials.size(); ++trial) report.trials[trial].verdict = decision.trials[trial];
+  for (const TensorEvidence& tensor : evidence.tensors) {
+    for (const Sample& sample : tensor.samples) {
+      double& error = report.trials[sample.trial].error;
+      if (tensor.part == Part::Output && !tensor.is_widened) error = std::max(error, relative_error(sample.statistics));
+    }
+  }
+  const Ruling& ruling = decision.model;
+  report.verdict = ruling.verdict;
+  report.rule = ruling.rule;
+  report.tolerance = policy.tolerance.value_or(ruling.tensor != nullptr ? report_on(ruling).tolerance
+                                               : report.outputs.empty() ? Tolerance()
+                                                                        : report.outputs.front().tolerance);
+  report.summary = as_sentence(describe(report, ruling));
 }
 
 std::string one_line(std::string_view message) {

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <optional>
 #include <string>
+#include <string_view>
 
-#include "parity/report/report.h"
+#include "parity/verdict/decide.h"
 
 namespace lockstep::parity {
 
-/// Fills in the sentence and the tolerance of a report that has its verdict. `cause` is a phrase for why the
-/// comparison failed or could not be made, where that does not lie in an output.
-void summarize(Report& report, const std::optional<std::string>& cause);
+/// Fills in a report's verdicts, figures and closing sentence. It must have its first divergence by now.
+void publish(const Evidence& evidence, const Decision& decision, const Policy& policy, Report& report);
 
 /// A message of several lines as one, without a closing full stop.
 std::string one_line(std::string_view message);

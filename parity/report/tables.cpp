@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "parity/verdict/statistics.h"
@@ -12,20 +11,14 @@ namespace {
 
 constexpr size_t kMostListedTrials = 8;
 
-std::string with_digits(double number, std::chars_format format, int digits) {
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), number, format, digits).ptr};
-}
+constexpr size_t kMostListedGaps = 3;
 
 std::string percent(int64_t part, int64_t whole) {
-  return part == 0 ? "0"
-                   : with_digits(100 * static_cast<double>(part) / static_cast<double>(whole),
-                                 std::chars_format::general, 3) +
-                         "%";
+  return part == 0 ? "0" : with_digits(100 * static_cast<double>(part) / static_cast<double>(whole), 3) + "%";
 }
 
 std::string describe(const Extreme& extreme) {
-  const auto value = [](double number) { return with_digits(number, std::chars_format::general, 9); };
+  const auto value = [](double number) { return with_digits(number, 9); };
   return format_text("{} at {} in trial {}: {} for the reference's {}", brief(extreme.error), extreme.index,
                      extreme.trial + 1, value(extreme.other), value(extreme.reference));
 }
@@ -35,6 +28,32 @@ std::string describe(const Tolerance& tolerance) {
   if (tolerance.rtol == 0) return "equal values, the default for integers";
   return format_text("rtol {}, atol {}, the default for the dtype and the size of the values", tolerance.rtol,
                      brief(tolerance.atol));
+}
+
+std::string describe(const Budget& budget) {
+  std::vector<std::string> limits;
+  if (budget.cosine) limits.push_back(format_text("cosine {}", *budget.cosine));
+  if (budget.sqnr) limits.push_back(format_text("SQNR {} dB", *budget.sqnr));
+  if (budget.top1) limits.push_back(format_text("top-1 agreement {}", *budget.top1));
+  return "at least " + join(limits, ", ");
+}
+
+void add_coverage(const Coverage& coverage, Facts& facts) {
+  std::vector<std::string> parts;
+  if (coverage.targets > 0)
+    parts.push_back(format_text("{} of {} sides of conditions", coverage.reached, coverage.targets));
+  for (const Coverage::Axis& axis : coverage.axes) {
+    parts.push_back(axis.least == axis.largest ? format_text("{} at {} only", axis.name, axis.least)
+                                               : format_text("{} from {} to {}", axis.name, axis.least, axis.largest));
+  }
+  for (const Coverage::Table& table : coverage.tables)
+    parts.push_back(format_text("{} of {} rows by {}", table.read, table.rows, table.input));
+  if (!parts.empty()) facts.emplace_back("coverage", join(parts, ", "));
+  size_t listed = 0;
+  for (const Coverage::Gap& gap : coverage.unreached) {
+    if (gap.kind != "raise" && listed++ < kMostListedGaps)
+      facts.emplace_back("", format_text("never {}: the {} {}", gap.outcome, gap.kind, to_string(gap.origin)));
+  }
 }
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
@@ -64,7 +83,11 @@ Facts setting_of(const Report& report) {
   if (report.trials.size() > kMostListedTrials)
     facts.emplace_back("", format_text("and {} more", report.trials.size() - kMostListedTrials));
   facts.emplace_back("seed", to_string(report.seed));
-  if (!report.outputs.empty()) facts.emplace_back("tolerance", describe(report.tolerance));
+  add_coverage(report.coverage, facts);
+  if (report.budget.is_given()) facts.emplace_back("budget", describe(report.budget));
+  if (!report.outputs.empty() && (report.tolerance.from_user || !report.budget.is_given()))
+    facts.emplace_back("tolerance", describe(report.tolerance));
+  facts.emplace_back("rule", report.rule);
   if (!report.host_ops.empty()) facts.emplace_back("on the CPU", join(report.host_ops, ", "));
   return facts;
 }
@@ -112,8 +135,7 @@ Table output_table(const std::vector<OutputReport>& outputs, const std::string& 
         statistics.rows == 0 ? "-" : format_text("{}/{}", statistics.top1_agreeing, statistics.rows);
     table.rows.push_back({{output.name, output.type, to_string(output.verdict), brief(statistics.max_abs.error),
                            brief(statistics.max_rel.error), brief(statistics.max_ulp),
-                           with_digits(statistics.cosine, std::chars_format::fixed, 6),
-                           percent(statistics.outside, statistics.count), top1},
+                           std::to_string(statistics.cosine), percent(statistics.outside, statistics.count), top1},
                           tone_of(output.verdict)});
     if (statistics.count == 0) std::fill(table.rows.back().cells.begin() + 3, table.rows.back().cells.end(), "-");
   }

@@ -137,6 +137,7 @@ std::string render_text(const Report& report, bool colour) {
       std::ranges::any_of(report.state, [](const OutputReport& state) { return state.verdict == Verdict::Mismatch; })) {
     write_outputs(writer, report.state, "state", report.all_layers);
   }
+  write_outputs(writer, report.written_inputs, "written input", report.all_layers);
   std::vector<bool> sites_shown;
   for (const DrawSite& site : report.draw_sites) {
     sites_shown.push_back(report.all_layers || sites_shown.size() < kMostOutputRows || site.pinned == "unpaired");

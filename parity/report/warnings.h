@@ -1,17 +1,12 @@
 #pragma once
 
 #include "parity/trials/trials.h"
+#include "parity/verdict/evidence.h"
 
 namespace lockstep::parity {
 
-/// Warns of what the trials could not show: inputs that no output depends on, outputs that never change, branches
-/// that were never taken, and a tolerance that anything would meet.
-void warn_of_blind_spots(const Trials& trials);
-
-/// Warns where the reference rounds so coarsely that a sizeable fault would pass as rounding.
-void warn_of_coarse_rounding(const Trials& trials, const std::vector<OutputReport>& outputs);
-
-/// Whether any value of the model is float16 or bfloat16.
-bool has_half_precision(const Model& model);
+/// Warns of what the trials could not show: inputs that no output depends on, branches that were never taken, a trace
+/// that looks frozen, a tolerance that anything would meet, and rounding so coarse that a sizeable fault would pass.
+void warn_of_blind_spots(const Trials& trials, const Evidence& evidence, const Report& report);
 
 }  // namespace lockstep::parity

@@ -148,6 +148,10 @@ Tensor InputGenerator::tensor_for(const ModelInput& input, const Dims& dims, Inp
   return tensor;
 }
 
+void InputGenerator::set_ranges(const std::vector<std::optional<ValueRange>>& ranges) {
+  for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i].range = ranges.at(i);
+}
+
 std::optional<std::vector<Tensor>> InputGenerator::generate(const SizeChoice& sizes, InputValues values) {
   const Bindings bindings = to_bindings(sizes);
   std::vector<Tensor> tensors;
@@ -184,6 +188,23 @@ std::vector<Tensor> InputGenerator::vary(const std::vector<Tensor>& given) {
 
 Tensor InputGenerator::normal_tensor(DType dtype, const Dims& dims) {
   return filled_with(dtype, dims, [&] { return normal(); });
+}
+
+std::vector<Tensor> tiled_like(std::vector<Tensor> like, const std::vector<Tensor>& sources) {
+  for (size_t i = 0; i < like.size(); ++i) {
+    const Tensor& source = sources[i];
+    if (source.count() == 0) continue;
+    const Tensor& target = like[i] = Tensor(source.dtype(), like[i].dims());
+    const Dims strides = dense_strides(source.dims());
+    const int64_t width = size_of(source.dtype());
+    for (int64_t flat = 0; flat < target.count(); ++flat) {
+      int64_t offset = 0;
+      for (int64_t axis = target.rank(), rest = flat; axis-- > 0; rest /= target.dim(axis))
+        offset += rest % target.dim(axis) % source.dim(axis) * strides[axis];
+      std::copy_n(source.data() + (offset * width), width, target.data() + (flat * width));
+    }
+  }
+  return like;
 }
 
 Bindings to_bindings(const SizeChoice& sizes) {

@@ -31,6 +31,9 @@ class InputGenerator {
   /// such trial seeks size 1, the second odd sizes that differ from each other, and later ones any.
   std::vector<SizeChoice> other_sizes(int nth);
 
+  /// One for each input, in the place of its own.
+  void set_ranges(const std::vector<std::optional<ValueRange>>& ranges);
+
   /// Nothing where an input would have a negative size.
   std::optional<std::vector<Tensor>> generate(const SizeChoice& sizes, InputValues values = InputValues::Ordinary);
 
@@ -54,6 +57,10 @@ class InputGenerator {
   std::vector<std::string> symbols_;
   std::mt19937_64 engine_;
 };
+
+/// Each of `sources` cut or repeated along each axis to the sizes of its fellow in `like`. An empty one leaves its
+/// fellow.
+std::vector<Tensor> tiled_like(std::vector<Tensor> like, const std::vector<Tensor>& sources);
 
 Bindings to_bindings(const SizeChoice& sizes);
 

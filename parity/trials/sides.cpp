@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "parity/trials/graph_facts.h"
 #include "parity/trials/inputs.h"
 
 namespace lockstep::parity {
@@ -26,23 +27,45 @@ std::optional<std::vector<size_t>> by_name(const std::vector<Named>& wanted, con
   return positions;
 }
 
-std::string describe(const std::vector<ModelInput>& inputs) {
+std::string describe(const Subject& subject) {
   std::vector<std::string> items;
-  for (const ModelInput& input : inputs) items.push_back(input.name + "=" + to_string(input.type));
-  return items.empty() ? "no inputs" : join(items, ", ");
+  for (const ModelInput& input : subject.inputs) items.push_back(input.name + "=" + to_string(input.type));
+  return format_text("{} takes {}", subject.label, items.empty() ? "no inputs" : join(items, ", "));
+}
+
+Side side_beside(const Subject& reference, Engine& engine) {
+  const std::vector<ModelInput>& own = engine.subject().inputs;
+  // Exporters drop the inputs that a model does not use.
+  const std::optional<std::vector<size_t>> named = by_name(own, reference.inputs);
+  Side side{&engine, named.value_or(in_order(own.size()))};
+  bool fits = named || own.size() == reference.inputs.size();
+  for (size_t i = 0; fits && i < own.size(); ++i) {
+    const TensorType& given = reference.inputs[side.positions[i]].type;
+    const DType dtype = own[i].type.dtype;
+    fits = given.rank() == own[i].type.rank() &&
+           (given.dtype == dtype || (is_floating(given.dtype) && is_floating(dtype)));
+    side.casts.push_back(given.dtype == dtype ? std::nullopt : std::optional(dtype));
+  }
+  if (fits) return side;
+  throw Error::bad_input("the two models take different inputs")
+      .add_line(describe(reference))
+      .add_line(describe(engine.subject()));
 }
 
 }  // namespace
 
 std::vector<Tensor> Side::pick(const std::vector<Tensor>& all) const {
   std::vector<Tensor> picked;
-  for (const size_t position : positions) picked.push_back(all.at(position));
+  for (size_t i = 0; i < positions.size(); ++i) {
+    const Tensor& tensor = all.at(positions[i]);
+    picked.push_back(casts[i] ? tensor.to(*casts[i]) : tensor);
+  }
   return picked;
 }
 
 bool Side::takes(const std::vector<Tensor>& all) const {
-  const std::optional<Bindings> bindings = bind_sizes(inputs, pick(all));
-  return bindings && std::ranges::none_of(size_conditions, [&](const Expr& condition) {
+  const std::optional<Bindings> bindings = bind_sizes(subject().inputs, pick(all));
+  return bindings && std::ranges::none_of(subject().size_conditions, [&](const Expr& condition) {
            try {
              const Expr holds = bindings->substitute(condition);
              return holds.is_constant() && !holds.truth();
@@ -53,28 +76,36 @@ bool Side::takes(const std::vector<Tensor>& all) const {
          });
 }
 
-void pair_inputs(Sides& sides) {
-  const std::vector<ModelInput>& reference = sides.reference.inputs;
-  const std::vector<ModelInput>& other = sides.other.inputs;
-  sides.reference.positions = in_order(reference.size());
-  // Exporters drop the inputs that a model does not use.
-  const std::optional<std::vector<size_t>> named = by_name(other, reference);
-  sides.other.positions = named.value_or(in_order(other.size()));
+Sides::Sides(Engine& reference_engine, Engine& other_engine)
+    : other(side_beside(reference_engine.subject(), other_engine)) {
+  const size_t count = reference_engine.subject().inputs.size();
+  reference = {&reference_engine, in_order(count), std::vector<std::optional<DType>>(count)};
+  const Model* const first = reference.subject().graph.get();
+  const Model* const second = other.subject().graph.get();
+  is_one_model = is_own_conversion() || capture() != nullptr ||
+                 (first != nullptr && second != nullptr && is_same_model(*first, *second));
+}
 
-  bool fit = named || other.size() == reference.size();
-  for (size_t i = 0; fit && i < other.size(); ++i) {
-    const TensorType& type = reference[sides.other.positions[i]].type;
-    fit = type.dtype == other[i].type.dtype && type.rank() == other[i].type.rank();
-  }
-  if (fit) return;
-  throw Error::bad_input("the two models take different inputs")
-      .add_line(format_text("{} takes {}", sides.reference.path, describe(reference)))
-      .add_line(format_text("{} takes {}", sides.other.path, describe(other)));
+Engine* Sides::capture() const {
+  Engine* const source = other.subject().source;
+  return source != nullptr && source->subject().source == reference.engine ? source : nullptr;
+}
+
+std::vector<const Side*> Sides::with_graphs() const {
+  std::vector<const Side*> sides;
+  if (reference.subject().graph) sides.push_back(&reference);
+  if (other.subject().graph && (sides.empty() || !is_one_model)) sides.push_back(&other);
+  return sides;
 }
 
 std::optional<std::vector<size_t>> pair_outputs(const NamedTensors& reference, const NamedTensors& other) {
   if (reference.size() != other.size()) return std::nullopt;
   return by_name(reference, other).value_or(in_order(reference.size()));
+}
+
+Tensor find_tensor(const NamedTensors& tensors, const std::string& name) {
+  const auto found = std::ranges::find(tensors, name, &NamedTensor::name);
+  return found == tensors.end() ? Tensor() : found->tensor;
 }
 
 }  // namespace lockstep::parity

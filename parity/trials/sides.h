@@ -1,29 +1,26 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "core/model.h"
 #include "parity/engines/engine.h"
 
 namespace lockstep::parity {
 
-class NativeEngine;
-
-/// One of the two things that are compared.
+/// An engine, and how it takes the reference's inputs.
 struct Side {
   Engine* engine = nullptr;
-  /// Its file; empty for a model that was converted in memory.
-  std::string path;
-  std::vector<ModelInput> inputs;
-  /// Conditions on the symbols of `inputs`, outside which it declares that it does not run.
-  std::vector<Expr> size_conditions;
-  /// Which of the reference's inputs each of `inputs` is.
+  /// Which of the reference's inputs each of its own is.
   std::vector<size_t> positions;
+  /// The dtype of each that it declares otherwise than the reference.
+  std::vector<std::optional<DType>> casts;
+
+  const Subject& subject() const { return engine->subject(); }
+  Engine::Abilities can() const { return engine->abilities(); }
+  /// The same side on another engine that takes the same inputs.
+  Side on(Engine& other) const { return {&other, positions, casts}; }
 
   /// Its own among the reference's inputs.
   std::vector<Tensor> pick(const std::vector<Tensor>& all) const;
@@ -32,27 +29,29 @@ struct Side {
 };
 
 struct Sides {
+  /// Inputs pair by name where the other side's names are all the reference's, and else in order. Throws bad input
+  /// where they differ in more than the width of their floats.
+  Sides(Engine& reference_engine, Engine& other_engine);
+
+  /// The other side was converted from the reference, so both have the same instructions.
+  bool is_own_conversion() const { return other.subject().source == reference.engine; }
+  /// What runs the capture, where the other side was converted from one of the reference; else null.
+  Engine* capture() const;
+  bool both_can(bool Engine::Abilities::* ability) const { return reference.can().*ability && other.can().*ability; }
+  /// The sides whose graphs are known, without one that repeats the other's.
+  std::vector<const Side*> with_graphs() const;
+
   Side reference;
   Side other;
-  /// The other side's engine, where that is Lockstep's.
-  NativeEngine* native = nullptr;
-  /// The other side was converted from the reference, so both have the same instructions.
-  bool own_conversion = false;
-  /// The reference is a recording, which has no draws to replay.
-  bool recorded = false;
-  bool traced = false;
-  /// A call may depend on those before it.
-  bool stateful = true;
-  /// The buffers and attributes to compare after each call.
-  std::vector<std::string> state_names;
+  /// The two are one model, so a branch that no trial takes holds no difference between them.
+  bool is_one_model = false;
 };
-
-/// Fills in both sides' `positions`: by name where the other side's names are all the reference's, else in order.
-/// Throws bad input where they take different inputs.
-void pair_inputs(Sides& sides);
 
 /// For each of the reference's outputs, the position of its counterpart: by name where both have the same names,
 /// else in order. Nothing where their numbers differ.
 std::optional<std::vector<size_t>> pair_outputs(const NamedTensors& reference, const NamedTensors& other);
+
+/// No tensor where there is none of that name.
+Tensor find_tensor(const NamedTensors& tensors, const std::string& name);
 
 }  // namespace lockstep::parity

@@ -1,85 +1,94 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "parity/trials/trials.h"
-#include "parity/verdict/judge.h"
+#include "parity/verdict/measure.h"
+#include "parity/verdict/slots.h"
 
 namespace lockstep::parity {
 
-/// What is compared: the outputs and the state, or the gradients; as the model is, or widened.
-struct Stage {
-  std::optional<DType> widen_to;
-  bool gradients = false;
-};
+class Examination;
 
-/// One stage's verdicts over all trials.
+/// One stage over all trials. It gathers the evidence on each tensor.
 class Comparison {
  public:
-  /// Adds trials where an output has too few values to tell rounding from a fault.
-  Comparison(Trials& trials, Stage stage);
+  Comparison(const Trials& trials, Stage stage);
 
-  const Trials& trials() const { return trials_; }
-  const Stage& stage() const { return stage_; }
-  /// The side whose float64 run both are measured against.
-  const Side& yardstick_side() const { return float64_is_others_ ? sides_.other : sides_.reference; }
-  bool float64_is_others() const { return float64_is_others_; }
-  std::vector<Judgement>& judgements() { return judgements_; }
-  /// How many of the judgements, the last ones, are on state.
-  size_t state_count() const { return state_count_; }
-  /// The reference's gradients for which the other side has no parameter of that name.
-  const std::vector<std::string>& unpaired_gradients() const { return unpaired_gradients_; }
-  /// In order.
-  std::vector<size_t> failing_trials() const;
+  const Trials& trials() const { return gauges_.trials(); }
+  const Stage& stage() const { return gauges_.stage(); }
 
-  const Outcome& reference(size_t trial);
-  const Outcome& other(size_t trial);
-  /// What to ask a side for, so that it gives what this stage compares.
-  Extras extras_for(const Side& side, size_t trial) const;
-
-  /// The verdict on a single pair of outcomes. `float64` gives the yardstick side's outcome, or null.
-  bool agree(const Outcome& reference, const Outcome& other, const std::function<const Outcome*()>& float64) const;
-  /// The same against a trial's own reference.
-  bool agrees_with_reference(size_t trial, const Outcome& other);
+  /// Keeps what a trial has shown.
+  void record(const Examination& examination);
+  /// In the order that they were first met.
+  std::vector<TensorEvidence> take_evidence();
 
  private:
-  /// One side's trials in float64, each run when first asked for.
-  struct Float64Outcomes {
-    const Side& side;
-    Runner runner;
-    std::map<size_t, std::optional<Outcome>> outcomes;
+  friend class Examination;
+
+  struct Tally {
+    TensorEvidence evidence;
+    StatisticsSum sum;
+    double cleared = 0;
   };
+  Tally& tally_of(const Slot& slot);
 
-  void judge_all();
-  /// Null where the side cannot run so.
-  const Outcome* in_float64(Float64Outcomes& runs, size_t trial);
-  Float64Outcomes& yardstick() { return float64_is_others_ ? other_float64_ : reference_float64_; }
-  Float64Run float64_output(Float64Outcomes& runs, size_t position);
-  /// The tensors of `outcome` that answer to those of `reference`. No tensor where it has none.
-  NamedTensors line_up(const Outcome& reference, const Outcome& outcome, bool is_other) const;
-  Rule rule_for(const std::string& name, const std::map<std::string, double>& noise_floors) const;
-  std::vector<Tensor> cotangents(size_t trial) const;
-
-  Trials& trials_;
-  const Sides& sides_;
-  Stage stage_;
-  Runner reference_runner_;
-  Runner other_runner_;
-  Float64Outcomes reference_float64_;
-  Float64Outcomes other_float64_;
-  bool float64_is_others_;
-  std::map<size_t, Outcome> reference_;
-  std::map<size_t, Outcome> other_;
-  std::vector<Judgement> judgements_;
-  size_t state_count_ = 0;
-  std::vector<std::string> unpaired_gradients_;
+  Gauges gauges_;
+  Replay reference_;
+  Replay other_;
+  std::map<std::pair<Part, std::string>, Tally> tallies_;
+  std::vector<Tally*> order_;
 };
 
-/// Whether a single pair of tensors passes, where there are no other trials to take more values from.
-bool passes_alone(const Compared& compared, const Rule& rule);
+/// One stage of one trial.
+class Examination {
+ public:
+  /// Runs the two sides where the stage calls for more than the trial did, and compares them.
+  Examination(Comparison& comparison, std::shared_ptr<const Trial> trial);
+  Examination(const Examination&) = delete;
+  Examination& operator=(const Examination&) = delete;
+
+  const Trials& trials() const { return comparison_.trials(); }
+  const Stage& stage() const { return comparison_.stage(); }
+  const Trial& trial() const { return *trial_; }
+  const EngineResult& reference() const { return reference_; }
+  const EngineResult& other() const { return other_; }
+  const Slots& slots() const { return slots_; }
+  const std::vector<Compared>& compared() const { return compared_; }
+  /// In the order of the slots. None where the other side failed.
+  std::vector<Sample>& samples() { return samples_; }
+  const std::vector<Sample>& samples() const { return samples_; }
+
+  /// What to ask a side for, so that it gives what this stage compares.
+  Extras extras_for(const Side& side) const;
+
+  /// Adds to the samples how their differences stand to the reference's rounding.
+  void measure();
+  bool has_mismatch() const;
+
+  /// Whether another result of the other side would pass by Lockstep's own rules.
+  bool agrees(const EngineResult& other);
+  /// The same where the reference goes on from the `handed` values, which must be right to rounding themselves.
+  bool agrees_when_handed(const Pins& handed, const EngineResult& other, const Extras& extras);
+
+ private:
+  EngineResult run(Replay& replay, const EngineResult& as_tried) const;
+  std::vector<Tensor> cotangents() const;
+  std::vector<Compared> line_up(const std::vector<Tensor>& references, const std::vector<Tensor>& others) const;
+  bool agree(const std::vector<Compared>& compared, Yardstick& yardstick) const;
+
+  Comparison& comparison_;
+  std::shared_ptr<const Trial> trial_;
+  EngineResult reference_;
+  EngineResult other_;
+  Slots slots_;
+  Yardstick yardstick_;
+  std::vector<Compared> compared_;
+  std::vector<Sample> samples_;
+};
 
 }  // namespace lockstep::parity

@@ -15,13 +15,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kMapRows = 32;
 constexpr int64_t kMapColumns = 64;
 
-Tensor as_parts(const Tensor& tensor) {
-  if (!is_complex(tensor.dtype())) return tensor;
-  Dims dims = tensor.dims();
-  dims.push_back(2);
-  return {real_dtype(tensor.dtype()), dims, tensor.data(), tensor.owner()};
-}
-
 bool same_number(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 /// |reference - other| for each element. Integers subtract exactly, since doubles merge those beyond 2^53.
@@ -85,6 +78,17 @@ double epsilon_of(DType dtype) { return is_inexact(dtype) ? float_limits(real_dt
 
 bool same_type(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype() && a.dims() == b.dims(); }
 
+bool same_bytes(const Tensor& a, const Tensor& b) {
+  return same_type(a, b) && std::equal(a.data<char>(), a.data<char>() + a.byte_size(), b.data<char>());
+}
+
+Tensor as_parts(const Tensor& tensor) {
+  if (!is_complex(tensor.dtype())) return tensor;
+  Dims dims = tensor.dims();
+  dims.push_back(2);
+  return {real_dtype(tensor.dtype()), dims, tensor.data(), tensor.owner()};
+}
+
 std::vector<double> real_values(const Tensor& tensor) { return as_parts(tensor).reals(); }
 
 double largest_magnitude(const Tensor& tensor) {
@@ -134,7 +138,11 @@ Distance distance(const Tensor& reference, const Tensor& other) {
   return result;
 }
 
-int64_t StatisticsSum::add(int trial, const Tensor& reference, const Tensor& other, const Tolerance& tolerance) {
+double relative_error(const Statistics& statistics) {
+  return statistics.misplaced > 0 ? kInfinity : statistics.rms == 0 ? 0 : statistics.rms / statistics.reference_rms;
+}
+
+StatisticsSum::StatisticsSum(int trial, const Tensor& reference, const Tensor& other, const Tolerance& tolerance) {
   const std::vector<double> a = real_values(reference);
   const std::vector<double> b = real_values(other);
   const std::vector<double> errors = absolute_errors(reference, other, a, b);
@@ -157,12 +165,13 @@ int64_t StatisticsSum::add(int trial, const Tensor& reference, const Tensor& oth
       continue;
     }
     ++finite_;
+    statistics_.reference_max = std::max(statistics_.reference_max, std::abs(a[i]));
     reference_squares_ += static_cast<long double>(a[i]) * a[i];
     other_squares_ += static_cast<long double>(b[i]) * b[i];
     products_ += static_cast<long double>(a[i]) * b[i];
     if (error == 0) continue;
     ++statistics_.unequal;
-    if (error > tolerance.atol + (tolerance.rtol * std::abs(a[i]))) ++outside;
+    if (error > tolerance.at(a[i])) ++outside;
     error_squares_ += static_cast<long double>(error) * error;
     note(statistics_.max_abs, error, i);
     note(statistics_.max_rel, error / std::abs(a[i]), i);
@@ -171,12 +180,32 @@ int64_t StatisticsSum::add(int trial, const Tensor& reference, const Tensor& oth
   statistics_.count += std::ssize(a);
   statistics_.outside += outside;
   if (is_floating(reference.dtype())) add_top1(dims, a, b);
-  return outside;
+}
+
+StatisticsSum& StatisticsSum::operator+=(const StatisticsSum& more) {
+  const Statistics& added = more.statistics_;
+  for (const auto count : {&Statistics::count, &Statistics::unequal, &Statistics::outside, &Statistics::misplaced,
+                           &Statistics::rows, &Statistics::top1_agreeing})
+    statistics_.*count += added.*count;
+  for (const auto special : {&Statistics::reference_special, &Statistics::other_special}) {
+    (statistics_.*special).nan += (added.*special).nan;
+    (statistics_.*special).infinite += (added.*special).infinite;
+  }
+  for (const auto extreme : {&Statistics::max_abs, &Statistics::max_rel}) {
+    if ((added.*extreme).error > (statistics_.*extreme).error) statistics_.*extreme = added.*extreme;
+  }
+  for (const auto largest : {&Statistics::max_ulp, &Statistics::reference_max})
+    statistics_.*largest = std::max(statistics_.*largest, added.*largest);
+  finite_ += more.finite_;
+  for (const auto sum : {&StatisticsSum::error_squares_, &StatisticsSum::reference_squares_,
+                         &StatisticsSum::other_squares_, &StatisticsSum::products_})
+    this->*sum += more.*sum;
+  return *this;
 }
 
 void StatisticsSum::add_top1(const Dims& dims, const std::vector<double>& reference, const std::vector<double>& other) {
-  // Logits are [batch, classes] or [batch, position, classes].
-  if (dims.size() < 2 || dims.size() > 3 || dims.back() < 2) return;
+  // Logits are [classes], [batch, classes] or [batch, position, classes].
+  if (dims.empty() || dims.size() > 3 || dims.back() < 2) return;
   const int64_t classes = dims.back();
   for (int64_t start = 0; start < std::ssize(reference); start += classes) {
     const auto top = [&](const double* row) { return std::max_element(row, row + classes) - row; };
@@ -192,6 +221,7 @@ Statistics StatisticsSum::result() const {
   result.reference_rms = static_cast<double>(std::sqrt(reference_squares_ / finite_));
   const long double norms = std::sqrt(reference_squares_ * other_squares_);
   if (error_squares_ > 0) result.cosine = norms > 0 ? std::clamp(static_cast<double>(products_ / norms), -1.0, 1.0) : 0;
+  if (error_squares_ > 0) result.sqnr = static_cast<double>(10 * std::log10(reference_squares_ / error_squares_));
   return result;
 }
 
@@ -233,11 +263,15 @@ bool same_up_to_ties(const Tensor& sorted, const Tensor& reference, const Tensor
 }
 
 std::string brief(double number) {
-  std::array<char, 32> text{};
   // Whole numbers of a few digits read better than their exponent form.
-  const int digits = std::abs(number) >= 100 && std::abs(number) < 1e5 ? 5 : 2;
-  const double shown = digits == 5 ? std::round(number) : number;
-  return {text.data(), std::to_chars(text.begin(), text.end(), shown, std::chars_format::general, digits).ptr};
+  return std::abs(number) >= 100 && std::abs(number) < 1e5 ? with_digits(std::round(number), 5)
+                                                           : with_digits(number, 2);
+}
+
+std::string with_digits(double number, int significant_digits) {
+  std::array<char, 32> text{};
+  return {text.data(),
+          std::to_chars(text.begin(), text.end(), number, std::chars_format::general, significant_digits).ptr};
 }
 
 }  // namespace lockstep

@@ -15,6 +15,9 @@ constexpr bool is_inexact(DType dtype) { return is_floating(dtype) || is_complex
 /// The spacing of a dtype's numbers above 1; 0 for integers and bool.
 double epsilon_of(DType dtype);
 bool same_type(const Tensor& a, const Tensor& b);
+bool same_bytes(const Tensor& a, const Tensor& b);
+/// A complex tensor as its parts along a last axis; any other as it is.
+Tensor as_parts(const Tensor& tensor);
 
 /// The elements, with a complex one as two.
 std::vector<double> real_values(const Tensor& tensor);
@@ -33,11 +36,17 @@ struct Distance {
 };
 Distance distance(const Tensor& reference, const Tensor& other);
 
-/// Gathers the statistics of one output over its trials.
+/// The RMS error over the reference's RMS value; infinite where a NaN or an infinity is out of place.
+double relative_error(const Statistics& statistics);
+
+/// The statistics of one output in one trial, or summed over several.
 class StatisticsSum {
  public:
-  /// Adds two tensors of one type, and returns how many elements are outside the tolerance.
-  int64_t add(int trial, const Tensor& reference, const Tensor& other, const Tolerance& tolerance);
+  StatisticsSum() = default;
+  /// The two tensors have the same sizes.
+  StatisticsSum(int trial, const Tensor& reference, const Tensor& other, const Tolerance& tolerance);
+
+  StatisticsSum& operator+=(const StatisticsSum& more);
   Statistics result() const;
 
  private:
@@ -59,5 +68,6 @@ bool same_up_to_ties(const Tensor& sorted, const Tensor& reference, const Tensor
 
 /// Two significant digits, for sentences and tables: "3.1e-07".
 std::string brief(double number);
+std::string with_digits(double number, int significant_digits);
 
 }  // namespace lockstep

@@ -133,3 +133,22 @@ def test_memory_does_not_grow_with_depth(program, save_model):
 
     # The further layers' values come to 64 MB on each side.
     assert peak_megabytes(42) - peak_megabytes(10) < 32
+
+
+def test_names_the_op_at_fault_and_not_the_sum_after_it_in_a_model_written_otherwise(lockstep, save_model):
+    weight, x = torch.randn(16, 16), torch.randn(3, 4, 16)
+
+    class Residual(nn.Module):
+        def __init__(self, name, branch):
+            super().__init__()
+            self.name = name
+            self.add_module(name, Function(branch))
+
+        def forward(self, x):
+            return x + getattr(self, self.name)(x.tanh())
+
+    reference = Residual("mix", lambda x: x.reshape(-1, 16).mm(weight).reshape(3, 4, 16))
+    other = Residual("dense", lambda x: torch.einsum("bti,oi->bto", x, weight))
+    paths = save_model(reference, x, name="a.pt"), save_model(other, x, name="b.pt")
+    blamed = lockstep.report("verify", *paths, exit=1)["first_divergence"]
+    assert (blamed["module"], blamed["op"]) == ("mix", "aten::mm")

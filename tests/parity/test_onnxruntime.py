@@ -81,5 +81,5 @@ def coarse_and_tied(scale):
 
 def test_coarse_rounding_passes_behind_a_near_tie_and_a_fault_does_not(lockstep, tmp_path):
     sound, faulty = (coarse_and_tied(scale).save(tmp_path, f"{scale}.onnx") for scale in (1.0, 1.02))
-    assert "near tie" in lockstep.report("verify", sound)["summary"]
+    assert lockstep.report("verify", sound)["verdict"] == "rounding"
     assert lockstep.report("verify", sound, faulty, exit=1)["first_divergence"]["op"] == "onnx::Mul"

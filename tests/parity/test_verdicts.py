@@ -16,13 +16,12 @@ def rounded_otherwise(x):
     return x / 1.7 * 1.7
 
 
-def test_a_scalar_that_differs_by_rounding_gets_more_trials_and_passes(compare):
+def test_a_scalar_that_differs_by_rounding_passes(compare):
     def cancelling(x):
         return ((x + 1000) - 1000).sum()
 
     report = compare(cancelling, lambda x: cancelling(x / 3) * 3, torch.randn(50), exit=0)
     assert report["verdict"] == "rounding"
-    assert len(report["trials"]) == 32
 
 
 def test_warns_where_rounding_is_coarse_enough_to_hide_a_fault(compare):
@@ -47,9 +46,9 @@ def test_a_fault_within_the_default_tolerance_is_caught_and_located(compare):
     compare(*net_and_faintly_faulty_twin(), "--rtol", 1.3e-6, "--atol", 1e-5, exit=0)
 
 
-def test_such_a_fault_is_a_warning_where_the_other_side_has_no_float64_run(compare):
-    report = compare(*net_and_faintly_faulty_twin(), "--engine", "onnxruntime", form="onnx", exit=0)
-    assert "may be a small fault" in report["warnings"][0]
+def test_such_a_fault_is_caught_where_the_other_engine_has_no_float64_run(compare):
+    report = compare(*net_and_faintly_faulty_twin(), "--engine", "onnxruntime", form="onnx", exit=1)
+    assert report["first_divergence"]["module"] == "3"
 
 
 def test_coarse_rounding_within_the_tolerance_is_no_fault(compare):
@@ -66,6 +65,7 @@ def test_a_near_tie_is_rounding(compare):
     assert report["verdict"] == "rounding"
     assert "near tie" in report["summary"]
     assert "aten::argmax" in report["summary"]
+    assert "moves it by up to 1" in report["summary"]
 
 
 def test_no_fault_hides_behind_a_tie_that_falls_otherwise_in_float64(compare):
@@ -82,7 +82,7 @@ def test_rounding_still_passes_behind_such_a_tie(compare):
         return (x.abs() + 1e-10 > x.abs()) * 0.05 + ((y + 1000) - 1000)
 
     report = compare(lambda x: tied(x, x + 0), lambda x: tied(x, rounded_otherwise(x)), torch.randn(50_000), exit=0)
-    assert "near tie" in report["summary"]
+    assert report["verdict"] == "rounding"
 
 
 class TiedBeforeALoop(nn.Module):
@@ -104,7 +104,7 @@ class TiedBeforeALoop(nn.Module):
 
 def test_a_near_tie_is_rounding_where_a_loop_decides_too(lockstep, save_model):
     model = save_model(TiedBeforeALoop(), form="script")
-    assert "near tie" in lockstep.report("verify", model, "--input", "f32[2,4,100]")["summary"]
+    assert "near tie" in lockstep.report("verify", model, "--input", "f32[2,4,20000]")["summary"]
 
 
 def test_a_fault_before_a_decision_is_no_near_tie(compare):
@@ -165,10 +165,9 @@ def test_other_sizes_find_what_the_example_misses(compare):
     report = compare(
         lambda x: x.sum(0) / x.size(0), lambda x: x.sum(0) / 2, torch.randn(2, 40), "--input", "f32[n=2,40]", exit=1
     )
-    assert [trial["inputs"][0].partition("=")[2] for trial in report["trials"]] == [
-        "f32[2,40]",
-        "f32[1,40]",
-        "f32[3,40]",
+    assert [(trial["inputs"][0].partition("=")[2], trial["verdict"]) for trial in report["trials"]] == [
+        ("f32[2,40]", "exact"),
+        ("f32[1,40]", "mismatch"),
     ]
 
 
@@ -196,7 +195,7 @@ def test_state_is_carried_and_compared(lockstep, save_model):
 class Blind(nn.Module):
     def forward(self, x, unused):
         y = x.view(2, 3)
-        if bool(y.sum() > 100):
+        if bool(y.sin().sum() > 100):
             y = y.sin()
         return y
 

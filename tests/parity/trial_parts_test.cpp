@@ -52,6 +52,11 @@ TEST(InputGenerator, KeepsEveryKindOfValueInItsRange) {
   }
 }
 
+TEST(Inputs, AreCutOrRepeatedToOtherSizes) {
+  const Tensor tiled = tiled_like({Tensor(DType::F32, {3, 2})}, {floats({1, 2, 3, 4, 5, 6}).reshaped({2, 3})}).front();
+  EXPECT_EQ(tiled.reals(), (std::vector<double>{1, 2, 4, 5, 1, 2}));
+}
+
 TEST(ValueStore, GivesBackWhatWentToItsFile) {
   ValueStore store;
   const Tensor tensor = Tensor::zeros(DType::F32, {3 << 20});

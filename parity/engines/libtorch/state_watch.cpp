@@ -76,6 +76,8 @@ std::string StateWatch::fingerprint(const NamedValue& leaf) const {
 void StateWatch::report(const std::vector<NamedValue>& roots, EngineResult& result) {
   const Leaves leaves(roots);
   size_t known = 0;
+  // A write shows in every view of a buffer, and is one change all the same.
+  std::set<const void*> storages;
   for (const NamedValue& leaf : leaves.list()) {
     const auto initial = initial_.find(leaf.name);
     known += initial != initial_.end() ? 1 : 0;
@@ -83,7 +85,7 @@ void StateWatch::report(const std::vector<NamedValue>& roots, EngineResult& resu
     if (!changed_.contains(leaf.name)) continue;
     if (leaf.value.isString()) {
       result.has_hidden_state = true;
-    } else {
+    } else if (!leaf.value.isTensor() || storages.insert(leaf.value.toTensor().storage().data()).second) {
       result.state.push_back({leaf.name, copy_out(leaf.value)});
     }
   }

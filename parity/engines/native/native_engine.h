@@ -34,13 +34,12 @@ class NativeEngine : public Engine {
   std::vector<std::string> host_ops() const override;
   std::vector<std::string> save(const std::string& folder, const Model* piece) const override;
 
+ private:
   /// Made on first use, and shared by the instances so that they share its plans.
   const Session& session(std::optional<DType> widen_to = std::nullopt);
   /// A float64 run is on the CPU whatever the device.
   SessionOptions session_options(std::optional<DType> widen_to = std::nullopt) const;
-  RandomStream stream() const { return stream_; }
 
- private:
   SessionOptions options_;
   RandomStream stream_;
   std::map<std::optional<DType>, std::unique_ptr<Session>> sessions_;

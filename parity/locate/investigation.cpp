@@ -1,0 +1,137 @@
+#include "parity/locate/investigation.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "parity/locate/near_ties.h"
+#include "parity/locate/repro.h"
+#include "parity/report/summary.h"
+#include "parity/verdict/decide.h"
+
+namespace lockstep::parity {
+namespace {
+
+/// A failure outranks all else, and one in the outputs one in the gradients.
+auto severity_of(const Examination& examination) {
+  double error = 0;
+  for (const Sample& sample : examination.samples())
+    error = std::max(error, sample.types ? HUGE_VAL : relative_error(sample.statistics));
+  const bool fails = examination.has_mismatch();
+  return std::tuple(fails, !examination.stage().gradients, examination.stage().widen_to.has_value() == fails, error);
+}
+
+}  // namespace
+
+bool Investigation::can_survey() const { return trials_.sides().both_can(&Engine::Abilities::observes); }
+
+const Survey& Investigation::survey_of(const Examination& examination) {
+  if (std::exchange(surveyed_, &examination) != &examination || !survey_)
+    survey_.emplace(trials_, examination.trial(), examination.stage().widen_to);
+  return *survey_;
+}
+
+void Investigation::seek_near_ties(Examination& examination) {
+  // One fault settles the verdict, and each proof costs several runs.
+  if (!can_survey() || !trials_.sides().reference.can().replaces || examination.trial().failure || has_failure() ||
+      trials_.policy().budget.is_given())
+    return;
+  try {
+    const Survey& survey = survey_of(examination);
+    const std::optional<std::vector<size_t>> ties = explain_by_near_ties(examination, survey);
+    if (!ties) return;
+    for (Sample& sample : examination.samples()) {
+      if (is_mismatch(sample, trials_.policy()))
+        sample.near_tie = ties->empty() ? Origin() : survey.values()[ties->front()].intermediate.origin;
+    }
+    if (trials_.options().layers && report_.layers.empty())
+      report_.layers = parity::list_layers(survey, std::nullopt, *ties);
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::Internal) throw;
+  }
+}
+
+void Investigation::consider(std::unique_ptr<Examination> examination) {
+  // On a pass the layers are those of the first trial, unless a budget asks for the worst.
+  const bool is_wanted = examination->has_mismatch() || trials_.policy().budget.is_given() ||
+                         (trials_.options().layers && examination->trial().index == 0);
+  if (is_wanted && (!worst_ || severity_of(*examination) > severity_of(*worst_))) std::swap(worst_, examination);
+  if (surveyed_ == examination.get()) survey_.reset();
+}
+
+std::optional<Location> Investigation::find_place() {
+  if (!can_survey()) return std::nullopt;
+  try {
+    const auto stays = [&](const Sample& sample) { return stays_in_float64(sample, trials_.policy()); };
+    // Without rounding to hide in, a fault of about its size stands out.
+    if (!worst_->stage().gradients && std::ranges::any_of(worst_->samples(), stays) &&
+        trials_.sides().both_can(&Engine::Abilities::widens) && !survey_of(*worst_).has_clear_fault()) {
+      survey_.emplace(trials_, worst_->trial(), DType::F64);
+    }
+    const Survey& survey = survey_of(*worst_);
+    report_.layers = parity::list_layers(survey, std::nullopt, {});
+    std::optional<Location> location = parity::locate(*worst_, survey);
+    if (location && location->divergence.cause != Cause::Rounding)
+      report_.layers = parity::list_layers(survey, location->position, {});
+    return location;
+  } catch (const Error& error) {
+    // The verdict stands without its place.
+    trials_.warn(format_text("The fault could not be located: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+bool Investigation::capture_differs() {
+  Engine* const capture = trials_.sides().capture();
+  if (capture == nullptr) return false;
+  const Side side = trials_.sides().other.on(*capture);
+  try {
+    return !worst_->agrees(
+        Replay(trials_, side, worst_->stage().widen_to).run(worst_->trial(), worst_->extras_for(side)));
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::Internal) throw;
+    return error.code() == ExitCode::BadInput;
+  }
+}
+
+void Investigation::blame_draws() {
+  const auto fault = std::ranges::find_if(trials_.conflicts(), &DrawConflict::is_fault);
+  if (fault == trials_.conflicts().end()) return;
+  std::optional<Divergence>& divergence = report_.first_divergence;
+  if (divergence && divergence->origin.instruction < fault->site.instruction) return;
+  divergence = {.origin = fault->site, .cause = Cause::Draw, .detail = as_sentence(fault->reason)};
+}
+
+void Investigation::locate() {
+  if (has_failure() || (worst_ && trials_.policy().budget.is_given())) {
+    std::optional<Location> location = find_place();
+    if (capture_differs()) {
+      if (!location) location.emplace();
+      location->piece.reset();
+      location->divergence.cause = Cause::Capture;
+      location->divergence.detail =
+          "PyTorch's capture of the module does not do what the module does. " + location->divergence.detail;
+    }
+    if (location) report_.first_divergence = location->divergence;
+    if (const std::string& folder = trials_.options().repro_folder; !folder.empty()) {
+      report_.repro_folder = folder;
+      report_.repro_command = write_repro(folder, *worst_, survey_ ? &*survey_ : nullptr, location);
+    }
+  }
+  blame_draws();
+}
+
+void Investigation::list_layers() {
+  if (!report_.layers.empty() || !worst_) return;
+  if (!can_survey()) {
+    trials_.warn("One side shows no intermediate values, so there are no layers to compare.");
+    return;
+  }
+  try {
+    report_.layers = parity::list_layers(survey_of(*worst_), std::nullopt, {});
+  } catch (const Error& error) {
+    trials_.warn(format_text("The layers could not be compared: {}", error.what()));
+  }
+}
+
+}  // namespace lockstep::parity

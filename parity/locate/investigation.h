@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "parity/locate/locate.h"
+
+namespace lockstep::parity {
+
+/// Looks inside the trials op by op: whether near ties explain a difference, and where the worst one arises.
+class Investigation {
+ public:
+  /// It adds to the report's layers, first divergence and repro.
+  Investigation(const Trials& trials, Report& report) : trials_(trials), report_(report) {}
+
+  /// Marks the samples that differ, where near ties explain them all.
+  void seek_near_ties(Examination& examination);
+  /// Keeps the examination if it is the worst so far.
+  void consider(std::unique_ptr<Examination> examination);
+  bool has_failure() const { return worst_ && worst_->has_mismatch(); }
+
+  /// After a mismatch.
+  void locate();
+  /// After any other verdict.
+  void list_layers();
+
+ private:
+  bool can_survey() const;
+  const Survey& survey_of(const Examination& examination);
+  std::optional<Location> find_place();
+  bool capture_differs();
+  void blame_draws();
+
+  const Trials& trials_;
+  Report& report_;
+  std::unique_ptr<Examination> worst_;
+  /// The last that was made, and of what.
+  std::optional<Survey> survey_;
+  const Examination* surveyed_ = nullptr;
+};
+
+}  // namespace lockstep::parity

@@ -1,0 +1,65 @@
+#include "parity/trials/state_pairs.h"
+
+#include <algorithm>
+
+#include "parity/verdict/statistics.h"
+
+namespace lockstep::parity {
+
+NamedTensors StatePairs::without_namesakes(const NamedTensors& changed, std::string Pair::* own,
+                                           const Instance& opposite) {
+  NamedTensors rest;
+  for (const NamedTensor& named : changed) {
+    if (std::ranges::count(pairs_, named.name, own) > 0) continue;
+    if (opposite.state(named.name)) {
+      pairs_.push_back({named.name, named.name});
+    } else {
+      rest.push_back(named);
+    }
+  }
+  return rest;
+}
+
+bool StatePairs::is_held_in_another_form(const std::string& name) const {
+  const auto holds = [&](const Side& side) {
+    return side.subject().graph && std::ranges::any_of(side.subject().graph->state, [&](const StateVariable& variable) {
+             const std::string stem = variable.name.substr(0, variable.name.find('#'));
+             return name == variable.name || name == stem || name.starts_with(stem + ".");
+           });
+  };
+  return holds(sides_.other) && (sides_.is_one_model || holds(sides_.reference));
+}
+
+void StatePairs::update(const Instance& reference, const NamedTensors& reference_state, const Instance& other,
+                        const NamedTensors& other_state) {
+  // A recording holds no state.
+  if (!sides_.both_can(&Engine::Abilities::computes)) return;
+  NamedTensors references = without_namesakes(reference_state, &Pair::reference, other);
+  NamedTensors others = without_namesakes(other_state, &Pair::other, reference);
+  for (NamedTensors* rest : {&references, &others})
+    std::erase_if(*rest, [&](const NamedTensor& named) { return is_held_in_another_form(named.name); });
+
+  for (const NamedTensor& named : references) {
+    const auto like =
+        std::ranges::find_if(others, [&](const NamedTensor& peer) { return same_type(named.tensor, peer.tensor); });
+    if (like != others.end()) {
+      pairs_.push_back({named.name, like->name});
+      others.erase(like);
+    } else if (!unpaired_) {
+      unpaired_ =
+          format_text("each call changes {} in the reference, and the other side has no such state", named.name);
+    }
+  }
+  if (!others.empty() && !unpaired_)
+    unpaired_ =
+        format_text("each call changes {} on the other side, and the reference has no such state", others.front().name);
+}
+
+void StatePairs::complete(const Instance& instance, bool is_other, NamedTensors& state) const {
+  for (const Pair& pair : pairs_) {
+    const std::string& name = is_other ? pair.other : pair.reference;
+    if (!find_tensor(state, name)) state.push_back({name, instance.state(name)});
+  }
+}
+
+}  // namespace lockstep::parity

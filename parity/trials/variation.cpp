@@ -1,0 +1,65 @@
+#include "parity/trials/variation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "parity/trials/graph_facts.h"
+#include "parity/verdict/statistics.h"
+
+namespace lockstep::parity {
+namespace {
+
+std::set<double> distinct_values(const Tensor& tensor) {
+  std::set<double> values;
+  for (const double value : real_values(tensor)) values.insert(std::isnan(value) ? HUGE_VAL : value);
+  return values;
+}
+
+/// At other sizes an output that is all bias repeats the same values.
+bool differs(const Tensor& a, const Tensor& b) {
+  if (a.dims() != b.dims()) return distinct_values(a) != distinct_values(b);
+  // A NaN passes through any weights, and so shows nothing of them.
+  return !std::ranges::equal(real_values(a), real_values(b),
+                             [](double x, double y) { return x == y || std::isnan(x) || std::isnan(y); });
+}
+
+}  // namespace
+
+bool Variation::is_fixed(size_t output, const Trial& trial) const {
+  if (trial.inputs.empty()) return true;
+  const std::vector<const Side*> sides = sides_.with_graphs();
+  return !sides.empty() && std::ranges::all_of(sides, [&](const Side* side) {
+    const Model& model = *side->subject().graph;
+    if (model.outputs.size() != trial.reference.outputs.size()) return false;
+    const size_t own =
+        side == &sides_.reference ? output : pair_outputs(trial.reference.outputs, trial.other.outputs).value()[output];
+    return !values_that_vary(model)[model.graph->main().results[own].id()];
+  });
+}
+
+void Variation::note(const Trial& trial) {
+  ++trials_;
+  for (size_t i = 0; i < trial.reference.outputs.size(); ++i) {
+    const auto& [name, tensor] = trial.reference.outputs[i];
+    if (i == outputs_.size()) outputs_.push_back({name, {}, is_fixed(i, trial)});
+    Output& output = outputs_[i];
+    if (output.is_settled || tensor.count() == 0) continue;
+    output.is_settled = output.first && differs(output.first, tensor);
+    if (output.is_settled || !output.first) output.first = output.is_settled ? Tensor() : tensor;
+  }
+}
+
+bool Variation::is_awaited() const { return !std::ranges::all_of(outputs_, &Output::is_settled); }
+
+std::vector<std::string> Variation::unchanged() const {
+  std::vector<std::string> names;
+  for (const Output& output : outputs_) {
+    if (output.is_settled || !output.first) continue;
+    if (trials_ > 1 || (output.first.count() > 1 && distinct_values(output.first).size() == 1))
+      names.push_back(output.name);
+  }
+  return names;
+}
+
+}  // namespace lockstep::parity

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "parity/verdict/evidence.h"
+#include "parity/verdict/policy.h"
+
+// The one place where verdicts are made. All of it is pure.
+namespace lockstep::parity {
+
+struct Ruling {
+  /// The rule's name, and its place in the table.
+  std::string_view rule;
+  size_t rank = 0;
+  Verdict verdict = Verdict::Exact;
+  /// Why, in a phrase.
+  std::string reason;
+  /// What it is about, where that is one tensor or one of its samples.
+  const TensorEvidence* tensor = nullptr;
+  const Sample* sample = nullptr;
+};
+
+struct Decision {
+  Ruling model;
+  /// In the order of `Evidence::tensors`.
+  std::vector<Ruling> tensors;
+  /// What each trial shows by itself.
+  std::vector<Verdict> trials;
+};
+
+/// The first rule of the table that applies decides. The result points into `evidence`.
+Decision decide(const Evidence& evidence, const Policy& policy);
+
+/// The same for one sample, by which a stage tells whether it has gathered enough.
+Ruling decide(const Sample& sample, const Policy& policy);
+bool is_mismatch(const Sample& sample, const Policy& policy);
+/// Whether a difference stays in float64, which only more runs with last-bit noise could still explain.
+bool stays_in_float64(const Sample& sample, const Policy& policy);
+
+/// In the order of the table.
+std::vector<std::string_view> rule_names();
+
+}  // namespace lockstep::parity

@@ -1,0 +1,161 @@
+"""The graphs steer the trials to where two models differ, and what the trials did not reach is no pass."""
+
+from __future__ import annotations
+
+import copy
+
+import pytest
+import torch
+from parity_models import Function
+from safetensors.torch import save_file
+from torch import nn
+
+
+@pytest.fixture
+def pair(lockstep, save_model):
+    """The report on two scripted modules."""
+
+    def run(reference, other, *arguments, exit):
+        paths = save_model(reference, form="script", name="a.pt"), save_model(other, form="script", name="b.pt")
+        return lockstep.report("verify", *paths, *arguments, exit=exit)
+
+    return run
+
+
+def lookup(rows):
+    return nn.Sequential(nn.Embedding(rows, 8), nn.Linear(8, 3))
+
+
+def test_an_index_takes_the_range_of_its_table(lockstep, save_model):
+    report = lockstep.report("verify", save_model(lookup(40), form="script"), "--input", "i64[4,100]")
+    assert report["coverage"]["tables"] == [{"input": "input", "rows": 40, "read": 40}]
+
+
+def test_a_shifted_index_stays_within_its_table(lockstep, save_model):
+    table = torch.randn(12, 5)
+    model = save_model(Function(lambda ids: table[ids + 2]), torch.zeros(300, dtype=torch.int64))
+    assert [(table["rows"], table["read"]) for table in lockstep.report("verify", model)["coverage"]["tables"]] == [
+        (10, 10)
+    ]
+
+
+@pytest.mark.parametrize("engine", ["native", "onnxruntime"])
+def test_one_wrong_row_of_a_large_table_is_found(compare, engine):
+    net = lookup(20_000)
+    twin = copy.deepcopy(net)
+    twin[0].weight.data[12_345] += 0.01
+    report = compare(net, twin, torch.ones(2, 4, dtype=torch.int64), "--engine", engine, form="onnx", exit=1)
+    assert report["first_divergence"]["module"] == "0"
+
+
+def test_an_integer_that_is_no_index_gets_more_than_0_and_1(compare):
+    compare(lambda n: n * n, lambda n: n * 1, torch.ones(50, dtype=torch.int64), exit=1)
+
+
+def test_a_mask_gets_only_0_and_1(compare):
+    compare(lambda mask: (mask == 0) * 2, lambda mask: (mask != 1) * 2, torch.ones(50, dtype=torch.int64), exit=0)
+
+
+def test_a_special_value_that_an_input_is_compared_with_is_tried(compare):
+    compare(lambda x: torch.where(x == -999, 0, x), lambda x: x * 1, torch.randn(50), exit=1)
+
+
+@pytest.mark.parametrize("limit", [7.0, 500.0])
+def test_a_bound_that_ordinary_values_never_reach_is_sought(compare, limit):
+    report = compare(
+        lambda x: (x * 0.5).clamp(max=limit), lambda x: (x * 0.5).clamp(max=limit * 1.1), torch.randn(50), exit=1
+    )
+    assert report["first_divergence"]["op"] == "aten::clamp"
+
+
+def test_values_stay_in_the_range_that_the_user_gives(compare):
+    report = compare(lambda x: x.clamp(max=7), lambda x: x * 1, torch.randn(50), "--input", "f32[50]:0..5", exit=0)
+    assert [gap["never"] for gap in report["coverage"]["unreached"]] == ["above 7"]
+
+
+class Rescales(nn.Module):
+    def __init__(self, limit: float):
+        super().__init__()
+        self.limit = limit
+
+    def forward(self, x):
+        if bool(x.norm() > self.limit):
+            return x / x.norm()
+        return x * 1
+
+
+def test_both_sides_of_a_branch_are_taken(lockstep, save_model):
+    report = lockstep.report("verify", save_model(Rescales(300.0), form="script"), "--input", "f32[9]")
+    assert "branch" not in [gap["kind"] for gap in report["coverage"]["unreached"]]
+    assert "scaled" in report["trials"][-1]["values"]
+
+
+def test_two_thresholds_that_lie_close_are_told_apart(pair):
+    pair(Rescales(30.0), Rescales(31.0), "--input", "f32[9]", exit=1)
+
+
+def test_real_inputs_are_steered_too_unless_the_rule_is_the_users(pair, tmp_path):
+    save_file({"0": torch.rand(9)}, tmp_path / "x.st")
+    pair(Rescales(30.0), Rescales(60.0), "--inputs", "x.st", exit=1)
+    assert len(pair(Rescales(30.0), Rescales(60.0), "--inputs", "x.st", "--atol", 1e-6, exit=0)["trials"]) == 1
+
+
+class NeverTaken(nn.Module):
+    def __init__(self, gain: float):
+        super().__init__()
+        self.gain = gain
+
+    def forward(self, x):
+        if bool(x.cos().max() > 2):
+            return x * self.gain
+        return x + 1
+
+
+def test_a_branch_that_nothing_takes_is_no_pass_between_two_models(pair):
+    assert pair(NeverTaken(2.0), NeverTaken(3.0), "--input", "f32[9]", exit=4)["rule"] == "unreached branch"
+    report = pair(NeverTaken(2.0), NeverTaken(2.0), "--input", "f32[9]", exit=0)
+    assert "branch" in [gap["kind"] for gap in report["coverage"]["unreached"]]
+
+
+class KeepsTheLast(nn.Module):
+    def __init__(self, window: int, branches: bool):
+        super().__init__()
+        self.window, self.branches = window, branches
+
+    def forward(self, x):
+        if not self.branches or x.size(0) > self.window:
+            x = x[-self.window :]
+        return x.sum(0)
+
+
+@pytest.mark.parametrize("branches", [True, False], ids=["by a branch", "by a slice"])
+def test_sizes_beyond_a_limit_are_tried(pair, branches):
+    report = pair(KeepsTheLast(100, branches), KeepsTheLast(101, branches), "--input", "f32[n=4,3]", exit=1)
+    assert report["coverage"]["axes"] == [{"name": "n", "least": 1, "largest": 101}]
+
+
+@pytest.mark.parametrize("engine", ["native", "onnxruntime"])
+def test_an_axis_that_only_the_other_side_calls_dynamic_is_varied(lockstep, save_model, engine):
+    x = torch.randn(3, 5)
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "rows"}}}
+    save_model(Function(lambda x: x.mean(0)), x, name="a.pt")
+    save_model(Function(lambda x: x.sum(0) / len(x)), x, form="onnx", name="b.onnx", **axes)
+    assert (
+        lockstep.report("verify", "a.pt", "b.onnx", "--engine", engine, exit=1)["coverage"]["axes"][0]["name"] == "rows"
+    )
+
+
+def test_an_output_that_never_changes_is_no_pass(compare):
+    def dead(gain):
+        return lambda x: (-x.abs() * gain).relu() + torch.arange(9)
+
+    assert compare(dead(1.0), dead(2.0), torch.randn(9), exit=4)["rule"] == "never changed"
+
+
+def test_an_output_that_cannot_change_passes(lockstep, save_model):
+    lockstep("verify", save_model(Function(lambda x: (x + 1, torch.ones_like(x))), torch.randn(9)))
+
+
+def test_inputs_are_sought_that_change_an_output(lockstep, save_model):
+    model = save_model(Function(lambda x: x.sum() > 40), torch.randn(9))
+    assert lockstep.report("verify", model)["coverage"]["unchanged_outputs"] == []

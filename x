@@ -54,6 +54,12 @@ install_exporter() {
     echo "warning: without onnxscript, the tests of PyTorch's newer ONNX exporter are skipped" >&2
 }
 
+# Without its dependencies, one of which sends telemetry.
+install_openvino() {
+  python -m pip install --quiet --no-deps --root-user-action=ignore openvino==2026.5.1 >&2 ||
+    echo "warning: without OpenVINO, the tests of its engine are skipped" >&2
+}
+
 # Progress goes to standard error, which leaves standard output to the program.
 build_targets() {
   if ! grep -qsF "$CXX" "$build/CMakeCache.txt" || [[ ! -e $build/build.ninja ]]; then
@@ -77,11 +83,14 @@ case $command in
   run)
     # The CUDA module is slow to compile, and of no use without a card.
     if [[ -e /dev/nvidiactl || -e /dev/dxg ]]; then build_targets; else build_targets without_cuda; fi
+    # Engines that are not built in run on the Python package.
+    if [[ $* == *--engine* ]]; then build_targets python_package; fi
     if (($#)); then exec "$build/bin/lockstep" "$@"; fi
     exec python "$root/samples/run_all.py" "$build/bin/lockstep" "$build/samples"
     ;;
   test)
     install_exporter
+    install_openvino
     build_targets all tests
     ctest --test-dir "$build" --verbose --no-tests=error
     cd "$root" && exec pytest

@@ -7,6 +7,7 @@
 #include "core/shared_library.h"
 #include "mappings/plugin.h"
 #include "ops/registry.h"
+#include "parity/engines/registry.h"
 
 namespace lockstep {
 namespace {
@@ -26,6 +27,9 @@ class Installer final : public PluginHost {
   void add_mapping(std::string_view name, Mapping mapping) override { mapping_table().add(name, std::move(mapping)); }
   void add_device(const std::string& name, DeviceFactory factory) override {
     register_device(name, std::move(factory));
+  }
+  void add_engine(const std::string& name, EngineFactory factory) override {
+    lockstep::add_engine(name, std::move(factory));
   }
 
  private:

@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <set>
+#include <utility>
 
-#include "app/source_model.h"
+#include "app/shared_inputs.h"
 #include "app/verification_record.h"
 #include "converter/read.h"
 #include "converter/training_mode.h"
+#include "core/bindings.h"
+#include "ops/build.h"
 #include "parity/engines/recorded/recorded_engine.h"
+#include "parity/engines/remote/caller.h"
 #include "runtime/lks_file.h"
 
 namespace lockstep {
@@ -23,6 +26,17 @@ using SharedModel = std::shared_ptr<const Model>;
 
 SharedModel shared(Model model) { return std::make_shared<const Model>(std::move(model)); }
 
+/// The reference of a pair.
+struct Reference {
+  /// The user's description of the inputs, with all that the other side is to follow.
+  GivenInputs described;
+  /// What the engine reads; null for a live model.
+  std::unique_ptr<const SourceModel> source;
+  std::unique_ptr<Engine> engine;
+
+  const ModelInputs& inputs() const { return engine->subject().inputs; }
+};
+
 /// A job's files and device, opened before the slow work so that a wrong argument fails at once.
 class Setup {
  public:
@@ -34,10 +48,13 @@ class Setup {
         request_{.threads = job.runtime.device_options.threads,
                  .session = open_runtime(job.runtime),
                  .stream = job.runtime.stream},
-        reference_device_(job.reference_device) {
+        reference_device_(job.reference_device),
+        caller_(job.caller.empty() ? Caller() : meet_caller(job.caller)) {
     options_.seed = job.runtime.seed;
     options_.threads = job.runtime.device_options.threads;
     options_.inputs = inputs_.files;
+    options_.examples = caller_.next_example;
+    options_.example_count = caller_.example_count;
     if (!job.cotangents_file.empty()) options_.cotangents = read_any_tensor_file(job.cotangents_file);
     if (progress) {
       options_.on_progress = [progress](int done, int total, const std::string& step) {
@@ -46,7 +63,19 @@ class Setup {
     }
   }
 
+  Setup(const VerifyJob& job, const Progress& progress) : Setup(static_cast<const CheckedJob&>(job), progress) {
+    request_.options = job.engine_options;
+    request_.timeout_seconds = job.timeout_seconds;
+  }
+
   const GivenInputs& inputs() const { return inputs_; }
+  const Caller& caller() const { return caller_; }
+
+  /// The model to convert, which for a live one is its capture.
+  SourceModel source(ModelOptions model) const {
+    if (caller_.reference) model.path = caller_.reference->capture;
+    return {read(model), inputs_};
+  }
 
   Program read(const ModelOptions& model) const {
     if (progress_) progress_(0, kLikelySteps, "reading " + model.path);
@@ -74,11 +103,44 @@ class Setup {
     }
   }
 
-  std::unique_ptr<Engine> open_reference(const SourceModel& source, SharedModel graph) const {
+  std::unique_ptr<Engine> open_reference(const SourceModel& source, SharedModel graph, Engine* live = nullptr) const {
     EngineRequest request = request_for(source, std::move(graph));
+    request.subject.source = live;
     request.role = Role::Reference;
     request.device = reference_device_;
     return open_engine(source.own_engine(), request);
+  }
+
+  /// `other` are the inputs that the other side states.
+  Reference open_reference(const ModelOptions& model, const ModelInputs& other) const {
+    if (!caller_.reference) {
+      auto source = std::make_unique<const SourceModel>(bind_reference(read(model), inputs_, other));
+      std::unique_ptr<Engine> engine = open_reference(*source, graph_of(*source));
+      return {inputs_, std::move(source), std::move(engine)};
+    }
+    ModelInputs inputs = as_specified(caller_.reference->inputs, inputs_.specs);
+    if (caller_.leaves_axes_open) inputs = with_dynamic_axes_of(other, inputs);
+    const GivenInputs described = caller_.leaves_axes_open ? with_types_of(inputs, inputs_) : inputs_;
+    return {described, nullptr, open_live(*caller_.reference, inputs, described)};
+  }
+
+  std::unique_ptr<Engine> open_live(const LiveModel& live, const ModelInputs& inputs,
+                                    const GivenInputs& described) const {
+    Subject subject{live.label, inputs};
+    try {
+      if (!live.capture.empty()) subject.graph = graph_of(bind_beside(read({.path = live.capture}), described, inputs));
+    } catch (const Error& error) {
+      if (error.code() == ExitCode::Internal) throw;
+    }
+    if (subject.graph && !are_same_inputs(inputs, subject.graph->inputs)) subject.graph = nullptr;
+    return live.open(std::move(subject));
+  }
+
+  /// For a file that the engine alone reads.
+  std::unique_ptr<Engine> open_unread(const std::string& engine, const std::string& path, ModelInputs inputs) const {
+    EngineRequest request = request_;
+    request.subject = {path, std::move(inputs)};
+    return open_engine(engine, request);
   }
 
   std::unique_ptr<Engine> open_other(const std::string& engine, const SourceModel& source, SharedModel graph) const {
@@ -100,14 +162,24 @@ class Setup {
 
   Report check_recorded(Engine& other) const { return check(*open_recording(recorded_, other, options_), other); }
 
-  /// Against the recorded outputs where there are some, and else against the source.
-  Report check_conversion(const SourceModel& source, const SharedModel& graph) const {
+  /// Against the recorded outputs where there are some, and else against the source or the live model behind it.
+  Report check_conversion(const SourceModel& source, const SharedModel& graph, const std::vector<Expr>& refused) const {
     if (!recorded_.empty()) return check_recorded(*open_other(kNativeEngine, source, graph));
+    if (caller_.reference) return check_capture(*caller_.reference, source, graph, refused);
     const std::unique_ptr<Engine> reference = open_reference(source, graph);
     return check(*reference, *open_converted(kNativeEngine, {.graph = graph, .source = reference.get()}));
   }
 
  private:
+  Report check_capture(const LiveModel& live, const SourceModel& capture, const SharedModel& graph,
+                       const std::vector<Expr>& refused) const {
+    const std::unique_ptr<Engine> module = live.open({.label = live.label, .inputs = graph->inputs, .graph = graph});
+    const std::unique_ptr<Engine> captured = open_reference(capture, graph, module.get());
+    Subject converted{.size_conditions = capture.signature.size_conditions, .graph = graph, .source = captured.get()};
+    for (const Expr& sizes : refused) converted.size_conditions.push_back(!sizes);
+    return check(*module, *open_converted(kNativeEngine, converted));
+  }
+
   EngineRequest request_for(const SourceModel& source, SharedModel graph) const {
     EngineRequest request = request_;
     request.subject = source.subject();
@@ -123,71 +195,30 @@ class Setup {
   Progress progress_;
   EngineRequest request_;
   std::string reference_device_;
+  Caller caller_;
   mutable std::set<std::string> warnings_;
 };
 
-/// Binds one of two models that are to take the same tensors. The user's description may fit only `peer`,
-/// the other one, whose inputs may have other names; and without one, only `peer` may state its inputs.
-SourceModel bind_beside(const Program& program, const GivenInputs& inputs, const std::vector<ModelInput>& peer) {
-  GivenInputs by_position = inputs;
-  by_position.files.clear();
-  by_position.specs.clear();
-  for (size_t i = 0; i < peer.size(); ++i) {
-    TensorType type = peer[i].type;
-    // A port may hold its floats in another width.
-    const std::vector<ModelInput>& stated = program.stated_inputs;
-    if (stated.size() == peer.size() && is_floating(type.dtype) && is_floating(stated[i].type.dtype))
-      type.dtype = stated[i].type.dtype;
-    by_position.specs.push_back({.value = TensorSpec{type, peer[i].range}});
-  }
-
-  const bool user_first = !inputs.specs.empty() || peer.empty();
+/// Whether the file is of a format that only this engine may know. ONNX has no signature, so it takes a reading to
+/// tell.
+bool is_for_engine_alone(const std::string& path, const std::string& engine) {
+  if (is_built_in_engine(engine) || !std::filesystem::exists(path)) return false;
   try {
-    return {program, user_first ? inputs : by_position};
-  } catch (const Error& first) {
-    if (first.code() != ExitCode::BadInput || peer.empty()) throw;
-    try {
-      return {program, user_first ? by_position : inputs};
-    } catch (const Error&) {
-      throw first;
-    }
+    if (!is_lks_file(path)) read_program(path);
+    return false;
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::Internal) throw;
+    return true;
   }
 }
 
-/// A trace states no dynamic sizes, so it takes those that the other side claims, with its own sizes as examples.
-SourceModel with_dynamic_axes_of(const std::vector<ModelInput>& other, SourceModel trace, const GivenInputs& inputs) {
-  GivenInputs described = inputs;
-  std::map<std::string, Expr> symbols;
-  const std::vector<ModelInput>& own = trace.signature.inputs;
-  for (size_t i = 0; i < own.size(); ++i) {
-    TensorType type = own[i].type;
-    auto peer = std::ranges::find(other, own[i].name, &ModelInput::name);
-    if (peer == other.end() && own.size() == other.size()) peer = other.begin() + static_cast<int64_t>(i);
-    for (int64_t axis = 0; peer != other.end() && peer->type.rank() == type.rank() && axis < type.rank(); ++axis) {
-      const std::string* name = peer->type.shape[axis].symbol_name();
-      if (name == nullptr || !type.shape[axis].is_constant()) continue;
-      const int64_t size = type.shape[axis].integer();
-      const Expr& symbol = symbols.try_emplace(*name, Expr::size_symbol(*name, size)).first->second;
-      if (symbol.example().value().is(size)) type.shape[axis] = symbol;
-    }
-    described.specs.push_back({own[i].name, TensorSpec{type, own[i].range}});
-  }
-  return symbols.empty() ? std::move(trace) : SourceModel(std::move(trace.program), described);
-}
-
-/// The reference goes by its own file and the user's words. Only where both are silent does the other side count.
-SourceModel bind_reference(Program program, const GivenInputs& inputs, const std::vector<ModelInput>& other) {
-  if (inputs.empty() && program.stated_inputs.empty()) return bind_beside(program, inputs, other);
-  const bool states_no_axes = inputs.specs.empty() && (program.traced || program.stated_inputs.empty());
-  SourceModel reference(std::move(program), inputs);
-  return states_no_axes ? with_dynamic_axes_of(other, std::move(reference), inputs) : std::move(reference);
-}
-
-void check_sides(const VerifyJob& job) {
+void check_sides(const VerifyJob& job, const Caller& caller) {
+  if (!job.engine_options.empty() && is_built_in_engine(job.engine))
+    throw Error::bad_input("the engine {} takes no --engine-option", job.engine);
   if (!job.other.empty() && !job.expect_files.empty()) {
     throw Error::bad_input("--expect takes the place of the reference, so give one model with it, not two");
   }
-  if (is_lks_file(job.model.path) && job.expect_files.empty()) {
+  if (!caller.reference && job.expect_files.empty() && is_lks_file(job.model.path)) {
     throw Error::bad_input("{} is a converted model, which cannot be the reference", job.model.path)
         .add_line(format_text("Try `lockstep verify SOURCE {}`, or add --inputs and --expect.", job.model.path));
   }
@@ -197,34 +228,84 @@ void check_sides(const VerifyJob& job) {
   }
 }
 
+/// Gives a conversion as its users will have it.
+using Store = std::function<Model(const Model&)>;
+
+/// `sizes` less what holds at the example too. That is not why two models part there, so a guard must not rely on it.
+Expr apart_from_example(Expr sizes, const ModelInputs& inputs) {
+  for (const ModelInput& input : inputs) {
+    for (const Expr& symbol : symbols_in(product(input.type.shape))) {
+      Bindings example;
+      example.set(*symbol.symbol_name(), symbol.example().value());
+      if (const Expr rest = example.substitute(sizes); !provably(!rest)) sizes = rest;
+    }
+  }
+  return sizes;
+}
+
+/// Where a live module and its capture part at a size of 0 or 1, a guard keeps the conversion from that size.
+Outcome convert_and_check(const Setup& setup, const SourceModel& source, const Store& store) {
+  for (std::vector<Expr> refused;;) {
+    Conversion conversion = setup.convert(source);
+    if (!conversion.model) return {.unsupported = conversion.unsupported};
+    for (const Expr& sizes : refused)
+      ops::decide(*conversion.model->graph, !sizes, "the module does something else than its capture there", true);
+    const SharedModel stored = shared(store(*std::exchange(conversion.model, std::nullopt)));
+    Report report = setup.check_conversion(source, stored, refused);
+
+    const Expr parting = apart_from_example(report.parting_sizes.value_or(false), source.signature.inputs);
+    const auto is_parting = [&](const Expr& sizes) { return identical(sizes, parting); };
+    if (parting.is_constant() || std::ranges::any_of(refused, is_parting)) {
+      for (const Expr& sizes : refused) {
+        report.warnings.push_back(
+            format_text("The module and its capture part where {}, so the conversion refuses such sizes.", sizes));
+      }
+      return {.report = std::move(report)};
+    }
+    refused.push_back(parting);
+  }
+}
+
 Outcome verify_alone(const VerifyJob& job, const Setup& setup) {
-  if (is_lks_file(job.model.path)) {
+  if (is_for_engine_alone(job.model.path, job.engine)) {
+    ModelInputs inputs;
+    for (const auto& [name, tensor] : setup.inputs().files.at(0).tensors) inputs.push_back({name, type_of(tensor)});
+    inputs = as_specified(std::move(inputs), setup.inputs().specs);
+    return {.report = setup.check_recorded(*setup.open_unread(job.engine, job.model.path, inputs))};
+  }
+  if (!setup.caller().reference && is_lks_file(job.model.path)) {
     const Subject stored{.label = job.model.path, .graph = shared(read_lks(job.model.path))};
     return {.report = setup.check_recorded(*setup.open_converted(job.engine, stored))};
   }
-  const SourceModel source(setup.read(job.model), setup.inputs());
+  const SourceModel source = setup.source(job.model);
   if (job.engine != kNativeEngine)
     return {.report = setup.check_recorded(*setup.open_other(job.engine, source, setup.graph_of(source)))};
-  const Conversion conversion = setup.convert(source);
-  if (!conversion.model) return {.unsupported = conversion.unsupported};
-  return {.report = setup.check_conversion(source, shared(as_stored(*conversion.model)))};
+  return convert_and_check(setup, source, [](const Model& model) { return as_stored(model); });
 }
 
 Outcome verify_pair(const VerifyJob& job, const Setup& setup) {
-  const auto against = [&](const SourceModel& reference, const std::unique_ptr<Engine>& other) {
-    return Outcome{.report = setup.check(*setup.open_reference(reference, setup.graph_of(reference)), *other)};
+  const auto against = [&](const Reference& reference, const std::unique_ptr<Engine>& other) {
+    return Outcome{.report = setup.check(*reference.engine, *other)};
   };
+  if (const std::optional<LiveModel>& live = setup.caller().other) {
+    const Reference reference = setup.open_reference(job.model, ModelInputs());
+    const ModelInputs inputs = in_dtypes_of(live->inputs, reference.inputs());
+    return against(reference, setup.open_live(*live, inputs, reference.described));
+  }
+  if (is_for_engine_alone(job.other, job.engine)) {
+    const Reference reference = setup.open_reference(job.model, ModelInputs());
+    return against(reference, setup.open_unread(job.engine, job.other, reference.inputs()));
+  }
   if (is_lks_file(job.other)) {
     const Subject stored{.label = job.other, .graph = shared(read_lks(job.other))};
-    return against(bind_reference(setup.read(job.model), setup.inputs(), stored.graph->inputs),
-                   setup.open_converted(job.engine, stored));
+    return against(setup.open_reference(job.model, stored.graph->inputs), setup.open_converted(job.engine, stored));
   }
   ModelOptions other_options = job.model;
   other_options.path = job.other;
   if (detect_format(job.other) != SourceFormat::TorchScript) other_options.method = ModelOptions().method;
   const Program other_program = setup.read(other_options);
-  const SourceModel reference = bind_reference(setup.read(job.model), setup.inputs(), other_program.stated_inputs);
-  const SourceModel other = bind_beside(other_program, setup.inputs(), reference.signature.inputs);
+  const Reference reference = setup.open_reference(job.model, other_program.stated_inputs);
+  const SourceModel other = bind_beside(other_program, reference.described, reference.inputs());
   if (job.engine != kNativeEngine)
     return against(reference, setup.open_other(job.engine, other, setup.graph_of(other)));
   const Conversion conversion = setup.convert(other);
@@ -245,31 +326,33 @@ ExitCode Outcome::exit_code() const {
 
 Outcome run_job(const ConvertJob& job, const Progress& progress) {
   const Setup setup(job, progress);
-  if (is_lks_file(job.model.path)) throw Error::bad_input("{} is a converted model already", job.model.path);
-  const SourceModel source(setup.read(job.model), setup.inputs());
-  Conversion conversion = setup.convert(source);
-  if (!conversion.model) return {.unsupported = conversion.unsupported};
-
-  OutputFile file(job.destination());
-  write_lks(file, *conversion.model);
-  conversion.model.reset();
+  if (!setup.caller().reference && is_lks_file(job.model.path))
+    throw Error::bad_input("{} is a converted model already", job.model.path);
+  const SourceModel source = setup.source(job.model);
+  std::optional<OutputFile> file;
   Outcome outcome;
-  if (!job.skip_verify) {
-    outcome.report = setup.check_conversion(source, shared(read_lks(file.temporary_path())));
-    if (!passes(outcome.report->verdict)) return outcome;
-    record_verification(file, verification_record(*outcome.report, job.runtime.device));
-  } else {
+  if (job.skip_verify) {
+    const Conversion conversion = setup.convert(source);
+    if (!conversion.model) return {.unsupported = conversion.unsupported};
+    write_lks(file.emplace(job.destination()), *conversion.model);
     outcome.warnings = setup.warnings();
+  } else {
+    outcome = convert_and_check(setup, source, [&](const Model& model) {
+      write_lks(file.emplace(job.destination()), model);
+      return read_lks(file->temporary_path());
+    });
+    if (!outcome.report || !passes(outcome.report->verdict)) return outcome;
+    record_verification(file.value(), verification_record(*outcome.report, job.runtime.device));
   }
   outcome.written = job.destination();
-  outcome.written_bytes = static_cast<int64_t>(std::filesystem::file_size(file.temporary_path()));
-  file.commit();
+  outcome.written_bytes = static_cast<int64_t>(std::filesystem::file_size(file.value().temporary_path()));
+  file.value().commit();
   return outcome;
 }
 
 Outcome run_job(const VerifyJob& job, const Progress& progress) {
   const Setup setup(job, progress);
-  check_sides(job);
+  check_sides(job, setup.caller());
   return job.other.empty() ? verify_alone(job, setup) : verify_pair(job, setup);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ struct CheckedJob {
   std::string cotangents_file;
   /// Where the reference runs: "cpu", "cuda" or "cuda:N".
   std::string reference_device = "cpu";
+  /// The channel to a Python caller, as `meet_caller` takes it. A live model's path is only its label.
+  std::string caller;
 };
 
 struct ConvertJob : CheckedJob {
@@ -38,6 +41,8 @@ struct VerifyJob : CheckedJob {
   std::string other;
   /// What runs the other side.
   std::string engine = kNativeEngine;
+  std::map<std::string, std::string> engine_options;
+  double timeout_seconds = kEngineTimeoutSeconds;
 };
 
 /// How a conversion or a verification ended, short of an error.

@@ -39,6 +39,12 @@ Shard parse_shard(std::string_view text) {
   }
 }
 
+void set_option(std::map<std::string, std::string>& options, const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) throw Error::bad_input("KEY=VALUE");
+  options[text.substr(0, equals)] = text.substr(equals + 1);
+}
+
 /// Holds a job of each kind for the options to fill. The command that is given then becomes the invocation.
 class Arguments {
  public:
@@ -65,6 +71,7 @@ class Arguments {
         junit_option(output()),
         text("--repro", "DIR", job.verify.repro_folder, "On a mismatch, write the smallest failing piece here"),
     };
+    own.push_back(text("--caller", "FDS", job.caller, "For the Python package: where it serves live models and data"));
     return {
         {"Options", std::move(own)},
         {"Model", input_options(job.model) + source_options(job.model)},
@@ -107,7 +114,15 @@ class Arguments {
     Options own = {
         model_argument(verify_.model.path, "The reference; with --expect, the model to check"),
         text("OTHER", "FILE", verify_.other, "A model of any format or a .lks file (default: MODEL, converted)"),
-        text("--engine", "NAME", verify_.engine, "What runs the other side: native (default), onnxruntime or another"),
+        text("--engine", "NAME", verify_.engine,
+             "What runs the other side: native (default), onnxruntime, openvino, or that of a plug-in or a package"),
+        needing("--engine", {.names = "--engine-option",
+                             .value = "KEY=VALUE",
+                             .help = "A setting of an engine that is not built in, such as device=GPU",
+                             .take = [this](const std::string& text) { set_option(verify_.engine_options, text); },
+                             .repeats = true}),
+        needing("--engine", number("--timeout", "S", verify_.timeout_seconds, 0.001, kYearSeconds,
+                                   "Seconds for each answer of an engine from a Python package (default: 600)")),
     };
     return {"verify",
             "Compare a model with its conversion, with another model or with recorded outputs",

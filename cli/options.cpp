@@ -94,7 +94,7 @@ Options comparison_options(CheckedJob& job) {
 }
 
 Option plugin_option(RuntimeOptions& runtime) {
-  return texts("--plugin", "LIB", runtime.plugins, "Load a plug-in with ops or a device");
+  return texts("--plugin", "LIB", runtime.plugins, "Load a plug-in with ops, a device or an engine");
 }
 
 Options device_options(RuntimeOptions& runtime) {

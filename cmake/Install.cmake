@@ -32,7 +32,7 @@ endif()
 # The public headers, and those that they include. Running a model takes lockstep.h or lockstep.hpp alone.
 install(DIRECTORY runtime/include/lockstep DESTINATION include)
 install(DIRECTORY ${LOCKSTEP_GENERATED}/ops DESTINATION include/lockstep FILES_MATCHING PATTERN ops.h)
-set(pending runtime/include/lockstep/lockstep.hpp app/plugins.h mappings/plugin.h
+set(pending runtime/include/lockstep/lockstep.hpp app/plugins.h mappings/plugin.h parity/engines/registry.h
   ops/build.h ops/gradient_rule.h ops/plain.h ops/registry.h ops/shape_rule.h)
 set(seen)
 while(pending)

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -10,6 +12,9 @@
 
 // What a plug-in implements. It defines `lockstep_plugin`, which is declared at the end.
 namespace lockstep {
+
+class Engine;
+struct EngineRequest;
 
 /// Changes whenever a header that a plug-in can include changes its binary layout or its meaning.
 inline constexpr int32_t kPluginInterface = 2;
@@ -28,6 +33,9 @@ class PluginHost {
   /// `name` is the source operator's: "samples::tanh" for TorchScript, "com.example::Tanh" for ONNX.
   virtual void add_mapping(std::string_view name, Mapping mapping) = 0;
   virtual void add_device(const std::string& name, DeviceFactory factory) = 0;
+  /// For `verify --engine`. Both types are in parity/engines/registry.h.
+  virtual void add_engine(const std::string& name,
+                          std::function<std::unique_ptr<Engine>(const EngineRequest&)> factory) = 0;
 };
 
 /// Its layout never changes, so that any version of Lockstep can read it and refuse in words.

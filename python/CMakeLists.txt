@@ -1,4 +1,4 @@
-# The Python package. A wheel needs it; any other build makes it only for the tests, as the target `python_package`.
+# The Python package. A wheel needs it; any other build makes it only with the tests, as the target `python_package`.
 
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
@@ -26,14 +26,14 @@ if(SKBUILD)
 endif()
 
 # The build folder gets the same layout as a wheel, made of links.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lockstep lockstep/*.py lockstep/*.pyi)
-file(MAKE_DIRECTORY ${package})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lockstep lockstep/*.py lockstep/*.pyi)
 foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lockstep/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
-set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
 add_custom_target(python_package DEPENDS lockstep_python lockstep_cli)
 if(TARGET tests)
   add_dependencies(tests python_package)

@@ -1,14 +1,19 @@
-// The part of the Python package that runs in Python's own process: loading and calling a `.lks` file.
+// The part of the Python package that runs in Python's own process: loading and calling a `.lks` file, and its end of
+// the channel to the program.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "app/plugins.h"
 #include "core/files/safetensors.h"
 #include "core/version.h"
+#include "parity/engines/remote/channel.h"
 #include "runtime/runner.h"
 
 namespace lockstep {
@@ -108,6 +113,26 @@ nb::dict state(const Runner& runner) {
   return lend(without_gil([&] { return runner.state(); }), false);
 }
 
+bool same_bits(const Array& first, const Array& second) {
+  const Tensor a = borrow("a tensor", first);
+  const Tensor b = borrow("a tensor", second);
+  return a.dtype() == b.dtype() && a.dims() == b.dims() && std::equal(a.data(), a.data() + a.byte_size(), b.data());
+}
+
+void send(const Channel& channel, std::string text, const std::vector<Array>& arrays) {
+  Packet packet{std::move(text)};
+  for (const Array& array : arrays) packet.tensors.push_back(borrow("a result", array));
+  channel.send(packet);
+}
+
+std::optional<std::pair<std::string, nb::list>> receive(const Channel& channel) {
+  const std::optional<Packet> packet = without_gil([&] { return channel.receive(); });
+  if (!packet) return std::nullopt;
+  nb::list arrays;
+  for (const Tensor& tensor : packet->tensors) arrays.append(lend<nb::array_api>(tensor));
+  return std::pair(packet->text, arrays);
+}
+
 void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -128,6 +153,12 @@ void define(nb::module_& module) {
   module.def(
       "save", [](const std::string& path, const NamedArrays& arrays) { write_safetensors(path, borrow(arrays)); },
       Unlocked());
+  module.def("same_bits", same_bits);
+  nb::class_<Channel>(module, "Channel")
+      .def("__init__",
+           [](Channel* self, int socket, int memory) { new (self) Channel(Descriptor(socket), Descriptor(memory)); })
+      .def("send", send)
+      .def("receive", receive);
   nb::class_<Runner>(module, "Runner")
       .def("inputs", input_types)
       .def("outputs", output_types)

@@ -112,6 +112,7 @@ class Simplifier final : public Rewriter {
 
   /// A cheaper way to the result of a movement op; no value where there is none.
   static Value shortcut_for(const Node& node, const Values& inputs) {
+    if (node.is("custom_backward")) return inputs[0];
     if (node.op().family != "movement") return {};
     const Value x = inputs[0];
     const Value y = node.output();

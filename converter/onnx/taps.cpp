@@ -348,6 +348,7 @@ class Tapper {
         continue;
       }
       const int64_t index = add_tap({*definition->origin, definition->result, {sources.begin(), sources.end()}});
+      taps_.back().name = node.outputs[i];
       writer.tap(*producers[i].node, producers[i].output, index);
       sources_[node.outputs[i]] = {index};
     }

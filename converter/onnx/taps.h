@@ -40,6 +40,8 @@ struct Tap {
   /// Set where the tap is on a draw, and not on an intermediate: as in the native `random` op.
   std::string distribution;
   std::vector<double> parameters;
+  /// The value's name in the file.
+  std::string name;
 };
 
 struct TappedModel {

@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "mappings/source_tensor.h"
 #include "mappings/table.h"
+#include "ops/autograd/ops.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
 #include "runtime/differentiate.h"
@@ -63,7 +65,15 @@ SourceValue grad(Call& call) {
   return SourceValue::list(results);
 }
 
-void add_autograd(MappingTable& table) { table.add("aten::grad", grad); }
+SourceValue custom_backward(Call& call) {
+  const std::shared_ptr<SourceTensor> result = call.argument("result").tensor();
+  return std::make_shared<SourceTensor>(ops::custom_backward(result->read(), call.tensor("operand")), result->order());
+}
+
+void add_autograd(MappingTable& table) {
+  table.add("aten::grad", grad);
+  table.add("lockstep::custom_backward", custom_backward);
+}
 
 const MappingGroup kAutograd(add_autograd);
 

@@ -5,6 +5,7 @@
 
 #include "core/shared_library.h"
 #include "parity/engines/native/native_engine.h"
+#include "parity/engines/remote/python_engine.h"
 
 namespace lockstep {
 namespace {
@@ -18,12 +19,19 @@ EngineFactory from_module(std::string module) {
   };
 }
 
-std::map<std::string, EngineFactory>& factories() {
-  static std::map<std::string, EngineFactory> factories = {
+using Factories = std::map<std::string, EngineFactory>;
+
+const Factories& built_in() {
+  static const Factories kBuiltIn = {
       {kNativeEngine, [](const EngineRequest& request) { return std::make_unique<parity::NativeEngine>(request); }},
       {"libtorch", from_module("torch")},
       {"onnxruntime", from_module("onnxruntime")},
   };
+  return kBuiltIn;
+}
+
+Factories& factories() {
+  static Factories factories = built_in();
   return factories;
 }
 
@@ -31,11 +39,13 @@ std::map<std::string, EngineFactory>& factories() {
 
 void add_engine(const std::string& name, EngineFactory factory) { factories()[name] = std::move(factory); }
 
+bool is_built_in_engine(const std::string& name) { return built_in().contains(name); }
+
 std::unique_ptr<Engine> open_engine(const std::string& name, const EngineRequest& request) {
   if (const auto found = factories().find(name); found != factories().end()) return found->second(request);
   std::vector<std::string> names;
   for (const auto& [known, factory] : factories()) names.push_back(known);
-  throw Error::bad_input("there is no engine named {}; choose among {}", name, join(names, ", "));
+  return open_python_engine(name, request, names);
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,13 +15,15 @@ struct Program;
 struct Signature;
 
 inline constexpr const char* kNativeEngine = "native";
+inline constexpr double kEngineTimeoutSeconds = 600;
 
 enum class Role : uint8_t { Reference, Other };
 
 /// A model to run, and how.
 struct EngineRequest {
   Subject subject;
-  /// Its file as it was read, and how it is called. They outlive the engine, and are null for a `.lks` file.
+  /// Its file as it was read, and how it is called. They outlive the engine. They are null for a `.lks` file, and
+  /// for one that Lockstep does not read, which is `subject.label`.
   const Program* program = nullptr;
   const Signature* signature = nullptr;
   /// A reference runs as exactly as it can, and the other side as it would for its users.
@@ -32,6 +35,10 @@ struct EngineRequest {
   /// For Lockstep's own runtime.
   SessionOptions session;
   RandomStream stream = RandomStream::Mt19937;
+  /// The user's settings, for an engine that is not built in.
+  std::map<std::string, std::string> options;
+  /// How long an engine in a process of its own may take over one answer.
+  double timeout_seconds = kEngineTimeoutSeconds;
 };
 
 /// Throws bad input where the engine does not run such a model, or not on that device.
@@ -40,7 +47,10 @@ using EngineFactory = std::function<std::unique_ptr<Engine>(const EngineRequest&
 /// A later engine takes the place of an earlier one of its name.
 void add_engine(const std::string& name, EngineFactory factory);
 
-/// Throws bad input where there is no engine of that name.
+/// The others may have formats and options of their own.
+bool is_built_in_engine(const std::string& name);
+
+/// A name that was not added here is sought among the installed Python packages. Throws bad input where it is nowhere.
 std::unique_ptr<Engine> open_engine(const std::string& name, const EngineRequest& request);
 
 /// For an engine of another framework: what that cannot do says nothing about the model.

@@ -2,6 +2,7 @@
 
 from lockstep import _native
 from lockstep._batch import BatchReport, ModelResult, batch
+from lockstep._engine import Engine, Visit
 from lockstep._errors import BadInputError, LockstepError, UnsupportedError, VerificationError
 from lockstep._jobs import convert, verify
 from lockstep._model import Model, load
@@ -12,12 +13,14 @@ __version__ = _native.version()
 __all__ = [
     "BadInputError",
     "BatchReport",
+    "Engine",
     "LockstepError",
     "Model",
     "ModelResult",
     "Report",
     "UnsupportedError",
     "VerificationError",
+    "Visit",
     "batch",
     "convert",
     "load",

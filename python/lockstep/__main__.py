@@ -11,6 +11,7 @@ from lockstep._program import PROGRAM
 def main() -> NoReturn:
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.environ.setdefault("LOCKSTEP_PYTHON", sys.executable)
     os.execv(PROGRAM, ["lockstep", *sys.argv[1:]])
 
 

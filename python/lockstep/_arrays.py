@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lockstep import _native
 from lockstep._errors import BadInputError
 
 DLPACK_CPU = 1
@@ -31,10 +33,58 @@ def leaves(path: str, value: object) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
+def with_leaves(value: Any, new: Iterator[Any]) -> Any:
+    """A nest like `value`, with the next items of `new` as its leaves."""
+    if isinstance(value, Mapping):
+        return {key: with_leaves(item, new) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return getattr(type(value), "_make", type(value))([with_leaves(item, new) for item in value])
+    return next(new)
+
+
+def named_outputs(result: object) -> list[tuple[str, Any]]:
+    """The arrays and numbers in a model's result, under their paths. A lone one is "0"."""
+    return [(path[1:] or "0", value) for path, value in _results_in("", result, True, ())]
+
+
+def _results_in(path: str, result: object, numbers: bool, parents: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+    """An object, such as a decoder's cache, counts for the arrays in it. A dataclass counts for its numbers too."""
+    for place, value in leaves(path, result):
+        if is_array(value) or hasattr(value, "__array__") or (numbers and hasattr(value, "__float__")):
+            yield place, value
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            yield from _results_in(place, fields, numbers, parents)
+        elif hasattr(value, "__dict__") and not callable(value) and id(value) not in parents:
+            yield from _results_in(place, vars(value), False, (*parents, id(value)))
+        elif numbers and not isinstance(value, (str, type(None))):
+            raise BadInputError(f"the output {place[1:] or 0} is a {type(value).__name__}, not an array or a number")
+
+
+def own_copy(value: Any, like: Any = None) -> Any:
+    """A DLPack object as an array of `like`'s library and device. By default NumPy's, which lacks bfloat16."""
+    import numpy as np
+
+    if is_torch_tensor(like):
+        return sys.modules["torch"].from_dlpack(value).to(like.device, copy=True)
+    if hasattr(like, "__array_namespace__") and not isinstance(like, (np.ndarray, np.generic)):
+        library = like.__array_namespace__()
+        return library.asarray(library.from_dlpack(value), copy=True, device=like.device)
+    try:
+        return np.from_dlpack(value).copy()
+    except (BufferError, RuntimeError):
+        return value
+
+
+def same_bits(first: Any, second: Any) -> bool:
+    return _native.same_bits(shareable("a tensor", first), shareable("a tensor", second))
+
+
 def shareable(name: str, value: Any) -> Any:
     """`value` in a form whose memory DLPack hands over as it is. Numbers become rank-0 arrays."""
     if is_torch_tensor(value):
-        return value.detach().cpu().resolve_conj().resolve_neg()
+        plain = value.dequantize() if value.is_quantized else value.detach().to_dense()
+        return plain.cpu().resolve_conj().resolve_neg()
     import numpy as np  # Here, so that the command starts without it.
 
     if isinstance(value, (np.ndarray, np.generic, int, float, complex)):
@@ -42,8 +92,10 @@ def shareable(name: str, value: Any) -> Any:
         if array.dtype.kind not in "biufc":
             raise BadInputError(f"{name} has the dtype {array.dtype}, which is not one that Lockstep has")
         return np.require(array, array.dtype.newbyteorder("="), "A")
-    if not is_array(value):
-        raise BadInputError(f"{name} is a {type(value).__name__}, but a NumPy array or a DLPack tensor is expected")
-    if value.__dlpack_device__()[0] != DLPACK_CPU:
+    if is_array(value) and value.__dlpack_device__()[0] == DLPACK_CPU:
+        return value
+    if hasattr(value, "__array__"):
+        return shareable(name, np.asarray(value))
+    if is_array(value):
         raise BadInputError(f"{name} is on another device; inputs are read from host memory")
-    return value
+    raise BadInputError(f"{name} is a {type(value).__name__}, but a NumPy array or a DLPack tensor is expected")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from lockstep._report import Report
 
-BAD_INPUT, UNSUPPORTED, INTERNAL = 2, 3, 5
+BAD_INPUT, UNSUPPORTED, INCONCLUSIVE, INTERNAL = 2, 3, 4, 5
 
 
 class LockstepError(Exception):
-    """The base of the others. By itself, an internal fault, a time-out or a lack of memory."""
+    """The base of the others. By itself, an internal fault, a crash of an engine, a time-out or a lack of memory."""
 
 
 class BadInputError(LockstepError, ValueError):

@@ -1,16 +1,18 @@
-"""A model's example arguments, as the command takes them: specs, and a file of tensors."""
+"""A model's example arguments: as the command takes them, and with the tensors of another call in them."""
 
 from __future__ import annotations
 
+import copy
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from lockstep import _native
-from lockstep._arrays import is_array, leaves, shareable
-from lockstep._errors import BadInputError
+from lockstep._arrays import is_array, leaves, same_bits, shareable, with_leaves
+from lockstep._errors import BAD_INPUT, BadInputError
+from lockstep._sides.side import Refusal
 
 Dynamic: TypeAlias = Mapping[int, Mapping[int, str]] | Mapping[str, Mapping[int, str]]
 """The names of the dynamic axes of each input, which goes by its name or by its position among the tensors."""
@@ -42,22 +44,78 @@ class Example:
         if wanted:
             raise BadInputError(f"`dynamic` names {list(wanted)}, which are not among the {len(tensors)} tensors")
 
+    def outline(self) -> list[tuple[str, object]]:
+        """All but the tensors' sizes and elements."""
+        return [(path, (_dtype_name(v), len(v.shape)) if is_array(v) else v) for path, v in self.leaves]
+
     def specs(self) -> list[str]:
         axes = (named_axes for _, _, named_axes in self.tensors)
         specs = [_tensor_spec(value, next(axes)) if is_array(value) else _plain_spec(value) for _, value in self.leaves]
         return [f"{path}={spec}" for (path, _), spec in zip(self.leaves, specs, strict=True)] if self._named else specs
 
+    def named_tensors(self) -> list[tuple[str, Any]]:
+        """Keyed as a file of inputs is."""
+        return [(name if self._named else str(i), value) for i, (name, value, _) in enumerate(self.tensors)]
+
+    def types(self) -> list[tuple[str, str]]:
+        return [(name or str(i), _tensor_spec(value, axes)) for i, (name, value, axes) in enumerate(self.tensors)]
+
     def save(self, path: Path) -> Path:
-        named = [(name if self._named else str(i), value) for i, (name, value, _) in enumerate(self.tensors)]
-        _native.save(str(path), [(key, shareable(key, value)) for key, value in named])
+        _native.save(str(path), [(key, shareable(key, value)) for key, value in self.named_tensors()])
         return path
+
+    def with_tensors(self, tensors: Sequence[Any]) -> Example:
+        """The same arguments in new containers, with other tensors."""
+        twin, new = copy.copy(self), iter(tensors)
+        twin.leaves = [(path, next(new) if is_array(value) else value) for path, value in self.leaves]
+        twin.tensors = [(path, tensor, axes) for (path, _, axes), tensor in zip(self.tensors, tensors, strict=True)]
+        values = (value for _, value in twin.leaves)
+        twin.arguments, twin.keywords = with_leaves((self.arguments, self.keywords), values)
+        return twin
+
+
+class Arguments:
+    """The tensors of one call, nested as the example's are. Without an example they go by position.
+
+    `adopt(name, value, like)` makes the model's own copy of each, in the likeness of the example's.
+    """
+
+    def __init__(self, example: Example | None, inputs: Mapping[str, Any], adopt: Callable[[str, Any, Any], Any]):
+        self._inputs = inputs
+        names = list(inputs)
+        if example is None:
+            self.positional: tuple[Any, ...] = tuple(adopt(name, inputs[name], None) for name in names)
+            self.keywords: dict[str, Any] = {}
+        else:
+            paths = [path for path, _, _ in example.tensors]
+            if len(paths) != len(names):
+                raise Refusal(BAD_INPUT, f"the example has {len(paths)} tensors, but the reference takes {names}")
+            names = paths if sorted(paths) == sorted(names) else names
+            likes = (like for _, like, _ in example.tensors)
+            filled = example.with_tensors([adopt(name, inputs[name], next(likes)) for name in names])
+            self.positional, self.keywords = filled.arguments, filled.keywords
+        self._places = dict(zip(names, self._tensors(), strict=True))
+
+    def written(self, as_given: Callable[[Any], Any] = lambda value: value) -> list[Any]:
+        """What the call has left in each input's place, or None where that is still `as_given(input)`."""
+        now = self._tensors()
+        left = ((now.get(self._places[name]), as_given(value)) for name, value in self._inputs.items())
+        written = [None if value is None or same_bits(value, given) else value for value, given in left]
+        return written if any(value is not None for value in written) else []
+
+    def _tensors(self) -> dict[str, Any]:
+        return {path: value for path, value in leaves("", (self.positional, self.keywords)) if is_array(value)}
 
 
 def _parameter_names(model: object) -> list[str]:
-    forward = getattr(model, "forward", None)
+    model = getattr(model, "_orig_mod", model)
+    forward = getattr(model, "forward", model)
     if schema := getattr(forward, "schema", None):
-        return [argument.name for argument in schema.arguments[1:]]
-    parameters = inspect.signature(forward).parameters.values() if forward else []
+        return [argument.name for argument in schema.arguments if argument.name != "self"]
+    try:
+        parameters = inspect.signature(forward).parameters.values()  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # A path, or a built-in function.
+        return []
     return [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
 
 
@@ -70,7 +128,11 @@ def _checked_axes(axes: Mapping[int, str], tensor: Any) -> dict[int, str]:
 
 def _tensor_spec(tensor: Any, axes: Mapping[int, str]) -> str:
     sizes = (f"{axes[axis]}={size}" if axis in axes else str(size) for axis, size in enumerate(tensor.shape))
-    return f"{getattr(tensor.dtype, 'name', tensor.dtype)}[{','.join(sizes)}]"
+    return f"{_dtype_name(tensor)}[{','.join(sizes)}]"
+
+
+def _dtype_name(tensor: Any) -> str:
+    return str(getattr(tensor.dtype, "name", tensor.dtype))
 
 
 def _plain_spec(value: object) -> str:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
-from lockstep._capture import Capture, save_module
-from lockstep._errors import BadInputError, VerificationError
+from lockstep._dataset import Dataset
+from lockstep._errors import BadInputError, UnsupportedError, VerificationError
 from lockstep._example import Dynamic, Example
 from lockstep._program import AnyPath, ModelOptions, call
 from lockstep._report import Report
+from lockstep._sides.offer import ROLES, Capture, Offer, is_live
 
 EXAMPLE_TRIALS = 3
 
@@ -25,8 +27,11 @@ class Options(ModelOptions, total=False):
     specs: Sequence[str]
     """What `--input` takes, such as ["f32[batch=2,3]"]."""
     capture: Capture
-    """How a live module is saved. By default "export", and failing that "script"."""
+    """How a live module is captured for its conversion. By default "export", and failing that "script"."""
+    dataset: Iterable[Any]
+    """Examples such as `inputs`, from any iterable. They are read one at a time, and each is a trial."""
     expect: AnyPath
+    actual: AnyPath
     html: AnyPath
     repro: AnyPath
 
@@ -50,37 +55,61 @@ def verify(
     model: Any,
     other: Any = None,
     *,
-    engine: Literal["native", "onnxruntime"] | None = None,
+    engine: str | None = None,
+    engine_option: Mapping[str, object] | None = None,
+    timeout: float | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Compares a file or a live module with its own conversion, or with `other`.
+    """Compares a model with its own conversion, or with `other`. Each is a file, a module, a function or an `Engine`.
 
-    A mismatch is a report that is false in a condition, not an exception.
+    `engine` names what runs the file `other`. A mismatch is a report that is false in a condition, not an exception.
     """
-    if other is not None and not (_is_path(other) or callable(other) or hasattr(other, "graph")):
+    if other is not None and not (_is_path(other) or is_live(other) or hasattr(other, "graph")):
         raise BadInputError(f"`other` is a {type(other).__name__}, not a model; example inputs go as inputs=...")
-    return _run("verify", [model] if other is None else [model, other], {**options, "engine": engine})
+    if engine is not None and (not isinstance(engine, str) or is_live(other)):
+        raise BadInputError("`engine` is the name of what runs a file; a live model or an Engine goes as `other`")
+    settings = [f"{key}={value}" for key, value in (engine_option or {}).items()]
+    engine_options = {"engine": engine, "engine_option": settings, "timeout": timeout}
+    return _run("verify", [model] if other is None else [model, other], {**options, **engine_options})
 
 
 def _is_path(value: object) -> bool:
     return isinstance(value, (str, os.PathLike))
 
 
+def _blames_capture(data: Mapping[str, Any]) -> bool:
+    return bool((data.get("first_divergence") or {}).get("cause") == "capture")
+
+
 def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Report:
+    from lockstep._sides.streams import borrowed_streams  # Here, so that the command starts without NumPy.
+
     options = dict(given)
-    inputs, dynamic, capture = (options.pop(name, None) for name in ("inputs", "dynamic", "capture"))
-    example = None if inputs is None or _is_path(inputs) else Example(models[0], inputs, dynamic or {})
-    if dynamic and (example is None or "specs" in options):
+    inputs, examples, dynamic, capture, specs = (
+        options.pop(name, None) for name in ("inputs", "dataset", "dynamic", "capture", "specs")
+    )
+    files, inputs = (inputs, None) if _is_path(inputs) else (None, inputs)
+    if dynamic and ((inputs is None and examples is None) or specs):
         raise BadInputError("`dynamic` goes with example `inputs`, in place of `specs`")
 
-    with tempfile.TemporaryDirectory(prefix="lockstep-") as folder:
-        options["input"] = options.pop("specs", None) or (example.specs() if example else None)
-        options["inputs"] = example.save(Path(folder, "inputs.safetensors")) if example else inputs
-        if example and not options.get("no_verify") and "expect" not in options:
+    with borrowed_streams(), tempfile.TemporaryDirectory(prefix="lockstep-") as folder:
+        namer = next((model for model in models if is_live(model)), models[0])
+        dataset = None if examples is None else Dataset(namer, examples, inputs, dynamic)
+        example = dataset.first if dataset else None if inputs is None else Example(namer, inputs, dynamic or {})
+        options["input"] = specs or (example.specs() if example else None)
+        options["inputs"] = example.save(Path(folder, "in.safetensors")) if example and inputs is not None else files
+        if example and not (dataset or options.get("no_verify") or {"expect", "actual"} & options.keys()):
             options.setdefault("trials", EXAMPLE_TRIALS)
-        paths = [
-            model if _is_path(model) else save_module(model, example, capture, Path(tempfile.mkdtemp(dir=folder)))
-            for model in models
-        ]
-        data, text = call(command, paths, options)
+
+        offer = Offer(example, dataset, Path(folder), leaves_axes_open=not (dynamic or specs or dataset))
+        if len(models) == 1 and "actual" not in options:
+            is_reference = not (options.get("no_verify") or "expect" in options)
+            paths = [offer.for_conversion(models[0], capture, is_reference)]
+        else:
+            paths = [offer.as_side(role, model, capture) for role, model in zip(ROLES, models, strict=False)]
+        data, text = call(command, paths, options, offer.server())
+        # A script keeps what an export freezes, such as a counter. A data set cannot be read again.
+        if len(models) == 1 and not (capture or dataset) and _blames_capture(data) and offer.script_instead():
+            with suppress(BadInputError, UnsupportedError):
+                data, text = call(command, paths, options, offer.server())
     return Report(data["verdict"], Path(data["written"]) if data["written"] else None, data, text)

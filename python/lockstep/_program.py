@@ -6,17 +6,22 @@ than those that Lockstep was built with, and which should outlive a model that c
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
+import socket
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict
 
 from lockstep._errors import BAD_INPUT, INTERNAL, error_for
+from lockstep._sides.server import Server
 
 PROGRAM = Path(__file__).parent / "bin" / "lockstep"
+MFD_CLOEXEC = 1
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -28,6 +33,9 @@ class ModelOptions(TypedDict, total=False):
     torch_library: Sequence[AnyPath]
     rtol: float
     atol: float
+    min_cosine: float
+    min_sqnr: float
+    min_top1: float
     trials: int
     reference_device: str
     edge_values: bool
@@ -55,23 +63,44 @@ def flags(options: Mapping[str, object]) -> Iterator[str]:
                 yield f"{flag}={os.fspath(item) if isinstance(item, os.PathLike) else item}"
 
 
-def call(command: str, paths: Sequence[AnyPath], options: Mapping[str, object]) -> tuple[dict[str, Any], str]:
+def call(
+    command: str, paths: Sequence[AnyPath], options: Mapping[str, object], server: Server | None = None
+) -> tuple[dict[str, Any], str]:
     """The JSON report and the printed one. Raises where the command ended in an error."""
     with tempfile.TemporaryDirectory(prefix="lockstep-") as folder:
-        report = Path(folder, "report.json")
+        report, printed, said = (Path(folder, name) for name in ("report.json", "printed", "said"))
         positional = [os.path.join(".", path) if os.fspath(path).startswith("-") else os.fspath(path) for path in paths]
-        words = [str(PROGRAM), command, *positional, *flags({**options, "json": report})]
-        with subprocess.Popen(
-            words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
-        ) as process:
-            try:
-                printed, said = process.communicate()
-            finally:
-                process.terminate()  # Unlike a kill, it lets the program remove its unfinished files.
+        with printed.open("wb") as stdout, said.open("wb") as stderr:
+            words = [str(PROGRAM), command, *positional, *flags({**options, "json": report})]
+            code = _run(words, server, stdout=stdout, stderr=stderr)
+        text, complaint = (path.read_text(encoding="utf-8", errors="replace") for path in (printed, said))
         if not report.exists():
-            message = said.strip().removeprefix("error: ") or f"lockstep ended with the code {process.returncode}"
-            raise error_for(BAD_INPUT if process.returncode == BAD_INPUT else INTERNAL, message)
+            message = complaint.strip().removeprefix("error: ") or f"lockstep ended with the code {code}"
+            raise error_for(BAD_INPUT if code == BAD_INPUT else INTERNAL, message)
         data: dict[str, Any] = json.loads(report.read_text(encoding="utf-8"))
     if "error" in data:
-        raise error_for(data["exit"], data["error"], [entry["op"] for entry in data["unsupported"]])
-    return data, printed
+        error = error_for(data["exit"], data["error"], [entry["op"] for entry in data["unsupported"]])
+        raise error from (server.last_failure if server else None)
+    return data, text
+
+
+def _file_in_memory() -> BinaryIO:
+    """Conda's Python has no `os.memfd_create`."""
+    return open(ctypes.CDLL(None).memfd_create(b"lockstep tensors", MFD_CLOEXEC), "rb")
+
+
+def _run(words: list[str], server: Server | None, **streams: Any) -> int:
+    # An engine in a process of its own is to find what this process would.
+    environment = {"LOCKSTEP_PYTHON": sys.executable, **os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    ours, theirs = socket.socketpair()
+    with ours, theirs, _file_in_memory() as memory:
+        shared = (theirs.fileno(), memory.fileno()) if server else ()
+        caller = flags({"caller": ",".join(map(str, shared)) or None})
+        with subprocess.Popen([*words, *caller], env=environment, pass_fds=shared, **streams) as process:
+            try:
+                theirs.close()
+                if server:
+                    server.serve(ours.detach(), os.dup(memory.fileno()))
+                return process.wait()
+            finally:
+                process.terminate()  # Unlike a kill, it lets the program remove its unfinished files.

@@ -119,3 +119,11 @@ def test_the_selftest_fails_a_dtype_that_the_kernels_get_wrong(installed_lockste
     broken = opencl.changed("device.cpp", "DTypeSet{DType::F16,", "DTypeSet{DType::F16, DType::BF16,")
     report = installed_lockstep.report("selftest", "reciprocal", "--plugin", broken, "--device", "opencl", exit=1)
     assert {failure["dtype"] for failure in report["failures"]} == {"bf16"}
+
+
+def test_an_engine_from_a_plug_in_runs_a_file_of_its_own(installed_lockstep, root, installed, save_onnx, tmp_path):
+    port = Sample(root / "samples/engines/softmax_port", tmp_path, installed)
+    for temperature, exit in (("1", 0), ("1.01", 1)):
+        (tmp_path / "port.txt").write_text(temperature)
+        model = save_onnx("y = Softmax(x)")
+        installed_lockstep("verify", model, "port.txt", "--plugin", port.library, "--engine", "softmax", exit=exit)

@@ -1,0 +1,51 @@
+#include "parity/engines/remote/caller.h"
+
+#include <sstream>
+
+#include "core/input_spec.h"
+#include "parity/engines/remote/remote_engine.h"
+
+namespace lockstep {
+namespace {
+
+using remote::Json;
+using remote::Message;
+using remote::Peer;
+
+Channel inherited_channel(const std::string& descriptors) {
+  std::istringstream words(descriptors);
+  int socket = -1;
+  int memory = -1;
+  if (char comma = 0;
+      !(words >> socket >> comma >> memory) || comma != ',' || std::min(socket, memory) <= STDERR_FILENO)
+    throw Error::bad_input("--caller takes two inherited descriptors, as 3,4, and not {}", descriptors);
+  return {Descriptor(socket), Descriptor(memory)};
+}
+
+std::optional<LiveModel> live_model(const std::shared_ptr<Peer>& peer, const Json& description) {
+  if (description.is_null()) return std::nullopt;
+  LiveModel model{.label = description.at("label"), .capture = description.at("capture")};
+  for (const Json& input : description.at("inputs"))
+    model.inputs.push_back({input.at(0), parse_input_specs({input.at(1).get<std::string>()}).front().tensor()->type});
+  model.open = [peer, description](Subject subject) { return open_served(peer, description, std::move(subject)); };
+  return model;
+}
+
+}  // namespace
+
+Caller meet_caller(const std::string& descriptors) {
+  const auto peer = std::make_shared<Peer>(inherited_channel(descriptors));
+  const Json offer = peer->request({{{"do", "describe"}}}).body;
+  Caller caller{live_model(peer, offer.at("reference")), live_model(peer, offer.at("other")),
+                offer.at("leaves_axes_open")};
+  if (offer.at("example_count").is_null()) return caller;
+  caller.example_count = offer.at("example_count");
+  caller.next_example = [peer]() -> std::optional<GivenTensors> {
+    const Message reply = peer->request({{{"do", "example"}}});
+    if (!reply.body.contains("tensors")) return std::nullopt;
+    return GivenTensors{reply.body.at("name"), reply.named(reply.body.at("tensors"))};
+  };
+  return caller;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+"""Live PyTorch modules. Nothing here is imported until the caller has imported PyTorch."""

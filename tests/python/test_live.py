@@ -1,0 +1,296 @@
+"""Modules and functions that run in the caller's process."""
+
+import copy
+import random
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import lockstep as ls
+
+pytestmark = pytest.mark.usefixtures("seeded")
+
+
+@pytest.fixture
+def seeded():
+    torch.manual_seed(0)
+
+
+def mlp(width=16):
+    return nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 4))
+
+
+def module_of(function, **attributes):
+    module = type("Net", (nn.Module,), {"forward": function})()
+    for name, value in attributes.items():
+        setattr(module, name, value)
+    return module
+
+
+def nudged(module, name):
+    twin = copy.deepcopy(module)
+    twin.get_parameter(name).data *= 1.002
+    return twin
+
+
+def through_numpy(self, x):
+    return self.body(torch.from_numpy(np.sin(x.detach().numpy())))
+
+
+def test_a_capture_that_differs_from_its_module_is_not_written(tmp_path):
+    net = module_of(lambda self, x: x + 1 if torch.compiler.is_exporting() else x + 2)
+    with pytest.raises(ls.VerificationError) as failed:
+        ls.convert(net, tmp_path / "m.lks", inputs=torch.randn(4, 8), capture="export")
+    assert failed.value.report.data["outputs"][0]["max_abs"] == pytest.approx(1, abs=1e-5)
+    assert failed.value.report.data["first_divergence"]["cause"] == "capture"
+    assert not list(tmp_path.iterdir())
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x * self.calls
+
+
+def test_a_script_takes_the_place_of_an_export_that_froze_a_counter(tmp_path):
+    model = ls.load(ls.convert(Counting(), tmp_path / "m.lks", inputs=torch.randn(4, 8)).written)
+    assert [model(torch.ones(4, 8))[0, 0] for _ in range(3)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_size_at_which_the_capture_goes_another_way_is_refused(tmp_path, rows):
+    net = module_of(lambda self, x: x * 2 if x.shape[1] != 1 else x * 3)
+    report = ls.convert(net, tmp_path / "m.lks", inputs=torch.randn(rows, 5), dynamic={0: {0: "rows", 1: "columns"}})
+    model = ls.load(report.written)
+    assert model(torch.ones(3, 2))[0, 0] == 2
+    with pytest.raises(ls.BadInputError, match="something else than its capture"):
+        model(torch.ones(3, 1))
+
+
+def test_modules_that_no_capture_holds_are_located():
+    net, x = module_of(through_numpy, body=mlp()), torch.randn(8, 16)
+    assert ls.verify(net, copy.deepcopy(net), inputs=x).verdict == "exact"
+    found = ls.verify(net, nudged(net, "body.2.weight"), inputs=x).data["first_divergence"]
+    assert (found["module"], found["op"]) == ("body.2", "aten::addmm")
+    assert found["source"].startswith("test_live.py:")
+
+
+def test_a_function_that_calls_a_module_is_located():
+    net, x = mlp(), torch.randn(8, 16)
+    port = nudged(net, "2.weight")
+    assert ls.verify(net, lambda x: port(x), inputs=x).data["first_divergence"]["module"] == "2"
+
+
+@pytest.mark.parametrize("x", [torch.randn(8, 3), np.random.default_rng(0).normal(size=(8, 3)).astype("f4")])
+def test_a_function_gets_the_examples_types(x):
+    def port(parts, scale):
+        assert (type(parts["a"]), scale) == (type(x), 3)
+        return np.asarray(parts["a"]) * scale
+
+    assert ls.verify(lambda parts, scale: parts["a"] * 3, port, inputs=({"a": x}, 3)).verdict == "exact"
+    assert ls.verify(lambda parts, scale: parts["a"] * 4, port, inputs=({"a": x}, 3)).verdict == "mismatch"
+
+
+def test_a_function_beside_a_file_needs_no_example(save_onnx):
+    assert ls.verify(save_onnx("y = Relu(x)"), lambda x: np.maximum(x, 0)).verdict == "exact"
+
+
+def test_the_axes_that_a_file_calls_dynamic_are_tried(save_onnx):
+    assert not ls.verify(lambda x: x * (x.shape[0] / 2), save_onnx("y = Identity(x)"), inputs=torch.randn(2, 3))
+
+
+def test_what_the_reference_raises_is_the_cause_of_the_error():
+    with pytest.raises(ls.BadInputError, match="ZeroDivisionError") as raised:
+        ls.verify(lambda x: 1 // 0, lambda x: x, inputs=torch.ones(2))
+    assert isinstance(raised.value.__cause__, ZeroDivisionError)
+
+
+def test_compiled_code_is_what_runs():
+    def backend(graph, _):
+        return lambda *arguments: [y + 1e-3 for y in graph(*arguments)]
+
+    net, x = mlp(), torch.randn(8, 16)
+    hidden = torch.compile(lambda x: x.neg(), backend=backend)
+    assert ls.verify(net, torch.compile(net, backend="eager"), inputs=x).verdict == "exact"
+    assert ls.verify(net, torch.compile(net, backend=backend), inputs=x).verdict == "mismatch"
+    assert ls.verify(lambda x: -x, module_of(lambda self, x: hidden(x)), inputs=x).verdict == "mismatch"
+
+
+def test_the_module_and_the_streams_are_left_as_they_were():
+    def forward(self, x):
+        self.linear.weight.data.mul_(0.5)
+        self.history.append(random.random() + np.random.rand())
+        with self.lock:
+            return self.through_closure(nn.functional.dropout(self.linear(x)))
+
+    net = module_of(forward, linear=nn.Linear(128, 128), norm=nn.BatchNorm1d(128), history=[], lock=threading.Lock())
+    net.through_closure = lambda x: net.norm(x)
+    x, before = torch.randn(8, 128), copy.deepcopy(net.state_dict())
+    streams = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    assert ls.verify(net, net, inputs=x).verdict == "exact"
+    torch.testing.assert_close(net.state_dict(), before, rtol=0, atol=0)
+    assert net.history == []
+    assert streams == (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
+
+
+def test_draws_are_replayed_in_the_conversion():
+    def forward(self, x):
+        noise = torch.randn_like(x) + torch.rand(8) + torch.randint(3, 9, (8,)) + torch.normal(x, 2.0)
+        picked = torch.multinomial(x.softmax(1), 2), torch.randperm(5), torch.bernoulli(x.sigmoid())
+        return nn.functional.dropout(x, 0.3) + noise, nn.functional.rrelu(x, training=True), *picked
+
+    report = ls.verify(module_of(forward), inputs=torch.randn(6, 8))
+    assert report.passed
+    assert {site["pinned"] for site in report.data["random_sites"]} == {"replayed"}
+    assert not ls.verify(nn.Dropout(0.3), nn.Dropout(0.31), inputs=torch.randn(6, 8))
+
+
+def test_a_counter_is_state_and_a_stash_is_not():
+    def counts(self, x):
+        self.calls += 1
+        return x * 2 if self.calls < 1000 else x
+
+    def stashes(self, x):
+        self.last = x * 2
+        return self.last
+
+    x = torch.randn(4, 8)
+    assert not ls.verify(module_of(counts, calls=0), lambda x: x * 2, inputs=x)
+    assert ls.verify(module_of(stashes), lambda x: x * 2, inputs=x).verdict == "exact"
+
+
+def test_state_and_written_inputs_are_compared():
+    x = torch.randn(16, 8)
+    assert ls.verify(nn.BatchNorm1d(8), inputs=x).passed
+    assert not ls.verify(nn.BatchNorm1d(8), nn.BatchNorm1d(8, momentum=0.11), inputs=x)
+    assert not ls.verify(nn.ReLU(inplace=True), nn.ReLU(), inputs=x)
+
+
+def test_gradients_are_those_of_the_live_module():
+    net, x = mlp(), torch.randn(8, 16)
+    report = ls.verify(net, inputs=x, grad=2, wrt="all")
+    assert report.passed
+    assert "grad2.2.weight" in str(report.data)
+    assert not ls.verify(lambda x: x * x, lambda x: x * x.detach(), inputs=x, grad=1)
+    assert ls.verify(torch.sin, lambda x: np.sin(x.numpy()), inputs=x, grad=1).verdict == "inconclusive"
+
+
+def test_a_custom_backward_is_refused_for_good(lockstep, tmp_path):
+    class Through(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x.round())
+        backward = staticmethod(lambda _, upstream: upstream)
+
+    rounded, x = Through.apply, torch.randn(4, 8)
+    net = module_of(lambda self, x: rounded(x * 3).sin())
+    with pytest.raises(ls.UnsupportedError, match="custom_backward"):
+        ls.convert(net, tmp_path / "m.lks", inputs=x, grad=1)
+    torch.testing.assert_close(ls.load(ls.convert(net, tmp_path / "m.lks", inputs=x).written)(x), net(x))
+    np.save(tmp_path / "x.npy", x)
+    assert "custom_backward" in lockstep("run", "m.lks", "--inputs", "x.npy", "-o", "y.st", "--grad", 1, exit=3).stderr
+
+
+def test_an_operator_in_python_converts_through_its_implementation(tmp_path):
+    @torch.library.custom_op("live_tests::gate", mutates_args=())
+    def gate(x: torch.Tensor, slope: float) -> torch.Tensor:
+        return x * (slope * x).sigmoid()
+
+    @torch.library.custom_op("live_tests::outside", mutates_args=())
+    def outside(x: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(np.sin(x.numpy()))
+
+    gate.register_fake(lambda x, slope: torch.empty_like(x))
+    outside.register_fake(torch.empty_like)
+    x = torch.randn(4, 8)
+    written = ls.convert(module_of(lambda self, x: gate(x, 1.5)), tmp_path / "m.lks", inputs=x).written
+    torch.testing.assert_close(ls.load(written)(x), x * (1.5 * x).sigmoid())
+    with pytest.raises(ls.UnsupportedError) as refused:
+        ls.verify(module_of(lambda self, x: outside(gate(x, 1.5))), inputs=x)
+    assert refused.value.operators == ["live_tests::outside"]
+
+
+def test_an_example_of_size_one_gives_a_dynamic_axis(tmp_path):
+    net, x = mlp(), torch.randn(5, 16)
+    report = ls.convert(net, tmp_path / "m.lks", inputs=x[:1], dynamic={0: {0: "batch"}})
+    torch.testing.assert_close(ls.load(report.written)(x), net(x))
+
+
+def test_the_tensors_in_any_object_are_outputs(tmp_path):
+    class Cache:
+        def __init__(self, keys):
+            self.layers, self.is_full = [{"keys": keys}], True
+
+    net = module_of(lambda self, x: {"y": x + 1, "loss": None, "cache": Cache(x * 2)})
+    written = ls.convert(net, tmp_path / "m.lks", inputs=torch.randn(4, 8)).written
+    assert list(ls.load(written).outputs) == ["y", "cache.layers.0.keys"]
+
+
+def test_a_narrower_module_gets_its_own_dtype():
+    net, x = mlp(), torch.randn(8, 16)
+    assert ls.verify(net, copy.deepcopy(net).bfloat16(), inputs=x, atol=0.05).passed
+    assert not ls.verify(net, copy.deepcopy(net).bfloat16(), inputs=x, atol=1e-5).passed
+
+
+def test_a_widened_module_is_wide_inside_and_does_not_know():
+    from lockstep._example import Example
+    from lockstep._sides.side import Call
+    from lockstep._torch.side import TorchSide
+
+    outside = torch.full([3], 3.0)
+
+    def forward(self, x):
+        total = torch.zeros(3).add_(x.float() / outside) + torch.arange(3) / 7 + torch.linspace(0, 0.1, 3) * self.plain
+        return total + torch.finfo(x.dtype).eps, nn.functional.fractional_max_pool2d(
+            self.image, 2, 7, _random_samples=u
+        )
+
+    image, u = torch.randn(1, 64, 23, 23).bfloat16(), torch.rand(1, 64, 2).bfloat16()
+    net, x = module_of(forward, plain=torch.tensor(5.0), image=image), torch.ones(3)
+    instance = TorchSide(net, Example(net, x, {}), is_reference=True).start("f64")
+    (_, total), (_, pooled) = instance.call(Call({"x": x}, 0, False, None, lambda *_, **__: None)).outputs
+    steps = torch.arange(3, dtype=torch.float64)
+    torch.testing.assert_close(total, 1 / 3 + steps / 7 + steps / 4 + 2**-23, rtol=1e-15, atol=0)
+    assert torch.equal(pooled, net(x)[1].double())
+
+
+def test_a_data_set_is_streamed_whatever_its_sizes():
+    held = []
+
+    def examples(spoiled):
+        for index in range(40):
+            held.append(index - len(seen))
+            x = torch.randn(1 if index == 39 else 4, 2 + index % 3)
+            yield {"x": x + 100 * (index == spoiled), "scale": 2}
+
+    def port(x, scale):
+        seen.add(x.sum().item())
+        return x.clamp(max=50) * scale
+
+    seen = set()
+    assert ls.verify(lambda x, scale: x * scale, port, dataset=examples(None)).verdict == "exact"
+    assert max(held) < 20
+    assert ls.verify(lambda x, scale: x * scale, port, dataset=examples(33)).verdict == "mismatch"
+
+
+def test_a_conversion_takes_its_dynamic_axes_from_a_data_loader(tmp_path):
+    loader = torch.utils.data.DataLoader(torch.randn(10, 16), batch_size=4)
+    assert ls.load(ls.convert(mlp(), tmp_path / "m.lks", dataset=loader).written).inputs == {"input": "f32[batch,16]"}
+
+
+@pytest.mark.parametrize(
+    ("examples", "message"),
+    [
+        ([], "no examples"),
+        ([(np.ones(2), 1), (np.ones(2), 2)], "example 1 .* not like the first"),
+        ([(np.ones((2, 2)), 1)] * 20 + [(np.ones((2, 3)), 1)], r"example 20 (.|\n)*dynamic="),
+    ],
+)
+def test_an_example_that_does_not_fit_is_named(examples, message):
+    with pytest.raises(ls.BadInputError, match=message):
+        ls.verify(np.multiply, np.multiply, dataset=examples)

@@ -75,6 +75,9 @@ void describe_model(const Model& model, Inspection& inspection) {
     inspection.outputs.push_back({model.outputs[index], to_string(main.results[index].type())});
   }
   for (const auto& [name, initial] : model.state) inspection.state.push_back({name, to_string(initial)});
+  auto written = main.results.end() - std::ssize(model.written);
+  for (const size_t input : model.written)
+    inspection.written.push_back({model.inputs[input].name, to_string((written++)->type())});
 
   Survey survey;
   survey.add(main);

@@ -35,6 +35,8 @@ struct Inspection {
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
   std::vector<NamedType> state;
+  /// The inputs that a call changes, with their types after it.
+  std::vector<NamedType> written;
   int64_t weight_count = 0;
   int64_t weight_bytes = 0;
   /// The conditions on sizes outside which a run is refused.

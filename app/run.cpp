@@ -50,10 +50,12 @@ RunOutcome run_job(const RunJob& job) {
   }
   for (size_t index = 0; index < names.size(); ++index)
     outcome.outputs.push_back({names[index], result.outputs[index]});
+  for (size_t index = 0; index < model.written.size(); ++index)
+    outcome.written.push_back({"written." + model.inputs[model.written[index]].name, result.written[index]});
 
   // Both files are written before either is committed, so that a full disk cannot leave them out of step.
   OutputFile output(job.output);
-  write_safetensors(output, outcome.outputs);
+  write_safetensors(output, outcome.outputs, outcome.written);
   if (!job.state_out.empty()) {
     NamedTensors next_state;
     for (size_t index = 0; index < model.state.size(); ++index) {

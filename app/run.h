@@ -25,6 +25,8 @@ struct RunJob {
 struct RunOutcome {
   std::string device;
   NamedTensors outputs;
+  /// The inputs that the model writes, as `written.NAME`, after the call.
+  NamedTensors written;
   /// The ops that ran on the CPU because the device lacks them.
   std::vector<std::string> host_ops;
 };

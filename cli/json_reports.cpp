@@ -64,8 +64,9 @@ std::string as_json(const Error& error) {
 std::string as_json(const RunOutcome& outcome) {
   Json json = new_report(ExitCode::Done);
   json["device"] = outcome.device;
-  json["outputs"] =
-      list_of(outcome.outputs, [](const NamedTensor& item) { return typed({item.name, to_string(item.tensor)}); });
+  const auto described = [](const NamedTensor& item) { return typed({item.name, to_string(item.tensor)}); };
+  json["outputs"] = list_of(outcome.outputs, described);
+  json["written_inputs"] = list_of(outcome.written, described);
   json["host_ops"] = outcome.host_ops;
   return to_text(json);
 }
@@ -79,6 +80,7 @@ std::string as_json(const Inspection& inspection) {
   json["inputs"] = list_of(inspection.inputs, typed);
   json["outputs"] = list_of(inspection.outputs, typed);
   json["state"] = list_of(inspection.state, typed);
+  json["written_inputs"] = list_of(inspection.written, typed);
   json["weights"] = {{"count", inspection.weight_count}, {"bytes", inspection.weight_bytes}};
   json["guards"] = inspection.guards;
   json["operators"] = list_of(inspection.source_operators, counted);

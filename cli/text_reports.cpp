@@ -99,6 +99,7 @@ std::string as_text(const Outcome& outcome, bool colour) {
 std::string as_text(const RunOutcome& outcome, const std::string& path) {
   std::vector<Row> rows;
   for (const auto& [name, tensor] : outcome.outputs) rows.push_back({name, to_string(tensor)});
+  for (const auto& [name, tensor] : outcome.written) rows.push_back({name, to_string(tensor)});
   return format_text("Wrote {} to {}\n{}", count_of(std::ssize(rows), "tensor"), printable(path), table(rows));
 }
 
@@ -118,6 +119,7 @@ std::string as_text(const Inspection& inspection, bool all) {
                                   : section("Inputs", types_table(inspection.inputs));
   text += section("Outputs", types_table(inspection.outputs));
   text += section("State", types_table(inspection.state));
+  text += section("Written inputs", types_table(inspection.written));
   text += section("Guards", table(guards));
   text += section("Source operators", counts_list(inspection.source_operators));
   text += section("Native ops", counts_list(inspection.native_ops));

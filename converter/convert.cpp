@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "converter/shared_storage.h"
 #include "converter/walk/markers.h"
 #include "converter/walk/rows.h"
 #include "converter/walk/walk.h"
@@ -38,28 +39,11 @@ class ConstantLoader {
   SourceValue load_tensor(const StoredTensor& stored) {
     const auto tensor = std::make_shared<SourceTensor>(graph_.constant(stored.tensor, stored.name));
     if (!stored.strides.empty()) tensor->set_layout({to_shape(stored.strides), 0});
-    link_overlapping(stored.tensor, tensor->storage());
     tensor->wrapped = stored.wrapped;
     tensor->requires_grad = stored.trained;
     if (stored.trained) trained_.push_back(stored.name);
     paths_[tensor->storage().get()] = stored.name.empty() ? "constant" : stored.name;
     return tensor;
-  }
-
-  /// Two attributes can be views of one buffer. They convert as copies, so a write to one must not go unnoticed.
-  void link_overlapping(const Tensor& tensor, const std::shared_ptr<Storage>& storage) {
-    if (tensor.count() == 0) return;
-    const std::byte* first = tensor.data();
-    const std::byte* end = first + tensor.byte_size();
-    // The extents that it overlaps are merged with it, so that they stay disjoint.
-    auto other = extents_.upper_bound(first);
-    while (other != extents_.end() && std::less<>()(other->second.first, end)) {
-      storage->may_alias(*other->second.storage, true);
-      first = std::min(first, other->second.first, std::less<>());
-      end = std::max(end, other->first, std::less<>());
-      other = extents_.erase(other);
-    }
-    extents_[end] = {first, storage};
   }
 
   SourceValue load_parts(const SourceValue& stored, const std::string& path) {
@@ -75,14 +59,7 @@ class ConstantLoader {
     return copy;
   }
 
-  struct Extent {
-    const std::byte* first;
-    std::shared_ptr<Storage> storage;
-  };
-
   Graph& graph_;
-  /// The memory of the tensors loaded, by where it ends.
-  std::map<const std::byte*, Extent> extents_;
   std::unordered_map<const void*, SourceValue> loaded_;
   std::unordered_map<const void*, std::string> paths_;
   std::vector<std::string> trained_;
@@ -121,7 +98,7 @@ class Converter {
  private:
   Graph& graph() const { return *model_.graph; }
 
-  /// Whether an argument is left at a default that may hold tensors. Like an input, each call gets a copy of it.
+  /// Whether an argument is left at a default that may hold tensors. Each call gets a copy of it.
   bool takes_default(size_t parameter) const {
     const std::optional<SourceValue>& value = program_.parameters[parameter].default_value;
     return value && value->kind() >= Kind::Stored && value->identity() == signature_.pattern[parameter].identity();
@@ -134,6 +111,11 @@ class Converter {
       if (const std::optional<SourceValue>& constant = program_.variables[id].constant) {
         walk_.set(id, roots.emplace_back(constants_.load(*constant)));
       }
+    }
+    // Views of one buffer convert as copies, so a write to one must not go unnoticed.
+    for (const SourceValues& group : overlapping_constants(program_)) {
+      Storage& first = *constants_.load(group.front()).tensor()->storage();
+      for (const SourceValue& other : group) constants_.load(other).tensor()->storage()->may_alias(first, true);
     }
     const walk::Snapshot before(roots, false);
     walk::Repetition calls(graph(), before, {});
@@ -149,13 +131,17 @@ class Converter {
     main.parameters.insert(main.parameters.end(), call->parameters.begin(), call->parameters.end());
     main.nodes.insert(main.nodes.end(), call->nodes.begin(), call->nodes.end());
     main.results.insert(main.results.end(), call->results.begin(), call->results.end());
+    main.results.insert(main.results.end(), written_.begin(), written_.end());
     model_.probes = walk_.probes();
     return true;
   }
 
   bool walk_once() {
     Block& main = graph().main();
-    SourceValues arguments = signature_.arguments([&](size_t input) { return SourceValue(main.parameters[input]); });
+    const SourceValues inputs(main.parameters.begin(), main.parameters.end());
+    std::vector<std::shared_ptr<Storage>> passed;
+    for (const SourceValue& input : inputs) passed.push_back(input.tensor()->storage());
+    SourceValues arguments = signature_.arguments([&](size_t input) { return inputs[input]; });
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (takes_default(i)) arguments[i] = ConstantLoader(graph()).load(signature_.pattern[i]);
     }
@@ -167,7 +153,28 @@ class Converter {
       model_.outputs.push_back(name);
       main.results.push_back(value.is_number() ? walk::number_as_tensor(graph(), value.number()) : value.value());
     }
+    model_.written.clear();
+    written_.clear();
+    for (size_t i = 0; i < inputs.size(); ++i) note_if_written(i, *inputs[i].tensor(), *passed[i]);
     return true;
+  }
+
+  /// The caller reads the memory that it has passed, just as the rest of a program would.
+  void note_if_written(size_t position, const SourceTensor& input, Storage& passed) {
+    const std::string& name = model_.inputs[position].name;
+    if (input.storage().get() != &passed)
+      throw Error::unsupported("the model gives its input '{}' other memory, as `out=` of another shape does", name);
+    Value after;
+    try {
+      after = passed.read();
+    } catch (const Error& error) {
+      if (error.code() != ExitCode::Unsupported) throw;
+      throw Error::unsupported("the model writes to a tensor that may share memory with its input '{}'", name)
+          .add_line("Write to a clone() of it.");
+    }
+    if (after == graph().main().parameters[position]) return;
+    model_.written.push_back(position);
+    written_.push_back(after);
   }
 
   void add_state(const walk::Repetition& calls) {
@@ -203,6 +210,8 @@ class Converter {
   Model model_{.graph = std::make_shared<Graph>()};
   walk::Walk walk_;
   ConstantLoader constants_;
+  /// What the latest walk has left in the inputs of `Model::written`.
+  Values written_;
 };
 
 }  // namespace

@@ -92,6 +92,15 @@ Tensor with_signs_flipped(const Tensor& tensor, int64_t first, int64_t step) {
   return flipped;
 }
 
+/// Whether a tensor with these strides is contiguous, in PyTorch's sense.
+bool is_row_major(const Dims& dims, const Dims& strides) {
+  const Dims dense = dense_strides(dims);
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] > 1 && strides[axis] != dense[axis]) return element_count(dims) == 0;
+  }
+  return true;
+}
+
 class Unpickler {
  public:
   Unpickler(const ZipArchive& archive, const std::string& name, bool with_elements)
@@ -110,9 +119,9 @@ class Unpickler {
     }
   }
 
-  NamedTensors read() {
+  std::vector<StoredTensor> read() {
     for (auto opcode = Opcode(number(1)); opcode != Opcode::Stop; opcode = Opcode(number(1))) execute(opcode);
-    NamedTensors tensors;
+    std::vector<StoredTensor> tensors;
     collect(pop(), {}, 0, tensors);
     return tensors;
   }
@@ -284,12 +293,13 @@ class Unpickler {
     if (is_stranger(type)) throw foreign(type);
     if (!dtype) throw damaged("describes a tensor wrongly");
     if (!with_elements_) return push(SourceValue(StoredTensor{Tensor(*dtype, dims(arguments, 2), nullptr)}));
-    const SharedBytes bytes = archive_.read(folder_ + item(storage, 2, Kind::Text).text());
-    Tensor tensor = tensor_in_storage(bytes, *dtype, dims(arguments, 2), dims(arguments, 3), integer(arguments, 1));
+    const std::string entry = folder_ + item(storage, 2, Kind::Text).text();
+    StoredTensor stored = tensor_in_storage(archive_.read(entry), archive_.path() + "/" + entry, *dtype,
+                                            dims(arguments, 2), dims(arguments, 3), integer(arguments, 1));
     if (const size_t bits = function.ends_with("v3") ? 7 : 6; bits < arguments.size() && !arguments[bits].is_none()) {
-      tensor = resolved(tensor, item(arguments, bits, Kind::Dict).entries());
+      stored.tensor = resolved(stored.tensor, item(arguments, bits, Kind::Dict).entries());
     }
-    push(SourceValue(StoredTensor{tensor}));
+    push(SourceValue(std::move(stored)));
   }
 
   /// PyTorch leaves a conjugation or a negation pending, as a bit beside the storage.
@@ -307,10 +317,10 @@ class Unpickler {
     return tensor;
   }
 
-  void collect(const SourceValue& value, const std::string& path, int depth, NamedTensors& tensors) {
+  void collect(const SourceValue& value, const std::string& path, int depth, std::vector<StoredTensor>& tensors) {
     if (depth > kDeepestNesting || ++visits_ > kMostVisits) throw damaged("nests too deeply or holds too much");
     if (is_stranger(value)) throw foreign(value);
-    if (value.kind() == Kind::Stored) tensors.push_back({path.empty() ? "0" : path, value.stored().tensor});
+    if (value.kind() == Kind::Stored) tensors.emplace_back(value.stored()).name = path.empty() ? "0" : path;
     const SourceValues parts = walk::parts_of(value);
     const SourceValues keys = walk::keys_of(value);
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -336,20 +346,19 @@ class Unpickler {
 }  // namespace
 
 NamedTensors read_pickled_tensors(const ZipArchive& archive, const std::string& name, bool with_elements) {
-  return Unpickler(archive, name, with_elements).read();
+  NamedTensors tensors;
+  for (const StoredTensor& stored : Unpickler(archive, name, with_elements).read())
+    tensors.push_back({stored.name, stored.tensor});
+  return tensors;
 }
 
-bool is_row_major(const Dims& dims, const Dims& strides) {
-  const Dims dense = dense_strides(dims);
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] > 1 && strides[axis] != dense[axis]) return element_count(dims) == 0;
-  }
-  return true;
+std::vector<StoredTensor> read_stored_tensors(const ZipArchive& archive, const std::string& name) {
+  return Unpickler(archive, name, true).read();
 }
 
-Tensor tensor_in_storage(const SharedBytes& storage, DType dtype, const Dims& dims, const Dims& strides,
-                         int64_t offset) {
-  if (element_count(dims) == 0) return {dtype, dims};
+StoredTensor tensor_in_storage(const SharedBytes& storage, const std::string& storage_name, DType dtype,
+                               const Dims& dims, const Dims& strides, int64_t offset) {
+  if (element_count(dims) == 0) return {Tensor(dtype, dims)};
   bool is_valid = dims.size() == strides.size() && offset >= 0;
   Expr extent = 1;
   for (size_t axis = 0; is_valid && axis < dims.size(); ++axis) {
@@ -358,10 +367,15 @@ Tensor tensor_in_storage(const SharedBytes& storage, DType dtype, const Dims& di
   }
   if (!is_valid)
     throw Error::bad_input("a tensor of the sizes {} cannot have the strides {} from {}", dims, strides, offset);
-  const SharedBytes bytes =
-      storage.slice((Expr(offset) * size_of(dtype)).integer(), (extent * size_of(dtype)).integer());
-  if (is_row_major(dims, strides)) return bytes.as_tensor(dtype, dims);
-  return dense_copy(dtype, dims, strides, bytes.as_tensor(dtype, {extent.integer()}).data());
+  StoredTensor stored{.storage = storage_name, .storage_offset = (Expr(offset) * size_of(dtype)).integer()};
+  const SharedBytes bytes = storage.slice(stored.storage_offset, (extent * size_of(dtype)).integer());
+  if (is_row_major(dims, strides)) {
+    stored.tensor = bytes.as_tensor(dtype, dims);
+  } else {
+    stored.tensor = dense_copy(dtype, dims, strides, bytes.as_tensor(dtype, {extent.integer()}).data());
+    stored.strides = strides;
+  }
+  return stored;
 }
 
 }  // namespace lockstep

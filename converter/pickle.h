@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/files/zip.h"
-#include "core/tensor.h"
+#include "mappings/source_value.h"
 
 // PyTorch's pickles of tensors. Only containers and tensors are understood, so reading one runs no code.
 namespace lockstep {
@@ -12,12 +12,12 @@ namespace lockstep {
 /// tensor. Without `with_elements` they have types alone. Throws bad input on an instance of any other class.
 NamedTensors read_pickled_tensors(const ZipArchive& archive, const std::string& name, bool with_elements = true);
 
-/// The dense tensor at `offset` and `strides` in a storage, not copied where it is dense there too. Throws bad input
-/// where it reaches outside.
-Tensor tensor_in_storage(const SharedBytes& storage, DType dtype, const Dims& dims, const Dims& strides,
-                         int64_t offset);
+/// The same with their strides and their places in the storages.
+std::vector<StoredTensor> read_stored_tensors(const ZipArchive& archive, const std::string& name);
 
-/// Whether a tensor with these strides is contiguous, in PyTorch's sense.
-bool is_row_major(const Dims& dims, const Dims& strides);
+/// The tensor at `offset` and `strides` in a storage, not copied where it is dense there. Throws bad input where it
+/// reaches outside.
+StoredTensor tensor_in_storage(const SharedBytes& storage, const std::string& storage_name, DType dtype,
+                               const Dims& dims, const Dims& strides, int64_t offset);
 
 }  // namespace lockstep

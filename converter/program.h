@@ -60,10 +60,18 @@ std::string to_string(const SourceType& type);
 /// An index into `Program::variables`. Each variable is assigned in one place.
 using VariableId = int;
 
+/// What a file says of a tensor that its program takes or computes.
+struct StatedType {
+  DType dtype = DType::F32;
+  /// At the example that the file was made from; -1 for a size that depends on data.
+  Dims dims;
+};
+
 struct Variable {
   SourceType type;
   /// A constant needs no instruction, and is visible in all blocks. Its tensors are `Stored`.
   std::optional<SourceValue> constant;
+  std::optional<StatedType> stated;
 };
 
 struct SourceArgument {

@@ -1,6 +1,7 @@
 #include "converter/signature.h"
 
 #include <algorithm>
+#include <map>
 
 #include "converter/input_slots.h"
 #include "converter/walk/markers.h"
@@ -208,6 +209,11 @@ std::vector<NamedSourceValue> flatten_outputs(const Program& program, const Sour
                              : results.size() > 1            ? to_string(i)
                                                              : "";
     flatten(results[i], program.variables[program.main.results.at(i)].type, name, leaves);
+  }
+  // An ONNX graph may list one value twice, and keys such as "a.b" can repeat a path.
+  std::map<std::string, int> uses;
+  for (NamedSourceValue& leaf : leaves) {
+    if (const int use = uses[leaf.name]++; use > 0) leaf.name += format_text("#{}", use);
   }
   return leaves;
 }

@@ -1,6 +1,7 @@
 #include "mappings/layout.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/bindings.h"
 #include "core/error.h"
@@ -106,14 +107,45 @@ std::optional<Layout> reshaped_layout(const Shape& from, const Layout& layout, c
   return result;
 }
 
-Expr may_reshape_in_place(const Shape& shape, const Layout& layout) {
-  const std::vector<Run> runs = runs_of(shape, layout);
-  Expr may = false;
-  for (size_t i = 0; i < runs.size(); ++i) {
-    may = may || le(runs[i].size, 1);
-    if (i > 0) may = may || eq(runs[i].stride, runs[i - 1].size * runs[i - 1].stride);
+// Wherever memory does not run on from one axis to the next that has several elements, an axis of `to` must end too.
+Expr reshapes_in_place(const Shape& from, const Layout& layout, const Shape& to) {
+  const std::vector<Run> runs = runs_of(from, layout);
+  Expr in_place = true;
+  Expr within = 1;
+  for (size_t inner = 0; inner + 1 < runs.size(); ++inner) {
+    const auto& [size, stride] = runs[inner];
+    within = within * size;
+    Expr runs_on = true;
+    for (size_t outer = runs.size() - 1; outer > inner; --outer) {
+      const Expr is_skipped = eq(runs[outer].size, 1);
+      runs_on = (is_skipped && runs_on) || (!is_skipped && eq(runs[outer].stride, size * stride));
+    }
+    Expr axis_ends = false;
+    for (auto axis = to.begin(); axis != to.end(); ++axis)
+      axis_ends = axis_ends || eq(product({axis, to.end()}), within);
+    in_place = in_place && (eq(size, 1) || runs_on || axis_ends);
   }
-  return may;
+  return in_place;
+}
+
+bool always_reshapes_in_place(const Shape& from, const Shape& to) {
+  Layout unrelated{{}, 0};
+  for (size_t axis = 0; axis < from.size(); ++axis)
+    unrelated.strides.push_back(Expr::size_symbol(format_text("stride {}", axis)));
+  return reshaped_layout(from, unrelated, to).has_value();
+}
+
+bool looks_channels_last(const Shape& shape, const Layout& layout) {
+  const AxisOrder order =
+      order_of(shape.size() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d, std::ssize(shape));
+  const int64_t channel_stride = typical(layout.strides[1]);
+  int64_t covered = channel_stride;
+  for (const int64_t axis : std::views::reverse(order)) {
+    // Where an image is a single number, the strides say nothing.
+    if (typical(layout.strides[axis]) < covered || (axis == 0 && covered == channel_stride)) return false;
+    covered = typical(layout.strides[axis]) * std::max<int64_t>(typical(shape[axis]), 1);
+  }
+  return channel_stride != 0;
 }
 
 }  // namespace lockstep

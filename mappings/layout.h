@@ -36,8 +36,13 @@ Expr is_dense(const Shape& shape, const Layout& layout, const AxisOrder& order =
 /// The layout under which the same memory has the shape `to`, where there is one at all sizes.
 std::optional<Layout> reshaped_layout(const Shape& from, const Layout& layout, const Shape& to);
 
-/// A condition that holds at least wherever `reshaped_layout` would find a layout at concrete sizes, given that
-/// it found none for all sizes.
-Expr may_reshape_in_place(const Shape& shape, const Layout& layout);
+/// The condition under which PyTorch's `reshape` gives a view of a tensor that has elements.
+Expr reshapes_in_place(const Shape& from, const Layout& layout, const Shape& to);
+
+/// Whether `reshape` gives a view whatever the strides are, as it does where no two axes are merged.
+bool always_reshapes_in_place(const Shape& from, const Shape& to);
+
+/// Whether PyTorch's operators on images take strides of rank 4 or 5 for channels-last, gaps or not.
+bool looks_channels_last(const Shape& shape, const Layout& layout);
 
 }  // namespace lockstep

@@ -21,8 +21,7 @@ Value Storage::read() {
     if (share.writes_seen == share.doubt->writes) continue;
     if (ops::decide(value_.graph(), share.doubt->condition,
                     "the model writes to a tensor that would otherwise share memory with another", true)) {
-      throw Error::unsupported(
-          "this reads a tensor after a write to another, and whether the two share memory depends on the run")
+      throw Error::unsupported("this reads a tensor after a write to another with which it may share memory")
           .add_line("Give one of them memory of its own with clone().");
     }
   }
@@ -41,6 +40,7 @@ bool Storage::is_in_doubt() const {
 }
 
 void Storage::write(Value value) {
+  ops::decide(value.graph(), relied_on_, "the model writes to a view that would otherwise be a copy");
   value_ = value;
   for (Share& share : shares_) {
     ++share.doubt->writes;
@@ -198,9 +198,24 @@ std::shared_ptr<SourceTensor> SourceTensor::memory() const {
 Layout SourceTensor::layout() const { return layout_ ? *layout_ : dense_layout(type().shape); }
 
 Layout SourceTensor::known_layout() const {
-  if (is_layout_known) return layout();
-  throw Error::unsupported("this needs the strides of a tensor, which depend on the way that the run takes")
-      .add_line("Settle them with contiguous().");
+  if (!is_layout_known) {
+    throw Error::unsupported("this needs the strides of a tensor, which depend on the run or on PyTorch's kernel")
+        .add_line("Settle them with contiguous().");
+  }
+  ops::decide(storage_->contents().graph(), layout_condition, "the strides of a tensor matter, and follow from it");
+  return layout();
+}
+
+void SourceTensor::limit_layout(const Expr& condition) {
+  if (condition.example().value_or(false).truth()) {
+    layout_condition = layout_condition && condition;
+  } else {
+    is_layout_known = false;
+  }
+}
+
+void SourceTensor::follow_layout_of(const SourceTensor& other) {
+  limit_layout(other.is_layout_known ? other.layout_condition : false);
 }
 
 AxisOrder SourceTensor::order() const { return layout_ ? order_of(*layout_) : axis_range(0, type().rank()); }

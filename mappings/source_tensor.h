@@ -34,8 +34,12 @@ class Storage {
   /// converted as copies, which is right until one is written and the other read after.
   void may_alias(Storage& other, const Expr& condition);
   bool may_be(const Storage& other) const;
+  bool may_be_another() const { return !shares_.empty(); }
   /// Whether such a write has happened.
   bool is_in_doubt() const;
+
+  /// Records that a view of this would be a copy in PyTorch unless `condition` holds, which a write then guards.
+  void rely_on(const Expr& condition) { relied_on_ = relied_on_ && condition; }
 
  private:
   struct Doubt {
@@ -49,6 +53,7 @@ class Storage {
 
   Value value_;
   std::vector<Share> shares_;
+  Expr relied_on_ = true;
 };
 
 /// A tensor of the source model: its storage, the views that lead to it, and the strides that PyTorch gives it.
@@ -79,10 +84,15 @@ class SourceTensor {
   /// Known to be row-major from the storage's start, which saves computing with its strides.
   bool is_plain() const { return !layout_.has_value(); }
   AxisOrder order() const;
-  /// `layout`, for an operator whose values depend on it. Throws unsupported where only a run knows it.
+  /// `layout`, for an operator whose values depend on it. Guards `layout_condition`, and throws
+  /// unsupported where it is not known.
   Layout known_layout() const;
   /// For a tensor that has no views yet.
   void set_layout(Layout layout);
+  /// Says that `layout` is right only where `condition` holds. Unless the example meets that, it is not known.
+  void limit_layout(const Expr& condition);
+  /// Says that `layout` is right only where that of `other` is.
+  void follow_layout_of(const SourceTensor& other);
 
   bool is_view() const { return view_ != nullptr; }
   const std::shared_ptr<Storage>& storage() const { return storage_; }
@@ -92,8 +102,11 @@ class SourceTensor {
   /// See `StoredTensor::wrapped`.
   bool wrapped = false;
   bool requires_grad = false;
-  /// False where paths with other strides meet in this tensor or in one that it follows. `layout` is then a guess.
+  /// False where `layout` is a guess: paths with other strides meet in this tensor or in one that it follows, or
+  /// PyTorch's kernel lays it out in a way of its own.
   bool is_layout_known = true;
+  /// The sizes at which a known `layout` is right. The example's are among them.
+  Expr layout_condition = true;
 
  private:
   struct View;

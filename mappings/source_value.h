@@ -29,6 +29,10 @@ struct StoredTensor {
   bool trained = false;
   /// A Python number that PyTorch has put into a tensor, and that promotes as a number does.
   bool wrapped = false;
+  /// Names the storage that the file keeps it in, which other tensors may share; empty where none can.
+  std::string storage;
+  /// Where its first element lies in that storage, in bytes.
+  int64_t storage_offset = 0;
 };
 
 /// Anything that a variable of the source model can hold. Copies share tensors, lists, dicts and objects,

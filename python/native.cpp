@@ -12,6 +12,7 @@
 
 #include "app/plugins.h"
 #include "core/files/safetensors.h"
+#include "core/files/tensor_file.h"
 #include "core/version.h"
 #include "parity/engines/remote/channel.h"
 #include "runtime/runner.h"
@@ -105,8 +106,42 @@ NamedTypes output_types(const Runner& runner) {
   return types;
 }
 
+/// For each of the model's inputs, its place among `keys`, which are names or positions.
+std::vector<size_t> places_among(const Runner& runner, const std::vector<std::string>& keys) {
+  NamedTensors numbered;
+  for (const std::string& key : keys)
+    numbered.push_back({key, Tensor::from_integers(DType::I64, {}, {std::ssize(numbered)})});
+  std::vector<size_t> places;
+  for (const Tensor& place : match_inputs(numbered, runner.model().inputs)) places.push_back(place.integers().front());
+  return places;
+}
+
+std::vector<size_t> written_among(const Runner& runner, const std::vector<std::string>& keys) {
+  const std::vector<size_t> places = places_among(runner, keys);
+  std::vector<size_t> written;
+  for (const size_t input : runner.model().written) written.push_back(places[input]);
+  return written;
+}
+
+NamedTensors run_in_place(Runner& runner, const NamedArrays& inputs) {
+  if (runner.model().written.empty()) return runner.run_named(borrow(inputs));
+  std::vector<std::string> keys;
+  for (const auto& [key, array] : inputs) keys.push_back(key);
+  std::vector<StridedArray> originals;
+  for (const size_t place : places_among(runner, keys)) {
+    const Array& array = inputs[place].second;
+    originals.push_back({reinterpret_cast<intptr_t>(array.data()), static_cast<int64_t>(array.itemsize()),
+                         Dims(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                         Dims(array.stride_ptr(), array.stride_ptr() + array.ndim())});
+  }
+  NamedTensors outputs;
+  for (Tensor& output : runner.run(match_inputs(borrow(inputs), runner.model().inputs), originals))
+    outputs.push_back({runner.model().outputs[outputs.size()], std::move(output)});
+  return outputs;
+}
+
 nb::dict run(Runner& runner, const NamedArrays& inputs, bool as_torch) {
-  return lend(without_gil([&] { return runner.run_named(borrow(inputs)); }), as_torch);
+  return lend(without_gil([&] { return run_in_place(runner, inputs); }), as_torch);
 }
 
 nb::dict state(const Runner& runner) {
@@ -162,6 +197,7 @@ void define(nb::module_& module) {
   nb::class_<Runner>(module, "Runner")
       .def("inputs", input_types)
       .def("outputs", output_types)
+      .def("written_among", written_among)
       .def("run", run)
       .def("state", state)
       .def(

@@ -1,5 +1,7 @@
 #include "runtime/include/lockstep/lockstep.h"
 
+#include <algorithm>
+
 #include "core/current_error.h"
 #include "core/files/limits.h"
 #include "core/files/mapped_file.h"
@@ -104,6 +106,10 @@ const char* lockstep_input_type(const lockstep_runner* runner, size_t index) {
   return index < lockstep_input_count(runner) ? runner->input_types[index].c_str() : nullptr;
 }
 
+int lockstep_input_is_written(const lockstep_runner* runner, size_t index) {
+  return runner != nullptr && std::ranges::count(runner->runner.model().written, index) > 0 ? 1 : 0;
+}
+
 size_t lockstep_output_count(const lockstep_runner* runner) {
   return runner == nullptr ? 0 : runner->runner.model().outputs.size();
 }
@@ -117,8 +123,14 @@ lockstep_status lockstep_run(lockstep_runner* runner, const lockstep_tensor* inp
   return guarded([&] {
     *not_null(outputs, "outputs") = nullptr;
     std::vector<Tensor> tensors;
-    for (size_t index = 0; index < count; ++index) tensors.push_back(borrow(not_null(inputs, "inputs")[index]));
-    *outputs = new lockstep_outputs(not_null(runner, "runner")->runner.run(tensors));
+    std::vector<StridedArray> originals;
+    for (size_t index = 0; index < count; ++index) {
+      const lockstep_tensor& input = not_null(inputs, "inputs")[index];
+      // Borrowing copies elements that are not aligned.
+      originals.push_back(StridedArray::of(tensors.emplace_back(borrow(input))));
+      originals.back().address = reinterpret_cast<intptr_t>(input.data);
+    }
+    *outputs = new lockstep_outputs(not_null(runner, "runner")->runner.run(tensors, originals));
   });
 }
 

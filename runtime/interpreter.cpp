@@ -145,8 +145,7 @@ RunResult interpret(const Model& model, const Tensors& inputs, const Tensors& st
   Interpreter interpreter(*model.graph, options, *device, own_draws != nullptr ? *own_draws : *options.draws, bindings);
   Tensors results;
   device->enter([&] { results = interpreter.run(model.graph->main(), arguments); });
-  const auto first_state = results.begin() + std::ssize(model.outputs);
-  return {{results.begin(), first_state}, {first_state, results.end()}};
+  return split_results(model, results);
 }
 
 Tensors run_op(const OpDef& op, const Tensors& inputs, const Attributes& attributes, Device& device) {

@@ -108,6 +108,13 @@ void add_watches(const Block& block, FileWatches& watches) {
   }
 }
 
+bool is_known_format(const std::string& stated) {
+  for (int format = 1; format <= kLksFormat; ++format) {
+    if (stated == to_string(format)) return true;
+  }
+  return false;
+}
+
 Error not_a_model(const MappedFile& file, FileKind kind) {
   Error error = Error::bad_input("{} is {}, but a .lks model is expected here", file.path(), kind);
   if (kind == FileKind::TorchScript || kind == FileKind::TorchExport || kind == FileKind::Protobuf) {
@@ -163,7 +170,7 @@ Model read_lks(const MappedFile& file) {
   auto [tensors, metadata] = read_safetensors(file);
   if (kind != FileKind::Lks) throw not_a_model(file, kind).add_line("It holds weights, but no graph.");
   check_header(file);
-  if (metadata[kFormatKey] != to_string(kLksFormat)) {
+  if (!is_known_format(metadata[kFormatKey])) {
     throw Error::bad_input("{} is of format {}, but this version of Lockstep reads up to format {}", file.path(),
                            metadata[kFormatKey], kLksFormat)
         .add_line("Update Lockstep, or convert the model again.");

@@ -12,7 +12,7 @@
 namespace lockstep {
 
 /// The format that this version writes. It reads this one and all earlier ones.
-inline constexpr int kLksFormat = 1;
+inline constexpr int kLksFormat = 2;
 
 /// The same model gives the same bytes. The caller commits, and may first read `file.temporary_path()`.
 void write_lks(OutputFile& file, const Model& model);

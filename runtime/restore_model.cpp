@@ -1,5 +1,6 @@
 #include "runtime/model_json.h"
 
+#include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -40,8 +41,12 @@ class Reader {
     for (const Json& entry : root_.at("state")) model.state.push_back({entry.at("name"), tensor(entry.at("initial"))});
     for (const Json& entry : root_.at("probes"))
       model.probes.push_back({values_.at(entry.at(0)), origins_.at(entry.at(1)), entry.at(2)});
-    if (main.parameters.size() != model.inputs.size() + model.state.size() ||
-        main.results.size() != model.outputs.size() + model.state.size()) {
+    // Format 1 has no written inputs.
+    model.written = root_.value("written", std::vector<size_t>());
+    const auto is_input = [&](size_t position) { return position < model.inputs.size(); };
+    if (!std::ranges::all_of(model.written, is_input) ||
+        main.parameters.size() != model.inputs.size() + model.state.size() ||
+        main.results.size() != model.outputs.size() + model.state.size() + model.written.size()) {
       throw damaged("its inputs and outputs do not match its graph");
     }
     return model;

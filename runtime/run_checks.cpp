@@ -83,6 +83,12 @@ std::vector<Tensor> bind_arguments(const Model& model, const std::vector<Tensor>
   return tensors;
 }
 
+RunResult split_results(const Model& model, const std::vector<Tensor>& results) {
+  const auto state = results.begin() + std::ssize(model.outputs);
+  const auto written = results.end() - std::ssize(model.written);
+  return {{results.begin(), state}, {state, written}, {written, results.end()}};
+}
+
 SizeBinders::SizeBinders(const Graph& graph) { scan(graph.main(), {}); }
 
 void SizeBinders::note(const Values& values, std::set<std::string>& defined) {

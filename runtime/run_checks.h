@@ -6,6 +6,7 @@
 
 #include "core/bindings.h"
 #include "core/model.h"
+#include "runtime/session.h"
 
 // How a run gives symbols their values, and holds tensors and guards to them. The planned and the interpreted
 // run share this.
@@ -18,6 +19,9 @@ inline constexpr int64_t kMostLoopRounds = 100'000'000;
 /// sizes, and throws bad input where they do not fit the model.
 std::vector<Tensor> bind_arguments(const Model& model, const std::vector<Tensor>& inputs,
                                    const std::vector<Tensor>& state, Bindings& bindings);
+
+/// Sorts the main block's results into outputs, state and written inputs.
+RunResult split_results(const Model& model, const std::vector<Tensor>& results);
 
 /// Which sizes of the loop variables and of the results of `if` and `while` bind a symbol, rather than use one.
 class SizeBinders {

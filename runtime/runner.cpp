@@ -5,6 +5,7 @@
 #include "core/files/tensor_file.h"
 #include "runtime/devices.h"
 #include "runtime/lks_file.h"
+#include "runtime/written_inputs.h"
 
 namespace lockstep {
 namespace {
@@ -70,13 +71,22 @@ Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
 
 std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs) {
+  std::vector<StridedArray> originals;
+  for (const Tensor& input : inputs) originals.push_back(StridedArray::of(input));
+  return run(inputs, originals);
+}
+
+std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const std::vector<StridedArray>& originals) {
+  const WrittenInputs written(model(), inputs, originals);
   RunResult result;
   if (model().state.empty()) {
     result = session_->run(inputs, {}, {.draws = &memory_->draws});
+    written.store(result.written);
   } else {
     const std::scoped_lock lock(memory_->state_mutex);
     result = session_->run(inputs, memory_->state, {.draws = &memory_->draws});
     make_exclusive(result.state);
+    written.store(result.written);
     memory_->state = std::move(result.state);
   }
   make_exclusive(result.outputs);

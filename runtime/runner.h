@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/strided_array.h"
 #include "runtime/session.h"
 
 namespace lockstep {
@@ -34,9 +35,12 @@ class Runner {
 
   const Model& model() const { return session_->model(); }
 
-  /// `inputs` are in the order of `model().inputs`, and are only read. The outputs, in the order of
-  /// `model().outputs`, are the caller's own to keep and to change. A call that throws leaves the state as it was.
+  /// `inputs` are in the order of `model().inputs`. Those of `model().written` are changed in place, and the others
+  /// only read. The outputs, in the order of `model().outputs`, are the caller's own to keep and to change. A call
+  /// that throws leaves the state and the inputs as they were.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
+  /// The same where `inputs` may be dense copies: the model writes to the `originals`.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const std::vector<StridedArray>& originals);
   /// The same by name.
   NamedTensors run_named(const NamedTensors& inputs);
 

@@ -42,8 +42,7 @@ class Session::Impl {
     for (Tensor& result : results) {
       if (result.owner().use_count() != 1) result = result.clone();
     }
-    const auto first_state = results.begin() + std::ssize(model_.outputs);
-    return {{results.begin(), first_state}, {first_state, results.end()}};
+    return split_results(model_, results);
   }
 
  private:

@@ -26,6 +26,7 @@ class Writer {
     root["main"] = block(model.graph->main());
     root["outputs"] = model.outputs;
     root["parameters"] = model.parameters;
+    root["written"] = model.written;
     root["inputs"] = root["state"] = root["probes"] = Json::array();
     for (const ModelInput& input : model.inputs) {
       Json& entry = root["inputs"].emplace_back(Json{{"name", input.name}});

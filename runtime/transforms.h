@@ -5,7 +5,7 @@
 // Transforms of a whole model. Each gives a new one.
 namespace lockstep {
 
-/// Without the nodes, constants and probes that no output, state, check or random draw needs.
+/// Without the nodes, constants and probes that no output, state, written input, check or random draw needs.
 Model pruned(const Model& model);
 
 /// With every floating tensor narrower than `dtype` (f32 or f64) widened to it, inputs and outputs too.

@@ -368,7 +368,8 @@ void Lowering::lower_nodes(const Json& graph, std::span<const Json* const> nodes
     // The casts stand in for the operands during this node alone.
     Names casts = autocasts_ ? autocast_operands(graph, node, names) : Names();
     for (auto& [name, variable] : casts) std::swap(names.at(name), variable);
-    lower_node(node, names);
+    const std::optional<Json> rewritten = with_default_dtype(graph, node, names);
+    lower_node(rewritten ? *rewritten : node, names);
     for (const auto& [name, variable] : casts) names.at(name) = variable;
   }
 }
@@ -414,6 +415,7 @@ Variables Lowering::inline_graph(const Json& graph, const Variables& inputs) {
   Nodes nodes;
   for (const Json& node : graph.at("nodes")) nodes.push_back(&node);
   lower_nodes(graph, nodes, names);
+  note_stated_types(graph, names);
   Variables outputs;
   for (const Json& output : graph.at("outputs")) outputs.push_back(value_of(output, names));
   origin_ = {outer.op, outer.module, outer.source, origin_.instruction};

@@ -58,6 +58,11 @@ class Lowering {
   /// Lowers the `torch.vmap` that the nodes begin with, if any, and gives the number of its nodes.
   size_t lower_vmap(const Json& graph, std::span<const Json* const> nodes, Names& names);
 
+  // In stated_values.cpp.
+  void note_stated_types(const Json& graph, const Names& names);
+  /// A node that took its dtype from a default other than float32, rewritten to give that dtype under any default.
+  std::optional<Json> with_default_dtype(const Json& graph, const Json& node, Names& names);
+
   // In python_operators.cpp.
   /// An operator that is defined in Python, in operators that LibTorch has; nothing for any other.
   std::optional<Variables> lower_python_operator(const std::string& op, const Json& inputs, const Names& names);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "converter/export/example_inputs.h"
 #include "converter/export/formula.h"
 #include "converter/export/lowering.h"
 #include "converter/pickle.h"
@@ -39,15 +40,18 @@ class TensorFolder {
     const std::string top = kind == "weights" ? "serialized_state_dict.pt" : "serialized_constants.pt";
     for (const std::string& file : {folder_ + model + ".pt", top}) {
       if (archive.find(file) == nullptr) continue;
-      for (auto& [name, tensor] : unpickle(file)) pickled_.emplace(name, tensor);
+      for (const StoredTensor& stored : unpickle(file)) pickled_.emplace(stored.name, stored);
     }
   }
 
   bool contains(const std::string& name) const { return config_.contains(name) || pickled_.contains(name); }
 
   SourceValue read(const std::string& name, bool trained) {
-    if (pickled_.contains(name))
-      return SourceValue(StoredTensor{.tensor = pickled_.at(name), .name = name, .trained = trained});
+    if (pickled_.contains(name)) {
+      StoredTensor stored = pickled_.at(name);
+      stored.trained = trained;
+      return SourceValue(std::move(stored));
+    }
     const Json& entry = config_.at(name);
     const auto file = entry.at("path_name").get<std::string>();
     const Json& meta = entry.at("tensor_meta");
@@ -56,14 +60,12 @@ class TensorFolder {
     if (entry.at("use_pickle") == true || meta.at("layout") != 7) {
       return shared = SourceValue::object({.class_name = format_text("{}, which is no plain tensor", name)});
     }
-    const Dims dims = integers(meta.at("sizes"));
-    const Dims strides = integers(meta.at("strides"));
-    const DType dtype = dtype_of(meta.at("dtype"));
-    const Tensor tensor =
-        tensor_in_storage(archive_.read(folder_ + file), dtype, dims, strides, meta.at("storage_offset").at("as_int"));
-    const bool is_plain = tensor.count() == 0 || is_row_major(dims, strides);
-    return shared = SourceValue(
-               StoredTensor{tensor, name, is_plain ? Dims() : strides, trained && meta.at("requires_grad") == true});
+    StoredTensor stored = tensor_in_storage(archive_.read(folder_ + file), folder_ + file, dtype_of(meta.at("dtype")),
+                                            integers(meta.at("sizes")), integers(meta.at("strides")),
+                                            meta.at("storage_offset").at("as_int"));
+    stored.name = name;
+    stored.trained = trained && meta.at("requires_grad") == true;
+    return shared = SourceValue(std::move(stored));
   }
 
  private:
@@ -73,15 +75,15 @@ class TensorFolder {
     return dims;
   }
 
-  NamedTensors unpickle(const std::string& file) const {
+  std::vector<StoredTensor> unpickle(const std::string& file) const {
     const MappedFile inner(archive_.path() + "/" + file, std::string(archive_.read(file).view));
-    return read_pickled_tensors(ZipArchive(inner), "data");
+    return read_stored_tensors(ZipArchive(inner), "data");
   }
 
   const ZipArchive& archive_;
   std::string folder_;
   Json config_;
-  std::map<std::string, Tensor> pickled_;
+  std::map<std::string, StoredTensor> pickled_;
   /// Tied weights have one file and one description.
   std::map<std::string, SourceValue> read_;
 };
@@ -243,6 +245,11 @@ class ArchiveReader {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Json& spec = specs.at(i);
       if (spec.contains("user_output") || spec.contains("loss_output")) program_.main.results.push_back(outputs[i]);
+      if (spec.contains("user_input_mutation")) {
+        const auto name = spec.at("user_input_mutation").at("user_input_name").get<std::string>();
+        if (!user_inputs_.contains(name)) throw Error::bad_input("it changes {}, which is none of its inputs", name);
+        updates.emplace_back(user_inputs_.at(name), lowering_.call("aten::clone", "", {outputs[i]}));
+      }
       for (const std::string kind : {"buffer", "parameter"}) {
         if (!spec.contains(kind + "_mutation")) continue;
         const auto name = spec.at(kind + "_mutation").at(kind + "_name").get<std::string>();
@@ -257,6 +264,11 @@ class ArchiveReader {
     if (leaves.paths.size() == program_.main.results.size()) program_.output_names = leaves.paths;
   }
 
+  std::vector<std::string> argument_names() const {
+    const Json names = call_signature().value("forward_arg_names", Json());
+    return names.is_array() ? names.get<std::vector<std::string>>() : std::vector<std::string>();
+  }
+
  private:
   const Json& call_signature() const { return module_.at("module_call_graph").at(0).at("signature"); }
   Json tree(const char* name) const { return parse_json(call_signature().at(name).get<std::string>()).at(1); }
@@ -265,10 +277,10 @@ class ArchiveReader {
   std::vector<std::string> input_paths() const {
     const Json call = tree("in_spec").at("children_spec");
     const Json& positional = call.at(0).at("children_spec");
-    const Json names = call_signature().value("forward_arg_names", Json());
+    const std::vector<std::string> names = argument_names();
     LeafPaths leaves(module_);
     for (size_t i = 0; i < positional.size(); ++i)
-      leaves.add(positional.at(i), i < names.size() ? names.at(i).get<std::string>() : to_string(i));
+      leaves.add(positional.at(i), i < names.size() ? names[i] : to_string(i));
     leaves.add(call.at(1), "");
     return leaves.paths;
   }
@@ -307,8 +319,9 @@ class ArchiveReader {
     const VariableId variable = program_.main.parameters.emplace_back(program_.add_variable());
     if (argument.contains("as_tensor")) {
       program_.variables[variable].type.kind = SourceType::Kind::Tensor;
-      stated.add(name,
-                 module_.at("graph").at("tensor_values").at(argument.at("as_tensor").at("name").get<std::string>()));
+      const auto value = argument.at("as_tensor").at("name").get<std::string>();
+      stated.add(name, module_.at("graph").at("tensor_values").at(value));
+      user_inputs_[value] = variable;
     } else if (argument.contains("as_sym_int")) {
       program_.variables[variable].type.kind = SourceType::Kind::Int;
       const auto value = argument.at("as_sym_int").at("as_name").get<std::string>();
@@ -354,6 +367,8 @@ class ArchiveReader {
   TensorFolder constants_;
   Lowering lowering_;
   std::map<std::string, VariableId> state_;
+  /// By their names in the graph.
+  std::map<std::string, VariableId> user_inputs_;
 };
 
 /// "model", unless the archive was packaged with other names.
@@ -389,7 +404,9 @@ void read_export(const ZipArchive& archive, SchemaFinder find_schema, Program& p
     }
     if (version.first != kSchemaMajor)
       throw Error::bad_input("its schema is too {}", version.first > kSchemaMajor ? "new" : "old");
-    ArchiveReader(archive, model, document, find_schema, program).read();
+    ArchiveReader reader(archive, model, document, find_schema, program);
+    reader.read();
+    program.example_inputs = read_example_inputs(archive, model, reader.argument_names(), program);
   } catch (const std::exception& cause) {
     const auto* own = dynamic_cast<const Error*>(&cause);
     if (own == nullptr && dynamic_cast<const Json::exception*>(&cause) == nullptr) throw;

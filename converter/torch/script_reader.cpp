@@ -114,6 +114,8 @@ class ConstantReader {
         StoredTensor stored = from_ivalue(tensor).stored();
         stored.name = name;
         stored.trained = trained && tensor.requires_grad();
+        stored.storage = to_string(reinterpret_cast<intptr_t>(tensor.storage().unsafeGetStorageImpl()));
+        stored.storage_offset = tensor.storage_offset() * tensor.element_size();
         kept = tensor;
         converted = SourceValue(std::move(stored));
       }

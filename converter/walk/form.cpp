@@ -96,7 +96,7 @@ std::optional<AxisOrder> common_order(const Samples& samples) {
   const AxisOrder order = samples.front()->original.tensor()->order();
   const auto has_it = [&](const Sample& sample) {
     const SourceTensor& x = *sample.original.tensor();
-    if (!x.is_layout_known) return false;
+    if (!x.is_layout_known || !provably(x.layout_condition)) return false;
     if (x.is_plain() && std::ranges::is_sorted(order)) return true;
     return x.layout().offset.is(0) && provably(is_dense(x.type().shape, x.layout(), order));
   };

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "converter/walk/markers.h"
+#include "converter/walk/result_layout.h"
 #include "converter/walk/rows.h"
 #include "converter/walk/walk.h"
 #include "mappings/python/builtins.h"
@@ -61,36 +62,6 @@ void write_out(Graph& graph, const SourceValue& target, const SourceValue& resul
     out.write(value, recorded);
   } else {
     out = SourceTensor(value);
-  }
-}
-
-/// Gives a new result the order in memory that PyTorch gives it.
-void lay_out(SourceTensor& result, const Instruction& instruction, const Call& call,
-             const std::vector<Handle>& operands) {
-  const int64_t rank = result.type().rank();
-  const auto take = [&](const AxisOrder& order) {
-    if (!std::is_sorted(order.begin(), order.end())) result.set_layout(dense_layout(result.type().shape, order));
-  };
-  if (call.has("memory_format")) {
-    const auto is_format = [](const Call::Argument& argument) { return argument.name == "memory_format"; };
-    const Expr& code = std::find_if(call.arguments().begin(), call.arguments().end(), is_format)->value.number();
-    if (const auto format = static_cast<MemoryFormat>(code.integer()); format != MemoryFormat::Preserve) {
-      return take(order_of(format, rank));
-    }
-  }
-  const auto mentions = [&](std::string_view word) { return instruction.op.find(word) != std::string::npos; };
-  const bool keeps_any = instruction.pointwise || instruction.op.ends_with("_like") || mentions("::flip");
-  const bool keeps_channels_last =
-      (rank == 4 || rank == 5) && (mentions("conv") || mentions("pool") || mentions("upsample") ||
-                                   mentions("batch_norm") || mentions("group_norm"));
-  if (rank < 2 || (!keeps_any && !keeps_channels_last)) return;
-  for (const Handle& operand : operands) {
-    if (operand->type().rank() != rank) continue;
-    result.is_layout_known &= operand->is_layout_known;
-    if (keeps_any) return take(operand->order());
-    const AxisOrder channels_last =
-        order_of(rank == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d, rank);
-    if (!operand->is_plain() && operand->order() == channels_last) return take(channels_last);
   }
 }
 
@@ -286,7 +257,8 @@ void Walk::finish_tensors(const Instruction& instruction, const Call& call, int 
         *tensor = *(grad_enabled_ ? tensor->distinct() : tensor->detached());
       }
     }
-    if (!is_alias && tensor->is_plain() && program_.format != SourceFormat::Onnx)
+    const bool is_laid_out = !tensor->is_plain() || !tensor->is_layout_known || tensor->storage()->may_be_another();
+    if (!is_alias && !is_laid_out && program_.format != SourceFormat::Onnx)
       lay_out(*tensor, instruction, call, operands);
   }
 

@@ -5,6 +5,7 @@
 #include "converter/walk/columns.h"
 #include "converter/walk/markers.h"
 #include "converter/walk/rows.h"
+#include "converter/walk/stated_types.h"
 #include "mappings/python/builtins.h"
 #include "ops/build.h"
 
@@ -175,6 +176,7 @@ SourceValues Walk::walk_block(const SourceBlock& block, const SourceValues& argu
                            arguments.size());
   }
   for (size_t i = 0; i < arguments.size(); ++i) set(block.parameters[i], arguments[i]);
+  if (&block == &program_.main) has_stated_sizes_ = has_stated_sizes(program_, arguments);
   for (const Instruction& instruction : block.instructions) step(instruction);
   SourceValues results;
   for (const VariableId result : block.results) results.push_back(values_[result]);
@@ -190,6 +192,12 @@ void Walk::step(const Instruction& instruction) {
   try {
     const Graph::OriginScope scope(graph_, instruction.origin);
     results = evaluate(instruction, simplified(std::move(arguments)));
+    for (size_t i = 0; i < std::min(results.size(), instruction.results.size()) && !had_failed; ++i) {
+      // Results that nothing reads, such as those kept for a backward pass, differ between PyTorch's own kernels.
+      const std::optional<StatedType>& stated = program_.variables[instruction.results[i]].stated;
+      if (stated && survey_.affects_results(instruction.results[i]))
+        require_as_stated(*stated, results[i], has_stated_sizes_);
+    }
   } catch (Error& error) {
     if (error.code() == ExitCode::Unsupported) {
       failures_.push_back({&instruction, error.what()});

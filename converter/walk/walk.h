@@ -98,6 +98,7 @@ class Walk {
   Survey survey_;
   Twins twins_;
   bool grad_enabled_ = true;
+  bool has_stated_sizes_ = false;
 
   /// The conditions of the branches that the walk is in.
   std::vector<Expr> assumptions_;

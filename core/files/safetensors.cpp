@@ -158,10 +158,12 @@ void SafetensorsLayout::write_to(OutputFile& file) const {
   for (const auto& [name, tensor] : tensors) file.write({tensor.data<char>(), static_cast<size_t>(tensor.byte_size())});
 }
 
-void write_safetensors(OutputFile& file, const NamedTensors& tensors) {
+void write_safetensors(OutputFile& file, const NamedTensors& tensors, const NamedTensors& unlisted) {
   Json order = Json::array();
   for (const NamedTensor& item : tensors) order.push_back(item.name);
-  lay_out_safetensors(tensors, {{kOrderKey, dump(order)}}).write_to(file);
+  NamedTensors all = tensors;
+  all.insert(all.end(), unlisted.begin(), unlisted.end());
+  lay_out_safetensors(all, {{kOrderKey, dump(order)}}).write_to(file);
 }
 
 void write_safetensors(const std::string& path, const NamedTensors& tensors) {

@@ -34,8 +34,9 @@ struct SafetensorsLayout {
 /// where a name repeats.
 SafetensorsLayout lay_out_safetensors(const NamedTensors& tensors, const Metadata& metadata);
 
-/// Writes the tensors, with their names in order as the metadata entry `order`. The caller commits.
-void write_safetensors(OutputFile& file, const NamedTensors& tensors);
+/// Writes the tensors, with their names in order as the metadata entry `order`, and then `unlisted`. The caller
+/// commits.
+void write_safetensors(OutputFile& file, const NamedTensors& tensors, const NamedTensors& unlisted = {});
 /// The same, committed.
 void write_safetensors(const std::string& path, const NamedTensors& tensors);
 

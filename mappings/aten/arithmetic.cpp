@@ -1,5 +1,6 @@
 #include "mappings/aten/complex_math.h"
 #include "mappings/aten/operands.h"
+#include "mappings/aten/views.h"
 #include "mappings/promotion.h"
 #include "mappings/table.h"
 #include "ops/build.h"
@@ -150,7 +151,10 @@ Value polar(Call& call) { return Complex::polar(call.tensor("abs"), call.tensor(
 SourceValue itself(Call& call) { return call.argument("self"); }
 
 SourceValue conj(Call& call) {
-  return is_complex(call.result_type({"self"})) ? conjugate(call.tensor("self")) : itself(call);
+  if (!is_complex(call.result_type({"self"}))) return itself(call);
+  const Value conjugated = conjugate(call.tensor("self"));
+  if (call.op().find("physical") != std::string::npos) return conjugated;
+  return views::stand_in(views::self_of(call), conjugated);
 }
 
 void add_arithmetic(MappingTable& table) {

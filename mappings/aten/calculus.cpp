@@ -49,7 +49,13 @@ Value trapezoid_areas(Call& call, const Operands& in, int64_t axis) {
 Value trapezoid(Call& call) {
   const Operands in = Operands::floating(call, {"y", "x"});
   const int64_t axis = normalize_axis(call.integer("dim"), call.tensor("y").rank());
-  return in.rounded(Reduced{{axis}}.sum(trapezoid_areas(call, in, axis)));
+  const Reduced along{{axis}};
+  if (in["x"]) return in.rounded(along.sum(trapezoid_areas(call, in, axis)));
+  // PyTorch takes half of each end off the whole sum, so an infinity at an end gives NaN.
+  const Value y = in["y"];
+  const Expr one = min_of(y.size(axis), 1);
+  const Value ends = along.sum(plus(ops::narrowed(y, axis, 0, one), ops::narrowed(y, axis, y.size(axis) - one, one)));
+  return in.rounded(times(minus(along.sum(y), times(ends, value_as(call.graph(), 0.5, y.dtype()))), in["dx"]));
 }
 
 Value cumulative_trapezoid(Call& call) {
@@ -76,8 +82,10 @@ Value derivative(Value y, int64_t axis, Value steps, int64_t edge_order) {
     first = first - ops::narrowed(curvature, axis, 0, 1) * step(0, 1);
     last = last + ops::narrowed(curvature, axis, length - 3, 1) * step(length - 2, 1);
   }
-  // Weighing the two slopes keeps an infinite one from meeting itself in a difference.
-  const Value inner = (trimmed(slopes, axis, 0, 1) * after + trimmed(slopes, axis, 1, 0) * before) / (before + after);
+  // At even steps the middle element has no part, not even as a NaN.
+  const Value inner = steps.rank() == 0 ? (trimmed(y, axis, 2, 0) - trimmed(y, axis, 0, 2)) / (before + after)
+                                        : (trimmed(slopes, axis, 0, 1) * after + trimmed(slopes, axis, 1, 0) * before) /
+                                              (before + after);
   return ops::concatenated({first, inner, last}, axis);
 }
 

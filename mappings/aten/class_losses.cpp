@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "mappings/aten/layers.h"
 #include "mappings/aten/losses.h"
 #include "mappings/aten/operands.h"
@@ -68,18 +70,25 @@ Value cross_entropy(Call& call) {
   const Value target =
       soft["target"] * (1 - smoothing) + true_div(smoothing, max_of(scores.size(class_axis(scores)), 1));
   const Value terms = ops::to_dtype(log_probabilities, target.dtype()) * target;
-  return soft.rounded(reduced_losses(call, -weighted_total(terms, soft["weight"])));
+  const Value loss = reduced_losses(call, -weighted_total(terms, soft["weight"]));
+  const Expr has_no_classes = eq(scores.size(class_axis(scores)), 0);
+  if (reduction_of(call) != LossReduction::Mean || provably(!has_no_classes)) return soft.rounded(loss);
+  return soft.rounded(ops::where(ops::scalar(call.graph(), has_no_classes, DType::Bool),
+                                 std::numeric_limits<double>::quiet_NaN(), loss));
 }
 
 /// [samples, classes] from that, from one sample, or from one score.
 Value as_rows(Value x) { return x.rank() == 2 ? x : ops::reshaped(x, {1, product(x.shape())}); }
+
+/// Unlike `relu`, it turns NaN into 0.
+Value where_positive(Value x) { return ops::where(ops::greater(x, 0), x, 0); }
 
 Value multi_margin(Call& call) {
   const Operands operands = Operands::promoted(call, {"self"});
   const Value scores = as_rows(operands["self"]);
   const Value target = call.tensor("target");
   const Value labels = ops::reshaped(target, {scores.size(0), 1});
-  const Value gaps = ops::relu(call.number("margin") - ops::gather(scores, labels, {.axis = 1}) + scores);
+  const Value gaps = where_positive(call.number("margin") - ops::gather(scores, labels, {.axis = 1}) + scores);
   Value terms = call.real("p") == 1 ? gaps : gaps * gaps;
   if (call.has("weight")) terms = terms * ops::take(ops::flattened(operands["weight"]), labels);
   terms = ops::where(ops::equal(labels, ops::indices(call.graph(), scores.size(1))), 0, terms);
@@ -97,7 +106,7 @@ Values multilabel_margin(Call& call) {
       ops::scatter(ops::zeros_like(scores), ops::where(listed, target, 0), ops::to_dtype(listed, scores.dtype()),
                    {.axis = 1, .combine = ops::ScatterAttributes::Combine::Add});
   const Value is_target = ops::minimum(mentions, 1);
-  const Value gaps = ops::relu(1 - ops::unsqueezed(scores, 2) + ops::unsqueezed(scores, 1));
+  const Value gaps = where_positive(1 - ops::unsqueezed(scores, 2) + ops::unsqueezed(scores, 1));
   const Value pairs = ops::unsqueezed(mentions, 2) * ops::unsqueezed(1 - is_target, 1);
   const Value losses = ops::sum(ops::where(ops::greater(pairs, 0), gaps * pairs, 0), {.axes = {1, 2}}) / scores.size(1);
   const Shape shape = call.tensor("self").shape();

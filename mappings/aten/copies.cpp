@@ -15,7 +15,7 @@ Handle copy_as(Call& call, DType dtype) {
   const MemoryFormat format = format_of(call, MemoryFormat::Preserve);
   const AxisOrder order = format == MemoryFormat::Preserve ? x->order() : order_of(format, x->type().rank());
   const Handle copy = std::make_shared<SourceTensor>(ops::to_dtype(x->read(), dtype), order);
-  copy->is_layout_known = x->is_layout_known || format != MemoryFormat::Preserve;
+  if (format == MemoryFormat::Preserve) copy->follow_layout_of(*x);
   return copy;
 }
 
@@ -23,9 +23,14 @@ Handle in_format(const Handle& x, MemoryFormat format) {
   if (format == MemoryFormat::Preserve) return x;
   const AxisOrder order = order_of(format, x->type().rank());
   if (!x->is_layout_known) return copied_unless(true, x, x->read(), order);
-  if (format == MemoryFormat::Contiguous && x->is_plain()) return x;
-  const Expr already = is_dense(x->type().shape, x->layout(), order);
-  return provably(already) ? x : copied_unless(already, x, x->read(), order);
+  const Expr already =
+      format == MemoryFormat::Contiguous && x->is_plain() ? true : is_dense(x->type().shape, x->layout(), order);
+  if (!provably(already)) return copied_unless(already || !x->layout_condition, x, x->read(), order);
+  if (provably(x->layout_condition)) return x;
+  x->storage()->rely_on(x->layout_condition);
+  const Handle same = std::make_shared<SourceTensor>(*x);
+  same->layout_condition = true;
+  return same;
 }
 
 DType target_dtype(Call& call) {

@@ -20,6 +20,8 @@ Value norm_along(const Call& call, Value x, double order, int64_t axis, bool kee
 
 /// Along the last axis. Points with no coordinates are 0 apart in every norm.
 Value lengths_of(const Call& call, Value differences, double order) {
+  // Unlike the norm of order 0, this keeps a NaN.
+  if (order == 0) return Reduced{{differences.rank() - 1}}.sum(ops::minimum(ops::ceil(ops::abs(differences)), 1));
   return norm_along(call, differences, differences.size(-1).is(0) ? 1 : order, -1);
 }
 

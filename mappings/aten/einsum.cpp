@@ -4,6 +4,7 @@
 
 #include "mappings/aten/complex_math.h"
 #include "mappings/aten/operands.h"
+#include "mappings/aten/views.h"
 #include "mappings/table.h"
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
@@ -151,7 +152,7 @@ std::vector<Term> parse_terms(std::string_view text, const Values& operands) {
   return terms;
 }
 
-Value einsum(Call& call) {
+SourceValue einsum(Call& call) {
   std::string equation = call.text("equation");
   std::erase(equation, ' ');
   call.waive("path");  // The order of the products changes rounding alone.
@@ -179,7 +180,10 @@ Value einsum(Call& call) {
     for (size_t later = i + 1; later < terms.size(); ++later) needed = needed + terms[later].labels;
     total = contract(call, total, terms[i], needed);
   }
+  // PyTorch permutes a single operand, or takes its diagonals, without a copy.
+  const bool is_view = terms.size() == 1 && total.labels.size() == result.size();
   total.sum_all_but(result);
+  if (is_view) return views::stand_in(call.argument("tensors").items().front().tensor(), total.arranged(result));
   return total.arranged(result);
 }
 

@@ -4,6 +4,7 @@
 
 #include "mappings/aten/layers.h"
 #include "mappings/aten/operands.h"
+#include "mappings/source_tensor.h"
 #include "mappings/table.h"
 #include "ops/build.h"
 #include "ops/pooling/ops.h"
@@ -52,18 +53,36 @@ Targets targets_of(Call& call, Value x, std::string_view sizes_name, std::string
   return targets;
 }
 
-/// For a small image PyTorch has a second `nearest` kernel, which works in float32 and ignores the scale of an axis
-/// that keeps or doubles its size.
-void follow_small_image_kernel(Value x, const Targets& targets, ops::ResizeTapsAttributes& taps, int64_t axis) {
+/// Whether PyTorch takes its second `nearest` kernel, as it does for small images and for channels-last ones.
+Expr takes_second_kernel(const SourceTensor& x, const Targets& targets, const Expr& matters) {
   constexpr int64_t kLargestHalfPerimeter = 128;
-  const Expr small = le(targets[0].size + targets[1].size, kLargestHalfPerimeter);
-  if (x.dtype() == DType::F64 && ops::decide(x.graph(), small, "PyTorch rounds coordinates by the image's size")) {
+  constexpr int64_t kFewestChannels = 4;
+  const Shape& shape = x.type().shape;
+  const Expr small = targets.size() == 2 ? le(targets[0].size + targets[1].size, kLargestHalfPerimeter) : false;
+  const Expr is_open = matters && !small && ge(shape[1], kFewestChannels);
+  if (provably(!is_open)) return small;
+  const Expr is_known = x.is_layout_known ? x.layout_condition : false;
+  if (!ops::decide(x.read().graph(), is_known || !is_open, "the nearest pixel depends on the image's strides", true)) {
+    throw Error::unsupported("at these sizes the nearest pixel depends on the image's strides, which are not known")
+        .add_line("Settle them with contiguous().");
+  }
+  if (x.is_plain()) return small;
+  const MemoryFormat format = targets.size() == 2 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
+  return small || (ge(shape[1], kFewestChannels) && is_dense(shape, x.layout(), order_of(format, x.type().rank())));
+}
+
+/// That kernel works in float32, and ignores the scale of an axis that keeps or doubles its size.
+void follow_second_kernel(const SourceTensor& x, const Targets& targets, ops::ResizeTapsAttributes& taps,
+                          int64_t axis) {
+  if (x.type().dtype == DType::F64 && ops::decide(x.read().graph(), takes_second_kernel(x, targets, true),
+                                                  "PyTorch rounds coordinates by the image's size and strides")) {
     taps.arithmetic = Arithmetic::PytorchF32;
   }
   if (!taps.scale || is_whole(*taps.scale) || taps.coordinates != Coordinates::Asymmetric) return;
-  const Expr& size = x.size(axis);
-  taps.scale = choose(small && eq(taps.output_size, size), 1.0,
-                      choose(small && eq(taps.output_size, 2 * size), 2.0, *taps.scale));
+  const Expr keeps = eq(taps.output_size, x.type().size(axis));
+  const Expr doubles = eq(taps.output_size, 2 * x.type().size(axis));
+  const Expr second = takes_second_kernel(x, targets, keeps || doubles);
+  taps.scale = choose(second && keeps, 1.0, choose(second && doubles, 2.0, *taps.scale));
 }
 
 Value resized(Call& call, Value x, const Method& method, const Targets& targets, bool align_corners) {
@@ -82,7 +101,8 @@ Value resized(Call& call, Value x, const Method& method, const Targets& targets,
         .antialias = method.antialias,
         .exclude_outside = method.antialias,
         .arithmetic = x.dtype() == DType::F64 ? Arithmetic::PytorchF64 : Arithmetic::PytorchF32};
-    if (method.filter == Filter::Nearest && targets.size() == 2) follow_small_image_kernel(x, targets, taps, axis);
+    if (method.filter == Filter::Nearest && targets.size() > 1)
+      follow_second_kernel(*call.argument_at(0).tensor(), targets, taps, axis);
     axes.push_back({axis, taps});
   }
   return ops::resize(x, axes);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "mappings/aten/operands.h"
+#include "mappings/aten/views.h"
 #include "mappings/promotion.h"
 #include "mappings/table.h"
 #include "ops/build.h"
@@ -95,7 +96,7 @@ Values grids(Values vectors) {
   return broadcast_together(vectors);
 }
 
-Values meshgrid(Call& call) {
+SourceValue meshgrid(Call& call) {
   Values vectors = call.tensors("tensors");
   const std::string indexing = call.optional_text("indexing").value_or("ij");
   if (indexing != "ij" && indexing != "xy")
@@ -104,13 +105,17 @@ Values meshgrid(Call& call) {
   if (swapped) std::swap(vectors[0], vectors[1]);
   Values result = grids(vectors);
   if (swapped) std::swap(result[0], result[1]);
-  return result;
+  SourceValues expanded;
+  for (const SourceValue& vector : call.argument("tensors").items())
+    expanded.emplace_back(views::stand_in(vector.tensor(), result[expanded.size()]));
+  return SourceValue::list(expanded);
 }
 
-Value cartesian_prod(Call& call) {
+SourceValue cartesian_prod(Call& call) {
+  if (const SourceValues& vectors = call.argument("tensors").items(); vectors.size() == 1) return vectors.front();
   Values columns = grids(promoted_list(call));
   for (Value& column : columns) column = ops::flattened(column);
-  return columns.size() == 1 ? columns.front() : ops::stacked(columns, 1);
+  return ops::stacked(columns, 1);
 }
 
 Value combinations(Call& call) {

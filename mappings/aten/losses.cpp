@@ -30,13 +30,16 @@ Value hinge(Value x) { return ops::where(ops::less(x, 0), 0, x); }
 
 namespace {
 
-/// A loss of the first two arguments, a prediction and its target.
-Mapping elementwise_loss(Value (*loss)(Call&, Value, Value)) {
-  return [loss](Call& call) {
+/// A loss of the first two arguments, a prediction and its target. Where `typed_as` names one of them, PyTorch
+/// computes it in place in a tensor like that one, so the other does not widen it.
+Mapping elementwise_loss(Value (*loss)(Call&, Value, Value), std::string_view typed_as = {}) {
+  return [loss, typed_as](Call& call) {
     const Operands operands = Operands::floating(call, {name_at(call, 0), "target"});
     const Value losses = loss(call, operands[name_at(call, 0)], operands["target"]);
     const Value weighted = call.has("weight") ? losses * call.tensor_as("weight", losses.dtype()) : losses;
-    return ops::to_dtype(reduced_losses(call, weighted), real_dtype(operands.result_dtype()));
+    const bool follows_one = !typed_as.empty() && is_floating(call.tensor(typed_as).dtype());
+    return ops::to_dtype(reduced_losses(call, weighted),
+                         follows_one ? call.tensor(typed_as).dtype() : real_dtype(operands.result_dtype()));
   };
 }
 
@@ -141,12 +144,12 @@ void add_losses(MappingTable& table) {
   table.add("aten::l1_loss", elementwise_loss(absolute_error));
   table.add("aten::mse_loss", elementwise_loss(squared_error));
   table.add("aten::smooth_l1_loss", elementwise_loss(smooth_l1));
-  table.add("aten::huber_loss", elementwise_loss(huber));
-  table.add("aten::soft_margin_loss", elementwise_loss(soft_margin));
-  table.add("aten::hinge_embedding_loss", elementwise_loss(hinge_embedding));
+  table.add("aten::huber_loss", elementwise_loss(huber, "self"));
+  table.add("aten::soft_margin_loss", elementwise_loss(soft_margin, "self"));
+  table.add("aten::hinge_embedding_loss", elementwise_loss(hinge_embedding, "self"));
   table.add("aten::kl_div", elementwise_loss(kl_divergence));
   table.add("aten::binary_cross_entropy", elementwise_loss(binary_cross_entropy));
-  table.add("aten::binary_cross_entropy_with_logits", elementwise_loss(binary_cross_entropy_with_logits));
+  table.add("aten::binary_cross_entropy_with_logits", elementwise_loss(binary_cross_entropy_with_logits, "target"));
   table.add("aten::poisson_nll_loss", elementwise_loss(poisson_nll));
   table.add("aten::margin_ranking_loss", margin_ranking);
   table.add("aten::cosine_embedding_loss", cosine_embedding);

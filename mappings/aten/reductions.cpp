@@ -1,5 +1,6 @@
 #include "mappings/aten/complex_math.h"
 #include "mappings/aten/operands.h"
+#include "mappings/aten/views.h"
 #include "mappings/promotion.h"
 #include "mappings/table.h"
 #include "ops/build.h"
@@ -62,7 +63,7 @@ Value prod(Call& call) {
   return x.dtype() == DType::Bool ? reduced.min(x) : multiply(x);
 }
 
-Value sum_to_size(Call& call) {
+SourceValue sum_to_size(Call& call) {
   const Value x = call.tensor("self");
   const Shape shape = call.sizes("size");
   const int64_t leading = x.rank() - std::ssize(shape);
@@ -74,7 +75,7 @@ Value sum_to_size(Call& call) {
     ops::check_that(call.graph(), eq(size, 1), format_text("{} cannot be summed to the sizes {}", x, shape));
     reduced.axes.push_back(axis);
   }
-  if (reduced.axes.empty()) return x;
+  if (reduced.axes.empty() && !shape.empty()) return call.argument("self");
   return ops::reshaped(reduced.sum(ops::to_dtype(x, accumulated_dtype(call))), shape);
 }
 

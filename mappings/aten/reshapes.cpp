@@ -41,13 +41,27 @@ Shape inferred(Call& call, const Shape& shape) {
 
 /// An alias where the strides allow one, and else a copy.
 Handle reshaped_or_copied(const Handle& x, const Shape& shape) {
-  if (!x->is_layout_known) {
-    const Handle result = copied_unless(true, x, ops::reshaped(x->read(), shape));
-    result->is_layout_known = false;
-    return result;
+  const Shape& from = x->type().shape;
+  const bool is_sure = x->is_layout_known && provably(x->layout_condition);
+  if (!is_sure && always_reshapes_in_place(from, shape)) return reshaped(x, shape);
+  if (!x->is_layout_known) return stand_in(x, ops::reshaped(x->read(), shape));
+  if (x->is_plain() || reshaped_layout(from, x->layout(), shape)) {
+    x->storage()->rely_on(x->layout_condition);
+    return reshaped(x, shape);
   }
-  if (x->is_plain() || reshaped_layout(x->type().shape, x->layout(), shape)) return reshaped(x, shape);
-  return copied_unless(may_reshape_in_place(x->type().shape, x->layout()), x, ops::reshaped(x->read(), shape));
+  const Expr in_place = reshapes_in_place(from, x->layout(), shape);
+  const Handle copy = copied_unless(in_place || !x->layout_condition, x, ops::reshaped(x->read(), shape));
+  copy->follow_layout_of(*x);
+  copy->limit_layout(!in_place || is_dense(from, x->layout()));
+  return copy;
+}
+
+/// Always an alias. At sizes where the strides allow none, PyTorch raises.
+Handle viewed(const Handle& x, const Shape& shape) {
+  const Handle view = reshaped(x, shape);
+  if (!x->is_plain() && !reshaped_layout(x->type().shape, x->layout(), shape))
+    view->limit_layout(is_dense(x->type().shape, x->layout()));
+  return view;
 }
 
 /// `x`'s bytes as another dtype. The last axis takes up the difference in width.
@@ -67,11 +81,15 @@ Value reinterpreted(Value x, DType dtype) {
 }
 
 Handle view(Call& call) {
-  if (!call.has("dtype")) return reshaped(self_of(call), inferred(call, call.numbers("size")));
+  const Handle x = self_of(call);
+  if (!call.has("dtype")) return viewed(x, inferred(call, call.numbers("size")));
   const DType dtype = call.dtype("dtype");
-  return self_of(call)->view({[dtype](Value x) { return reinterpreted(x, dtype); },
-                              [](Value parent, Value part) { return reinterpreted(part, parent.dtype()); }},
-                             std::nullopt);
+  const bool keeps_strides = !x->is_plain() && size_of(dtype) == size_of(x->type().dtype);
+  const Handle view = x->view({[dtype](Value parent) { return reinterpreted(parent, dtype); },
+                               [](Value parent, Value part) { return reinterpreted(part, parent.dtype()); }},
+                              keeps_strides ? std::optional(x->layout()) : std::nullopt);
+  if (!keeps_strides) view->limit_layout(is_dense(x->type().shape, x->layout()));
+  return view;
 }
 
 Handle reshape(Call& call) {
@@ -188,10 +206,16 @@ Handle expanded(const Handle& x, const Shape& shape) {
   if (identical(from, shape)) return std::make_shared<SourceTensor>(*x);
   const Layout old = x->layout();
   Layout layout{Shape(shape.size(), 0), old.offset};
+  Expr keeps_sizes = true;
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (!from[axis].is(1)) layout.strides[axis + shape.size() - from.size()] = old.strides[axis];
+    if (from[axis].is(1)) continue;
+    const size_t place = axis + shape.size() - from.size();
+    layout.strides[place] = old.strides[axis];
+    keeps_sizes = keeps_sizes && eq(from[axis], shape[place]);
   }
-  return x->view({.read = [shape](Value parent) { return ops::broadcast_to(parent, shape); }}, layout);
+  const Handle view = x->view({.read = [shape](Value parent) { return ops::broadcast_to(parent, shape); }}, layout);
+  view->limit_layout(keeps_sizes);
+  return view;
 }
 
 Handle expand_to(Call& call, Shape shape) {
@@ -236,7 +260,7 @@ void add_reshapes(MappingTable& table) {
   table.add("aten::_unsafe_view", view);
   table.add("aten::reshape", reshape);
   table.add("aten::_reshape_copy", [](Call& call) { return reshape(call)->read(); });
-  table.add("aten::view_as", [](Call& call) { return reshaped(self_of(call), shape_of_other(call)); });
+  table.add("aten::view_as", [](Call& call) { return viewed(self_of(call), shape_of_other(call)); });
   table.add("aten::reshape_as", [](Call& call) { return reshaped_or_copied(self_of(call), shape_of_other(call)); });
   table.add("aten::ravel", [](Call& call) { return reshaped_or_copied(self_of(call), inferred(call, {-1})); });
   table.add("aten::flatten", flatten);

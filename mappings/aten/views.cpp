@@ -86,7 +86,15 @@ Handle squeezed(const Handle& x, int64_t axis) {
 
 Handle copied_unless(const Expr& condition, const Handle& x, Value copy, const AxisOrder& order) {
   auto result = std::make_shared<SourceTensor>(copy, order);
-  result->storage()->may_alias(*x->storage(), condition);
+  // Whether an empty tensor is shared makes no difference.
+  const Expr matters = provably(condition) ? condition : condition && ne(product(x->type().shape), 0);
+  result->storage()->may_alias(*x->storage(), matters);
+  return result;
+}
+
+Handle stand_in(const Handle& x, Value copy) {
+  const Handle result = copied_unless(true, x, copy);
+  result->is_layout_known = false;
   return result;
 }
 
@@ -98,6 +106,7 @@ void add_view(MappingTable& table, std::string_view name, const Mapping& mapping
 void add_scatter(MappingTable& table, std::string_view name, Handle (*view)(Call&, const Handle&)) {
   table.add(std::string(name) + "_scatter", [view](Call& call) {
     const auto copy = std::make_shared<SourceTensor>(call.tensor("self"), self_of(call)->order());
+    copy->follow_layout_of(*self_of(call));
     view(call, copy)->write(call.tensor("src"));
     return copy;
   });

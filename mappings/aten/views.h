@@ -23,6 +23,8 @@ Handle squeezed(const Handle& x, int64_t axis);
 
 /// A copy, for where PyTorch aliases under `condition` and copies otherwise.
 Handle copied_unless(const Expr& condition, const Handle& x, Value copy, const AxisOrder& order = {});
+/// A copy with strides that are not known, for where PyTorch may give a view that is not followed here.
+Handle stand_in(const Handle& x, Value copy);
 
 /// Adds a view operator, and with it its `_copy` twin.
 void add_view(MappingTable& table, std::string_view name, const Mapping& mapping);

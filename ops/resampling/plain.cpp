@@ -50,13 +50,20 @@ Footprint onnx_footprint(const ResizeTapsAttributes& a, int64_t place) {
   return {center(), 1 / scale};
 }
 
-/// PyTorch multiplies by the inverse scale, and copies an axis that keeps its size under some filters.
+/// An axis that keeps its size is not filtered: in ONNX unless it has a scale, in PyTorch under some filters.
+bool copies_axis(const ResizeTapsAttributes& a) {
+  if (a.input_size.integer() != a.output_size.integer()) return false;
+  if (a.arithmetic != Arithmetic::Onnx) return a.antialias || a.filter == Filter::Linear;
+  return !a.scale || a.scale->real() == 1;
+}
+
+/// PyTorch multiplies by the inverse scale.
 template <typename Real>
 Footprint pytorch_footprint(const ResizeTapsAttributes& a, int64_t place) {
   const auto at = static_cast<Real>(place);
   const auto input = static_cast<Real>(a.input_size.integer());
   const auto output = static_cast<Real>(a.output_size.integer());
-  if (input == output && (a.antialias || a.filter == Filter::Linear)) return {at, 1};
+  if (copies_axis(a)) return {at, 1};
   const Real half = 0.5;
   Real step = a.scale ? static_cast<Real>(1 / a.scale->real()) : input / output;
   if (a.coordinates == Coordinates::AlignCorners) step = output > 1 ? (input - 1) / (output - 1) : 0;
@@ -110,14 +117,28 @@ void place_taps(const ResizeTapsAttributes& a, int64_t place, std::span<int64_t>
     weight[0] = 1;
     return;
   }
+  if (copies_axis(a) && center == static_cast<double>(place)) {
+    // A neighbour with a weight of 0 would spread its NaN. PyTorch's linear kernel has the element itself there.
+    const bool repeats = a.arithmetic != Arithmetic::Onnx && !a.antialias;
+    std::ranges::fill(index.first(repeats ? 2 : 1), place);
+    weight[0] = 1;
+    return;
+  }
   const double stretch = a.antialias ? std::max(footprint.stretch, 1.0) : 1;
   const double support = static_cast<double>(filter_radius(a.filter)) * stretch;
+  // PyTorch's roundings decide whether a tap at the very edge has a weight of 0, which turns an infinity into NaN.
+  const bool is_float32 = a.antialias && a.arithmetic == Arithmetic::PytorchF32;
+  const auto rounded = [&](double x) { return is_float32 ? static_cast<float>(x) : x; };
+  const double shift = is_float32 ? 0.5 : 0;
+  const double first = std::floor(rounded(center + shift - rounded(support)) - shift) + 1;
+  const double end = rounded(center + shift + rounded(support)) - shift;
   double total = 0;
   for (size_t tap = 0; tap < index.size(); ++tap) {
-    const double element = std::floor(center - support) + 1 + static_cast<double>(tap);
-    if (element > center + support || (a.exclude_outside && !inside(element))) continue;
+    const double element = first + static_cast<double>(tap);
+    if (element > end || (a.exclude_outside && !inside(element))) continue;
+    const double distance = rounded(std::abs(rounded(element - (center + shift)) + shift) * rounded(1 / stretch));
     index[tap] = clamped(element);
-    total += weight[tap] = filter_weight(a, std::abs(element - center) / stretch);
+    total += weight[tap] = distance < static_cast<double>(filter_radius(a.filter)) ? filter_weight(a, distance) : 0;
   }
   if ((a.antialias || a.exclude_outside) && total != 0) {
     for (double& share : weight) share /= total;

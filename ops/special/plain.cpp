@@ -110,7 +110,10 @@ double evaluate(SpecialAttributes::Function function, double x) {
   throw Error::internal("unknown special function {}", static_cast<int>(function));
 }
 
-double hurwitz_zeta(double x, double q) { return x > 1 && is_pole_of_gamma(q) ? kInfinity : cephes::zeta(x, q); }
+double hurwitz_zeta(double x, double q) {
+  if (x > 1 && q == kInfinity) return kNaN;  // PyTorch's series divides 0 by 0 there.
+  return x > 1 && is_pole_of_gamma(q) ? kInfinity : cephes::zeta(x, q);
+}
 
 double polygamma_at(int64_t order, double x) {
   if (order == 0) return x == 0 ? std::copysign(kInfinity, -x) : cephes::digamma(x);

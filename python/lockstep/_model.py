@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from lockstep import _native
-from lockstep._arrays import is_torch_tensor, leaves, shareable
+from lockstep._arrays import is_array, is_torch_tensor, leaves, shareable
 from lockstep._errors import BadInputError
 from lockstep._program import AnyPath
 
@@ -16,7 +17,7 @@ class Model:
     """A converted model, with its state and its random stream. Calls release the GIL, and any thread may make them.
 
     Dense row-major inputs are read in place. Outputs are PyTorch tensors where an input is one, and else NumPy
-    arrays; they are the caller's own, and are not copied either.
+    arrays; they are the caller's own, and are not copied either. An input that the model writes is changed in place.
     """
 
     def __init__(self, runner: _native.Runner) -> None:
@@ -24,6 +25,9 @@ class Model:
         self.inputs: Mapping[str, str] = dict(runner.inputs())
         """The type of each input by name, in order: {"x": "f32[batch,3]"}."""
         self.outputs: Mapping[str, str] = dict(runner.outputs())
+        names = list(self.inputs)
+        self.written: Sequence[str] = tuple(names[place] for place in runner.written_among(names))
+        """The names of the inputs that a call changes."""
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """The one output, or a tuple of several. Nested inputs go by keyword."""
@@ -57,7 +61,38 @@ class Model:
         return f"<lockstep.Model {self.inputs} -> {self.outputs}>"
 
     def _run(self, inputs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
-        return self._runner.run(_shareable(inputs), any(is_torch_tensor(value) for _, value in inputs))
+        written = self._runner.written_among([name for name, _ in inputs]) if self.written else []
+        for place in written:
+            name, value = inputs[place]
+            if reason := _why_unwritable(value):
+                raise BadInputError(f"the model writes to its input '{name}', but {reason}")
+        outputs = self._runner.run(_shareable(inputs), any(is_torch_tensor(value) for _, value in inputs))
+        for place in written:
+            if is_torch_tensor(tensor := inputs[place][1]):
+                # A backward pass that has saved the old elements then fails, as after any other write.
+                sys.modules["torch"].autograd.graph.increment_version(tensor)
+        return outputs
+
+
+def _why_unwritable(value: Any) -> str | None:
+    """Why `value` must not be written, or is handed over as a copy, where a write would be lost."""
+    if is_torch_tensor(value):
+        if value.requires_grad and sys.modules["torch"].is_grad_enabled():
+            return "it requires a gradient, and autograd cannot follow the write"
+        if value.is_conj() or value.is_neg():
+            return "it is a conjugate or negative view"
+        return None if value.is_cpu else f"it is on {value.device}, and not in host memory"
+    import numpy as np
+
+    if not is_array(value):
+        return f"it is a {type(value).__name__}, which cannot be changed"
+    if isinstance(value, np.ndarray) and not (value.flags.aligned and value.dtype.isnative):
+        return "its elements are not aligned, or not in this machine's byte order"
+    try:
+        writable = (value if isinstance(value, np.ndarray) else np.from_dlpack(value)).flags.writeable
+    except (BufferError, RuntimeError):
+        writable = False
+    return None if writable else "it is read-only"
 
 
 def _flat(inputs: Mapping[str, Any]) -> list[tuple[str, Any]]:

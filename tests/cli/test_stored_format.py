@@ -1,6 +1,7 @@
-"""A .lks file of format 1, which every later version must still run. Never write it again: add another."""
+"""A .lks file of each format, which every later version must still run. Never write one again: add another."""
 
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 
@@ -35,3 +36,24 @@ def test_a_file_of_format_1_still_gives_pytorchs_answers(lockstep, root):
         outputs = lockstep.run(root / "tests/cli/data/format1.lks", [x], "--seed", 7, *state, "--state-out", "state")
         torch.testing.assert_close(tuple(outputs.values()), source(x))
         state = ["--state", "state"]
+
+
+class Writer(nn.Module):
+    """What data/format2.lks came from, scripted and converted with --input 'f32[batch=2]' --input 'f32[batch,3]'."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("step", torch.zeros(1))
+
+    def forward(self, new, cache):
+        self.step += 1
+        cache[:, 1] = new * self.step
+        return cache.sum(1)
+
+
+def test_a_file_of_format_2_still_writes_its_input(lockstep, root):
+    new, cache = torch.tensor([1.0, 2.0, 3.0]), torch.ones(3, 3)
+    outputs = lockstep.run(root / "tests/cli/data/format2.lks", [new, cache], "--state-out", "state")
+    assert torch.equal(outputs["0"], Writer()(new, cache))
+    assert torch.equal(load_file(lockstep.folder / "out.st")["written.cache"], cache)
+    assert load_file(lockstep.folder / "state")["step"].tolist() == [1]

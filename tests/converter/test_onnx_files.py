@@ -213,3 +213,11 @@ def test_onnx_needs_no_libtorch(lockstep, tmp_path):
     loaded = lockstep("verify", Net(17, "float[3] x", "y = Neg(x)").save(tmp_path), env={"LD_DEBUG": "files"}).stderr
     assert "libonnx" in loaded
     assert "libtorch" not in loaded
+
+
+def test_an_output_that_is_listed_twice_comes_twice(lockstep, save_onnx):
+    import torch
+
+    lockstep("convert", save_onnx("y = Neg(x)", signature="(float[2] x) => (float[2] y, float[2] y)"))
+    outputs = lockstep.run("model.lks", [torch.ones(2)])
+    assert {name: y.tolist() for name, y in outputs.items()} == {"y": [-1, -1], "y#1": [-1, -1]}

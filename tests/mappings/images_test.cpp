@@ -24,6 +24,25 @@ TEST(Interpolation, MatchesTorch) {
   });
 }
 
+TEST(Interpolation, TakesTheNearestPixelByTheImagesStrides) {
+  expect_matches_torch({
+      {"torch.upsample_nearest2d(a.permute(0, 3, 1, 2), None, [2.1, 2.1])", {"f32[1,h=8,w=100,c=8]"}},
+      {"torch.upsample_nearest2d(a.permute(0, 3, 1, 2).relu(), None, [1.1, 40.0])", {"f32[1,8,4,c=4]"}},
+      {"torch.upsample_nearest3d(a.permute(0, 4, 1, 2, 3), None, [2.1, 1.1, 2.0])", {"f32[1,8,8,2,c=4]"}},
+      {"torch.upsample_nearest2d(a.permute(0, 3, 1, 2), [82, 140], None)", {"f64[1,2,62,4]"}},
+  });
+  expect_refused({"torch.upsample_nearest2d(torch.einsum('nhwc->nchw', [a]), None, [2.1, 2.1])", {"f32[1,8,100,8]"}},
+                 ExitCode::Unsupported, "strides");
+}
+
+TEST(Interpolation, SpreadsNaNAndInfinityAsTorchDoes) {
+  const std::vector<std::string> quotient = {"i64[1,2,9,w=12]:-3..4", "i64[1,2,9,w=12]:0..9"};
+  for (const std::string op : {"upsample_bilinear2d", "upsample_bicubic2d", "_upsample_bilinear2d_aa"}) {
+    for (const std::string sizes : {"[9, 12]", "[9, 17]", "[3, 5]", "[7, 4]"})
+      expect_matches_torch({{format_text("torch.{}(a / b, {}, False, None)", op, sizes), quotient}});
+  }
+}
+
 TEST(GridSampling, MatchesTorch) {
   for (const int filter : {0, 1, 2}) {
     for (const int padding : {0, 1, 2}) {

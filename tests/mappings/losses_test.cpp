@@ -45,5 +45,16 @@ TEST(ClassLosses, MatchTorch) {
   });
 }
 
+TEST(Losses, OfMixedDtypesAndOfNoClasses) {
+  const std::string losses =
+      "[torch.huber_loss(a, b), torch.soft_margin_loss(a, b), torch.hinge_embedding_loss(a, b), "
+      "torch.binary_cross_entropy_with_logits(a, b)]";
+  expect_matches_torch({
+      {"[loss.dtype for loss in " + losses + "]", {"f32[5]", "f64[5]"}},
+      {"[loss.dtype for loss in " + losses + "]", {"f64[5]", "f32[5]"}},
+      {"torch.cross_entropy_loss(a, a)", {"f32[3,classes=4]"}},
+  });
+}
+
 }  // namespace
 }  // namespace lockstep

@@ -16,7 +16,7 @@ TEST(PythonBuiltins, Numbers) {
        kMatrix},
       {"n = a.size(0)\nreturn 6 & n, 6 | n, 6 ^ n, 1 << n, torch.gcd(n, 6), divmod(-9, n), float('1e3') + int('12')",
        {"f32[4]"}},
-      {"x = float(a.sum())\nreturn torch.erf(x), torch.atan2(x, 2.0), torch.copysign(1.0, x)", kMatrix},
+      {"x = float(a.sum())\nreturn torch.erf(x), torch.atan2(x, 2.0), torch.copysign(1.0, x)", {"f64[n=4,m=7]"}},
       {"a + [0.5, 1.5, 2.5][a.size(0) % 3]", kMatrix},
   });
 }

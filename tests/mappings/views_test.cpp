@@ -70,8 +70,50 @@ TEST(Views, StridesDecideBetweenAliasAndCopy) {
       {"x = a.permute(2, 0, 1) + 1\nx.reshape(4, 6).add_(1)\nx.reshape(-1).add_(2)\nreturn x", fixed},
       // At n = 1 the transpose is contiguous, so there PyTorch aliases.
       {"x = a.clone()\nx.t().contiguous().add_(1)\nreturn x", {"f32[n=2,3]"}, true},
-      {"a.t().contiguous().add_(1)", {"f32[n=2,3]"}},
+      {"a.clone().t().contiguous().add_(1)", {"f32[n=2,3]"}},
   });
+}
+
+TEST(Views, ThatAreCopiesAtSomeSizesAreGuarded) {
+  expect_matches_torch({
+      {"x = a.clone()\nx[:, :, :2].flatten(1).add_(1)\nreturn x", {"f32[3,n=5,4]"}, true},
+      {"x = a.clone()\ny = x[:, ::2].reshape(-1)\nx.neg_()\nreturn y", {"f32[n=3,m=5]"}, true},
+      // Where the first is a view it has gaps, and the second is then a copy.
+      {"x = a.clone()[:, :, :2].flatten(1)\nx.contiguous().add_(1)\nreturn x", {"f32[3,n=5,4]"}, true},
+      {"a.t().reshape(-1).add_(1)", {"f32[n=2,3]"}, true},
+  });
+}
+
+TEST(Views, FollowTheStridesOfEachOperatorsResult) {
+  const std::vector<std::string> image = {"f32[2,4,3,5]"};
+  const std::string write = "\nx.reshape(-1).add_(1)\nx.contiguous().mul_(2)\nreturn x";
+  expect_matches_torch({
+      {"x = (a > 0).nonzero()\nx[:, 0].contiguous().add_(1)\nreturn x", {"f32[9,9]"}},
+      {"x = a.transpose(1, 2).sort(0)[0]" + write, image},
+      {"x = a.transpose(1, 2).masked_fill(a.transpose(1, 2) > 0, 1.0)" + write, image},
+      {"y = a.permute(0, 3, 1, 2)\nx = torch.cat([y, y], 1)" + write, image},
+      {"x = torch.pad(a.permute(0, 3, 1, 2), [1, 1])" + write, image},
+      {"x = torch.upsample_nearest2d(a[:, :1].permute(0, 2, 3, 1)[:, :, :4], [6, 6], None)" + write, image},
+      {"x = a.clone()\nreturn x.sum_to_size(x.size()).add_(1), x", image},
+  });
+  for (const std::string made :
+       {"a.nonzero()", "torch.linalg_inv(a)", "torch.einsum('ij,jk->ki', [a, a])", "a[:, :1] + a.t()"})
+    expect_refused({"x = " + made + write, {"f32[3,3]"}}, ExitCode::Unsupported, "share memory");
+  expect_refused({"x = a.clone()\nreturn torch.einsum('ij->ji', [x]).add_(1), x", {"f32[3,3]"}}, ExitCode::Unsupported,
+                 "share memory");
+}
+
+TEST(WrittenInputs, AreWhatPyTorchLeavesInThem) {
+  expect_matches_torch({
+      {"b[:, 1] = a\nreturn b.sum(1)", {"f32[n=2]", "f32[n=2,3]"}},
+      {"y = a * 2\na.t()[1:].zero_()\ntorch.neg(y, out=b)\nreturn y", {"f32[n=2,3]", "f32[n=2,3]"}},
+      {"if bool(a.sum() > 0):\n  a.relu_()\nreturn a", kMatrix},
+      {"for i in range(a.size(0)):\n  a[i] += i\nreturn a.sum()", kMatrix},
+      {"a.unsqueeze_(0).add_(1)", kMatrix},
+  });
+  expect_refused({"x = a if bool(a.sum() > 0) else a * 2\nreturn x.add_(1)", kMatrix}, ExitCode::Unsupported,
+                 "its input 'a'");
+  expect_refused({"torch.neg(a, out=b)", {"f32[3]", "f32[0]"}}, ExitCode::Unsupported, "its input 'b'");
 }
 
 TEST(Views, RandomChainsAliasAsPyTorchsDo) {

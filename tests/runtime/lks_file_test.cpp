@@ -129,10 +129,10 @@ TEST_F(LoadedFile, IsRefusedWhereItIsCopiedOverDuringARun) {
 
 TEST(LksFile, RefusesALaterFormatInWords) {
   const std::string blank(16, '0');
-  const Metadata metadata = {{"lockstep.format", "2"}, {"lockstep.header_checksum", blank}};
+  const Metadata metadata = {{"lockstep.format", "99"}, {"lockstep.header_checksum", blank}};
   std::string header = lay_out_safetensors({}, metadata).header;
   header.replace(header.find(blank), blank.size(), checksum_of(header));
-  EXPECT_TRUE(throws_error(ExitCode::BadInput, "is of format 2", [&] { read_lks(MappedFile("m.lks", header)); }));
+  EXPECT_TRUE(throws_error(ExitCode::BadInput, "is of format 99", [&] { read_lks(MappedFile("m.lks", header)); }));
 }
 
 }  // namespace

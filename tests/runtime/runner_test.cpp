@@ -2,6 +2,7 @@
 
 #include <lockstep/lockstep.h>
 
+#include <cstring>
 #include <thread>
 
 #include "ops/build.h"
@@ -70,6 +71,58 @@ TEST(Runner, LosesNoCallAmongThreads) {
     }
   }
   EXPECT_EQ(runner.state()[0].tensor.reals(), (Reals{210, 420}));
+}
+
+/// Adds its first input to its state and to its second input, whose old elements are its output.
+Model writer() {
+  Model model = native_model({kPair, kPair, kPair},
+                             [](Graph&, const Values& in) { return Values{in[1], in[2] + in[0], in[1] + in[0]}; });
+  model.inputs.pop_back();
+  model.outputs.resize(1);
+  model.state = {{"total", floats({0, 0})}};
+  model.written = {1};
+  return model;
+}
+
+TEST(Runner, WritesInputsInPlace) {
+  Runner runner(as_stored(writer()));
+  const Tensor cache = floats({10, 20});
+  EXPECT_EQ(runner.run({floats({1, 2}), cache})[0].reals(), (Reals{10, 20}));
+  runner.run_named({{"x1", cache}, {"x0", floats({1, 2})}});
+  EXPECT_EQ(cache.reals(), (Reals{12, 24}));
+  EXPECT_EQ(runner.state()[0].tensor.reals(), (Reals{2, 4}));
+}
+
+TEST(Runner, RefusesToWriteMemoryThatIsSharedOrReadOnly) {
+  Runner runner(writer());
+  float both[] = {1, 2, 3};
+  EXPECT_TRUE(throws_error(ExitCode::BadInput, "'x1', but it shares memory with the input 'x0'",
+                           [&] { runner.run({Tensor(DType::F32, {2}, both), Tensor(DType::F32, {2}, both + 1)}); }));
+  static constexpr float kConstant[] = {1, 2};
+  EXPECT_TRUE(throws_error(ExitCode::BadInput, "read-only",
+                           [&] { runner.run({floats({1, 2}), Tensor(DType::F32, {2}, kConstant)}); }));
+  EXPECT_EQ(both[2], 3);
+  EXPECT_EQ(runner.state()[0].tensor.reals(), (Reals{0, 0}));
+}
+
+TEST(CApi, WritesAnInputThatIsNotAligned) {
+  const ScratchFolder folder;
+  write_lks(folder / "m.lks", writer());
+  lockstep_runner* runner = nullptr;
+  ASSERT_EQ(lockstep_load((folder / "m.lks").c_str(), nullptr, 0, &runner), LOCKSTEP_OK);
+  EXPECT_EQ(lockstep_input_is_written(runner, 0), 0);
+  EXPECT_EQ(lockstep_input_is_written(runner, 1), 1);
+  float values[] = {1, 2};
+  alignas(float) char bytes[1 + sizeof(values)];
+  std::memcpy(bytes + 1, values, sizeof(values));
+  const int64_t size = 2;
+  const lockstep_tensor inputs[] = {{LOCKSTEP_F32, 1, &size, values}, {LOCKSTEP_F32, 1, &size, bytes + 1}};
+  lockstep_outputs* outputs = nullptr;
+  ASSERT_EQ(lockstep_run(runner, inputs, 2, &outputs), LOCKSTEP_OK);
+  std::memcpy(values, bytes + 1, sizeof(values));
+  EXPECT_EQ(values[1], 4);
+  lockstep_free_outputs(outputs);
+  lockstep_free_runner(runner);
 }
 
 TEST(CApi, RunsAModelAndReportsFaultsByStatus) {

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "converter/shared_storage.h"
 #include "converter/torch/libtorch.h"
+#include "parity/engines/libtorch/overwrite.h"
 
 namespace lockstep::libtorch {
 namespace {
@@ -92,6 +94,7 @@ ProgramInterpreter::ProgramInterpreter(const Program& program, std::optional<DTy
   for (size_t id = 0; id < variables_.size(); ++id) {
     if (program.variables[id].constant) variables_[id] = load(*program.variables[id].constant);
   }
+  for (const SourceValues& group : overlapping_constants(program)) share_storage(group);
   loaded_.clear();
   std::vector<VariableId> read;
   plan_releases(program.main, read);
@@ -129,6 +132,24 @@ c10::IValue ProgramInterpreter::self() const {
     if (constant && constant->kind() == Kind::Object && constant->object().path.empty()) return variables_[id];
   }
   return {};
+}
+
+void ProgramInterpreter::share_storage(const SourceValues& tensors) {
+  int64_t end = 0;
+  for (const SourceValue& tensor : tensors) end = std::max<int64_t>(end, place_in_storage(tensor.stored()).end());
+  // By how many times wider the elements have become. Views as another dtype part where only one of them is widened.
+  std::map<int64_t, at::Tensor> storages;
+  for (const SourceValue& tensor : tensors) {
+    const StridedArray place = place_in_storage(tensor.stored());
+    const at::Tensor& own = loaded_.at(tensor.identity()).toTensor();
+    const int64_t widening = own.element_size() / place.element_bytes;
+    at::Tensor& bytes = storages[widening];
+    if (!bytes.defined()) bytes = own.new_empty({end * widening}, at::kByte);
+    const at::Tensor view = own.new_empty({0});
+    view.set_(bytes.storage(), place.address / place.element_bytes, place.dims, place.strides);
+    overwrite(view, own);
+    own.set_data(view);
+  }
 }
 
 c10::IValue ProgramInterpreter::attribute(const std::string& path) const {

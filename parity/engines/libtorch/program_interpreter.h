@@ -36,6 +36,8 @@ class ProgramInterpreter {
  private:
   /// A copy of a constant that the program can work on.
   c10::IValue load(const SourceValue& value);
+  /// Puts the loaded copies of tensors that overlap in their file into one storage.
+  void share_storage(const SourceValues& tensors);
   void plan_releases(const SourceBlock& block, std::vector<VariableId>& read);
   IValues run_block(const SourceBlock& block, IValues arguments);
   IValues run_loop(const Instruction& loop, IValues arguments);

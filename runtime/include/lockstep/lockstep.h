@@ -74,8 +74,12 @@ const char* lockstep_input_type(const lockstep_runner* runner, size_t index);
 size_t lockstep_output_count(const lockstep_runner* runner);
 const char* lockstep_output_name(const lockstep_runner* runner, size_t index);
 
-/* Runs the model on `count` inputs in its order. They are read in place, and only during the call. On failure
- * `*outputs` is null and the state is as it was. */
+/* 1 where a call changes this input's elements, and else 0. */
+int lockstep_input_is_written(const lockstep_runner* runner, size_t index);
+
+/* Runs the model on `count` inputs in its order. They are read in place, and only during the call. One that the model
+ * writes is changed in place, so its memory must be writable and no part of another input. On failure `*outputs` is
+ * null, and the state and the inputs are as they were. */
 lockstep_status lockstep_run(lockstep_runner* runner, const lockstep_tensor* inputs, size_t count,
                              lockstep_outputs** outputs);
 

@@ -1,4 +1,4 @@
-# Models in ONNX's text format, each verified against ONNX Runtime at several values of its named sizes.
+# Models in ONNX's text format, each compared with ONNX Runtime at several values of its named sizes.
 
 # What old opsets meant.
 

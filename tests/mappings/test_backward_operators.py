@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from support.own_rule import assert_same_gradients
 from torch.fx.experimental.proxy_tensor import make_fx
 
 KERNEL = torch.arange(36.0, dtype=torch.float64).view(2, 2, 3, 3).sin()
@@ -30,5 +31,5 @@ def test_a_traced_gradient_and_its_own_follow_pytorch(lockstep, save_model, fami
         return [torch.autograd.grad(f(x).sin().sum(), x, create_graph=True)[0] for f in FAMILIES[family]]
 
     x = torch.randn(2, 2, 4, 4, dtype=torch.float64, requires_grad=True)
-    model = save_model(make_fx(slopes)(x), x.detach(), form="pt2")
-    assert lockstep.report("verify", model, "--grad", 1)["verdict"] in ("exact", "close")
+    graph = make_fx(slopes)(x)
+    assert_same_gradients(lockstep, save_model(graph, x.detach(), form="pt2"), graph, x, 1)

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from support.own_rule import assert_same_gradients
 from torch import nn
 
 
@@ -34,6 +35,5 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_gradients_match(name, lockstep, save_model):
     module, spec, shape, order = CASES[name]
-    model = save_model(module, torch.randn(shape, dtype=torch.float64))
-    report = lockstep.report("verify", model, "--input", spec, "--grad", order, "--trials", 1)
-    assert report["verdict"] in ("exact", "close")
+    x = torch.randn(shape, dtype=torch.float64)
+    assert_same_gradients(lockstep, save_model(module, x), module, x, order, "--input", spec)

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 from support.onnx_text import save
+from support.own_rule import converted, run
 
 FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
 # NumPy's files hold these. The codes after them are bfloat16 and narrower types.
@@ -49,10 +50,8 @@ def test_gives_the_standards_outputs(lockstep, tmp_path, operator):
     inputs = arrays("input", model.graph.input)
     for name in inputs.keys() & {"axes", "axis"}:
         model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
-    np.savez(tmp_path / "inputs.npz", **inputs)
-    np.savez(tmp_path / "expected.npz", **arrays("output", model.graph.output))
-    # The standard's runner allows a relative 1e-3. Some of its values are written to four decimals.
-    tolerance = ["--rtol", "1e-3", "--atol", "1e-4"]
-    lockstep(
-        "verify", save(model, tmp_path / "net.onnx"), "--inputs", "inputs.npz", "--expect", "expected.npz", *tolerance
-    )
+    got = run(converted(lockstep, save(model, tmp_path / "net.onnx")), inputs)
+    for ours, theirs in zip(got, arrays("output", model.graph.output).values(), strict=True):
+        # The standard's runner allows a relative 1e-3. Some of its values are written to four decimals.
+        rtol, atol = (1e-3, 1e-4) if theirs.dtype.kind == "f" else (0, 0)
+        np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=atol, strict=True)

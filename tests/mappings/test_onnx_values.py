@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from support.onnx_text import PASSES, Net, save
+from support.onnx_text import Net, save
+from support.own_rule import assert_same, converted, run
 
 X = np.arange(-6, 6, dtype=np.float32).reshape(2, 3, 2)
 ROW = np.float32([1, 2, 4])
@@ -96,9 +97,7 @@ CASES = {
 
 
 def check(lockstep, path, inputs, expected):
-    np.savez(path.parent / "inputs.npz", *inputs)
-    np.savez(path.parent / "expected.npz", *expected)
-    assert lockstep.report("verify", path, "--inputs", "inputs.npz", "--expect", "expected.npz")["verdict"] in PASSES
+    assert_same(run(converted(lockstep, path), {str(place): x for place, x in enumerate(inputs)}), expected)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -48,9 +48,8 @@ CASES = {
 def test_matches_torchvision(name, lockstep, save_model):
     function, shapes, order = CASES[name]
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
-    lockstep("convert", save_model(Function(function), *inputs), "-o", "model.lks", *LIBRARIES)
+    lockstep("convert", save_model(Function(function), *inputs), "-o", "model.lks", "--no-verify", *LIBRARIES)
+    want = [function(*inputs)]
     if order:
-        # torchvision's gradients are registered from Python, out of reach of `verify --grad`.
-        result = function(*inputs)
-        want = [result, *torch.autograd.grad(result.sum(), inputs, materialize_grads=True)]
-        torch.testing.assert_close(list(lockstep.run("model.lks", inputs, "--grad", 1).values()), want)
+        want += torch.autograd.grad(want[0].sum(), inputs, materialize_grads=True)
+    torch.testing.assert_close(list(lockstep.run("model.lks", inputs, *["--grad", 1] * order).values()), want)

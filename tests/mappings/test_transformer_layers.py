@@ -28,11 +28,12 @@ def test_encoder_with_a_padding_mask(form, lockstep, save_model):
 
 
 def test_scripted_encoder_takes_padding_anywhere(lockstep, save_model):
-    from safetensors.torch import save_file
-
-    for name, padding in {"front": [True, False, False], "end": [False, False, True]}.items():
-        save_file({"x": torch.randn(1, 3, 16), "padding": torch.tensor([padding])}, lockstep.folder / name)
-    lockstep("verify", save_model(PaddedEncoder().eval(), form="script"), "--inputs", "front", "--inputs", "end")
+    model, x = PaddedEncoder().eval(), torch.randn(1, 3, 16)
+    path = save_model(model, form="script")
+    lockstep("convert", path, "-o", "model.lks", "--no-verify", "--input", "f32[1,3,16]", "--input", "bool[1,3]")
+    for padding in torch.tensor([[[True, False, False]], [[False, False, True]]]):
+        got = lockstep.run("model.lks", [x, padding])["0"]
+        torch.testing.assert_close(got, model(x, padding), rtol=1e-4, atol=1e-5)
 
 
 def test_scripted_encoder_on_its_fast_path_refuses_padding_in_front(lockstep, save_model):

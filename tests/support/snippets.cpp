@@ -8,9 +8,7 @@
 #include "converter/read.h"
 #include "core/shared_library.h"
 #include "ops/structure/ops.h"
-#include "parity/engines/registry.h"
-#include "parity/report/render.h"
-#include "parity/verify.h"
+#include "tests/support/against_torch.h"
 #include "tests/support/native_models.h"
 #include "tests/support/torch/script_file.h"
 
@@ -67,22 +65,7 @@ void expect_match(const Snippet& snippet) {
   std::vector<std::string> guards;
   collect_guards(model.graph->main(), guards);
   EXPECT_EQ(!guards.empty(), snippet.guarded) << "guards: " << to_string(guards);
-  const auto graph = std::make_shared<const Model>(model);
-  const Subject subject{.inputs = source.signature.inputs, .graph = graph};
-  const auto reference =
-      open_engine("libtorch", {subject, &source.program, &source.signature, Role::Reference, "cpu", 1});
-  const Report report =
-      verify(*reference, *open_engine(kNativeEngine, {{.graph = graph, .source = reference.get()}}), {});
-  // An empty output says nothing about values, but its dtype and shape have been compared.
-  const auto is_empty = [](const OutputReport& output) {
-    return output.verdict == Verdict::Inconclusive && output.statistics.count == 0;
-  };
-  const auto is_right = [&](const OutputReport& output) { return passes(output.verdict) || is_empty(output); };
-  const auto& outputs = report.outputs;
-  const bool only_lacks_values = report.verdict == Verdict::Inconclusive &&
-                                 std::any_of(outputs.begin(), outputs.end(), is_empty) &&
-                                 std::all_of(outputs.begin(), outputs.end(), is_right);
-  EXPECT_TRUE(passes(report.verdict) || only_lacks_values) << render_text(report, false);
+  expect_same_as_torch(source.program, source.signature, model);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Snippet {
   bool guarded = false;
 };
 
-/// Converts each snippet, and expects it to verify against LibTorch. Skips the test in a build without LibTorch.
+/// Converts each snippet, and expects it to give what LibTorch gives. Skips the test in a build without LibTorch.
 void expect_matches_torch(const std::vector<Snippet>& snippets);
 
 /// Expects the conversion to end in an error with this code, whose message contains `words`.

@@ -55,3 +55,6 @@ set_target_properties(lockstep_cli PROPERTIES OUTPUT_NAME lockstep)
 target_compile_options(lockstep_cli PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
 target_link_libraries(lockstep_cli PRIVATE
   lockstep_conventions lockstep_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_executable(convert_each EXCLUDE_FROM_ALL tools/programs/convert_each.cpp)
+target_link_libraries(convert_each PRIVATE lockstep_conventions lockstep_tools)

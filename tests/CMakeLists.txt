@@ -20,7 +20,7 @@ target_link_libraries(test_headers PRIVATE test_support)
 lockstep_precompile(test_headers <gtest/gtest.h>)
 
 get_property(modules GLOBAL PROPERTY LOCKSTEP_MODULES)
-add_custom_target(tests DEPENDS lockstep_cli ${modules})
+add_custom_target(tests DEPENDS lockstep_cli convert_each ${modules})
 
 # fuzz/run.py builds these with a compiler of its own. Compiling them here keeps them from going stale.
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL fuzz/targets.cpp)

@@ -1,0 +1,124 @@
+"""Saves a program in each of the forms that Lockstep reads."""
+
+from __future__ import annotations
+
+import faulthandler
+import functools
+import io
+import os
+import signal
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tools.programs.program import Program
+
+FORMS = ("script", "trace", "pt2", "functional", "onnx")
+"""`functional` is an export after `run_decompositions`, which has no writes but those that its signature declares."""
+
+SECONDS_FOR_THE_ONNX_EXPORTER = 5
+
+
+class CaptureError(Exception):
+    """PyTorch cannot save the program in this form."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    form: str
+    path: Path
+    specs: Sequence[str]
+    """What `--input` takes. Empty for an export, which states its inputs."""
+
+    @property
+    def keeps_writes(self) -> bool:
+        """Whether the file has what the program does to its inputs and buffers."""
+        return self.form != "onnx"
+
+    def load(self) -> Callable[..., Any]:
+        """The file as PyTorch or ONNX Runtime runs it."""
+        if self.form in ("script", "trace"):
+            return torch.jit.load(self.path)  # type: ignore[no-any-return]
+        if self.form != "onnx":
+            return torch.export.load(self.path).module()  # type: ignore[no-any-return]
+        import onnx.reference
+        import onnxruntime
+
+        model = onnx.load(self.path)
+        used = {each.name for each in model.graph.input}
+        types = onnx.shape_inference.infer_shapes(model).graph.value_info
+        if any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in types):
+            # ONNX Runtime leaves out roundings to float16 that the file has.
+            session = onnx.reference.ReferenceEvaluator(model)
+        else:
+            options = onnxruntime.SessionOptions()
+            options.log_severity_level, options.intra_op_num_threads = 4, 1
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            session = onnxruntime.InferenceSession(self.path, options)
+
+        def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
+            feed = {name: tensor.numpy() for name, tensor in zip("xyz", inputs, strict=False) if name in used}
+            return [torch.tensor(output) for output in session.run(None, feed)]
+
+        return run
+
+
+def save(program: Program, form: str, folder: Path) -> Saved:
+    """Raises CaptureError where PyTorch cannot save it so."""
+    path = folder / f"{form}.{'pt' if form in ('script', 'trace') else 'onnx' if form == 'onnx' else 'pt2'}"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return Saved(form, path, _write(program, form, path))
+    except Exception as error:
+        raise CaptureError(f"{type(error).__name__}: {error}") from error
+
+
+def _write(program: Program, form: str, path: Path) -> list[str]:
+    """Gives the specs."""
+    module, example = program.module(), program.example()
+    if form == "onnx":
+        return _write_onnx(program, path)
+    if form == "script":
+        torch.jit.script(module).save(str(path))
+        return program.specs
+    if form == "trace":
+        trace = torch.jit.trace(module, example, check_trace=False)
+        for name, first in program.buffers.items():
+            getattr(trace, name).copy_(first)  # Tracing has made one call.
+        trace.save(str(path))
+        return program.specs
+    shapes = [dict.fromkeys(each.dynamic_axes, torch.export.Dim.AUTO) for each in program.inputs]
+    exported = torch.export.export(module, example, dynamic_shapes=shapes)
+    torch.export.save(exported.run_decompositions() if form == "functional" else exported, path)
+    return []
+
+
+@functools.cache
+def _load_exporter() -> None:
+    """So that no child has to."""
+    torch.onnx.export(torch.nn.Linear(1, 1), (torch.zeros(1),), io.BytesIO(), dynamo=False, opset_version=18)
+
+
+def _write_onnx(program: Program, path: Path) -> list[str]:
+    import onnx
+
+    _load_exporter()
+    # On some programs the exporter corrupts the memory of its process, or never ends.
+    if (child := os.fork()) == 0:
+        try:
+            faulthandler.disable()
+            signal.alarm(SECONDS_FOR_THE_ONNX_EXPORTER)
+            names = [each.name for each in program.inputs]
+            options = {"input_names": names, "dynamic_axes": {each.name: each.dynamic_axes for each in program.inputs}}
+            torch.onnx.export(program.module(), program.example(), path, dynamo=False, opset_version=18, **options)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    if os.waitpid(child, 0)[1]:
+        raise RuntimeError("the exporter failed")
+    graph = onnx.load(path).graph
+    return [each.spec for each in program.inputs if any(each.name == used.name for used in graph.input)]

@@ -7,6 +7,7 @@ namespace lockstep {
 
 std::string verification_record(const Report& report, const std::string& device) {
   Json record = {{"against", report.reference_engine},
+                 {"rule", report.rule},
                  {"verdict", to_string(report.verdict)},
                  {"tolerance", nullptr},
                  {"trials", report.trials.size()},

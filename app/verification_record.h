@@ -10,7 +10,7 @@ namespace lockstep {
 /// As JSON. It names no path, time or processor, so that the same source and inputs give the same file.
 std::string verification_record(const Report& report, const std::string& device);
 
-/// "close against LibTorch 2.13.0 on cpu, in 3 trials on cpu: within the tolerance"
+/// "exact against LibTorch 2.13.0 on cpu, in 3 trials on cpu: equal"
 std::string describe_verification(const std::string& record);
 
 }  // namespace lockstep

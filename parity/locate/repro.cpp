@@ -34,6 +34,13 @@ NamedTensors by_position(const std::vector<Tensor>& tensors) {
   return named;
 }
 
+bool is_part_of_repro(const fs::path& path) {
+  const std::string name = path.filename();
+  const std::string stem = name.substr(0, name.find('.'));
+  const bool names_tensors = stem == "inputs" || stem == "expected" || stem == "actual" || stem == "cotangents";
+  return name == "piece.lks" || (names_tensors && path.extension() == ".safetensors");
+}
+
 class Repro {
  public:
   Repro(fs::path folder, const Examination& examination)
@@ -179,6 +186,9 @@ void require_repro_folder(const std::string& folder) {
   std::error_code ignored;
   if (fs::is_directory(folder, ignored)) {
     require_writable(fs::path(folder) / "repro.sh");
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+      if (is_part_of_repro(entry.path())) require_writable(entry.path());
+    }
   } else if (fs::exists(folder, ignored)) {
     throw Error::bad_input("{} is a file, and --repro takes a folder", folder);
   } else {

@@ -46,6 +46,7 @@ def test_a_repro_does_not_replace_its_inputs(lockstep, save_onnx):
     pair = save_onnx("y = Relu(x)", "a.onnx"), save_onnx("y = Abs(x)", "b.onnx")
     lockstep("verify", *pair, "--repro", ".", exit=1)
     lockstep("verify", *pair, "--repro", ".", exit=1)
+    save_onnx("y = Neg(x)", "b.onnx")  # Its repro would differ from the first file on.
     before = contents(lockstep.folder)
     said = lockstep("verify", *pair, "--inputs", "inputs.safetensors", "--repro", ".", exit=2).stderr
     assert "which this command reads" in said
@@ -58,6 +59,7 @@ def test_a_file_records_its_verification(lockstep, save_onnx):
     record = lockstep.report("inspect", "checked.lks")["verified"]
     assert record["against"].startswith("ONNX Runtime")
     assert (record["verdict"], record["trials"]) == ("exact", len(report["trials"]))
+    assert record["rule"] == report["rule"] != ""
     assert record["tolerance"] == {"rtol": 0, "atol": 0.25}
     assert "Verified: exact against ONNX Runtime" in lockstep("inspect", "checked.lks").stdout
 

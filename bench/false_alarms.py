@@ -35,7 +35,13 @@ TEXT = {
     "bert": {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 128},
     "distilbert": {"dim": 64, "n_layers": 2, "n_heads": 4, "hidden_dim": 128},
     "gpt2": {"n_embd": 64, "n_layer": 2, "n_head": 4, "use_cache": False},
-    "llama": {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 128, "use_cache": False},
+    "llama": {
+        "hidden_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "intermediate_size": 128,
+        "use_cache": False,
+    },
 }
 LAYERS: dict[str, Callable[[], nn.Module]] = {
     "lstm": lambda: nn.LSTM(16, 24, 2, batch_first=True, bidirectional=True),
@@ -60,7 +66,7 @@ HEAVY_TAILED: dict[str, tuple[int, Callable[[torch.Tensor], torch.Tensor]]] = {
     "exponential": (8, lambda y: (y * 12).exp()),
     "sharp softmax": (16, lambda y: (y * 40).softmax(-1)),
     "log softmax": (16, lambda y: (y * 20).log_softmax(-1)),
-    "masked logits": (4, lambda y: y + (torch.arange(64) > 3) * -1e9),
+    "masked logits": (4, lambda y: y + (torch.arange(64) > 3).float() * -1e9),
     "long scan": (256, lambda y: y.view(2, -1).cumsum(1)),
     "one sum": (512, torch.sum),
     "product": (2, lambda y: y[:, :24].prod(1)),
@@ -127,7 +133,9 @@ def is_faithful(program: programs.Program, export: programs.Saved) -> bool:
             given = [x * scale if x.is_floating_point() else x for x in program.example()]
             module, inputs = program.module(), [x.clone() for x in given]
             torch.testing.assert_close(run(*given), list(module(*inputs)), rtol=1e-3, atol=1e-4 * scale)
-            torch.testing.assert_close((inputs, module.state_dict()), (given, program.module().state_dict()), rtol=0, atol=0)
+            torch.testing.assert_close(
+                (inputs, module.state_dict()), (given, program.module().state_dict()), rtol=0, atol=0
+            )
     except Exception:  # ONNX Runtime refuses in many ways.
         return False
     return True
@@ -142,7 +150,10 @@ def generated(seed: str, _seeds: int, folder: Path) -> Commands:
             continue
         yield [saved[form].path, *(f"--input={spec}" for spec in saved[form].specs)]
     if "script" in saved and "onnx" in saved and is_faithful(program, saved["onnx"]):
-        fixed = [f"--input={each.name}={str(x.dtype)[6:]}{list(x.shape)}{each.spec.partition(']')[2]}" for each, x in zip(program.inputs, program.example(), strict=True)]
+        fixed = [
+            f"--input={each.name}={str(x.dtype)[6:]}{list(x.shape)}{each.spec.partition(']')[2]}"
+            for each, x in zip(program.inputs, program.example(), strict=True)
+        ]
         yield [saved["script"].path, saved["onnx"].path, *IN_ONNXRUNTIME, *fixed]
 
 
@@ -188,9 +199,16 @@ def main() -> int:
                 if result.verdict in ("mismatch", "inconclusive", "crashed"):
                     print(f"{result.verdict}: {result.name}: {result.summary}", flush=True)
     counts["all"] = sum(counts.values(), Counter())
-    print("| Models | Verified | `mismatch` | `inconclusive` | Crashed | Refused, and not counted |\n|---|---|---|---|---|---|")
+    print("| Models | Verified | `mismatch` | `inconclusive` | Crashed | Refused, and not counted |")
+    print("|---|---|---|---|---|---|")
     for group, count in counts.items():
-        cells = count.total() - count["refused"], count["mismatch"], count["inconclusive"], count["crashed"], count["refused"]
+        cells = (
+            count.total() - count["refused"],
+            count["mismatch"],
+            count["inconclusive"],
+            count["crashed"],
+            count["refused"],
+        )
         print(f"| {group} | {' | '.join(map(str, cells))} |")
     return int(counts["all"]["mismatch"] + counts["all"]["crashed"] > 0)
 

@@ -110,7 +110,7 @@ class Verification {
   }
 
   bool examine(const std::shared_ptr<Trial>& trial) {
-    if (trial->index == 0) choose_stages(*trial);
+    if (trial->index == 0) choose_stages(*(first_ = trial));
     if (trial->failure) evidence_.failure = trial->failure;
     bool agrees = true;
     for (Comparison& comparison : stages_) {
@@ -129,6 +129,7 @@ class Verification {
             one_line(error.what()));
       }
     }
+    has_differed_ = has_differed_ || !agrees;
     return agrees && trials_.conflicts().empty() && !evidence_.unpaired_draws;
   }
 
@@ -177,6 +178,17 @@ class Verification {
     }
   }
 
+  /// The outputs that never changed, unless what they are made of has shown the two sides to be alike.
+  std::vector<std::string> uninformative_outputs() const {
+    const Coverage& coverage = report_.coverage;
+    if (coverage.unchanged_outputs.empty() || has_differed_) return coverage.unchanged_outputs;
+    // Two models may differ on the side of a condition that no trial reached.
+    const bool may_differ_unseen =
+        !sides_.is_one_model && (sides_.with_graphs().size() < 2 || coverage.reached < coverage.targets);
+    return !may_differ_unseen && investigation_.agrees_inside(*first_) ? std::vector<std::string>()
+                                                                       : coverage.unchanged_outputs;
+  }
+
   void complete_evidence() {
     evidence_.trials = trials_.count();
     evidence_.unpaired_state = trials_.state().unpaired();
@@ -202,13 +214,14 @@ class Verification {
         sides_.both_can(&Engine::Abilities::computes))
       evidence_.unreached_branch = branch->origin;
 
+    const std::vector<std::string> unchanged = uninformative_outputs();
     const bool is_widened =
         std::ranges::any_of(stages_, [](const Comparison& stage) { return stage.stage().widen_to.has_value(); });
     for (Comparison& comparison : stages_) {
       for (TensorEvidence& tensor : comparison.take_evidence()) {
         tensor.has_widened_twin = is_widened && !tensor.is_widened;
-        tensor.never_changed = tensor.part == Part::Output && !tensor.is_widened &&
-                               std::ranges::count(report_.coverage.unchanged_outputs, tensor.name) > 0;
+        tensor.never_changed =
+            tensor.part == Part::Output && !tensor.is_widened && std::ranges::count(unchanged, tensor.name) > 0;
         evidence_.tensors.push_back(std::move(tensor));
       }
     }
@@ -234,6 +247,8 @@ class Verification {
   std::list<Comparison> stages_;
   Investigation investigation_;
   Evidence evidence_;
+  std::shared_ptr<const Trial> first_;
+  bool has_differed_ = false;
 };
 
 }  // namespace

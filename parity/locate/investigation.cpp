@@ -21,6 +21,25 @@ auto severity_of(const Examination& examination) {
   return std::tuple(fails, !examination.stage().gradients, examination.stage().widen_to.has_value() == fails, error);
 }
 
+/// Whether each op that makes a uniform tensor of varied ones is the same op, on the same values, on the other side.
+bool collapses_alike(const Survey& survey) {
+  const ValueStore& values = survey.values();
+  const auto is_uniform = [&](size_t position) { return values[position].fingerprint.is_uniform(); };
+  const auto agrees = [&](size_t position) {
+    return survey.counterpart(position) && survey.counterpart(position)->agrees;
+  };
+  bool collapses = false;
+  for (size_t position = 0; position < values.size(); ++position) {
+    const Intermediate& own = values[position].intermediate;
+    if (!is_uniform(position) || (!own.sources.empty() && std::ranges::all_of(own.sources, is_uniform))) continue;
+    const bool is_alike = agrees(position) &&
+                          plain_op_name(own.origin) == plain_op_name(survey.counterpart(position)->intermediate.origin);
+    if (!is_alike || !std::ranges::all_of(own.sources, agrees)) return false;
+    collapses = true;
+  }
+  return collapses;
+}
+
 }  // namespace
 
 bool Investigation::can_survey() const { return trials_.sides().both_can(&Engine::Abilities::observes); }
@@ -57,6 +76,17 @@ void Investigation::consider(std::unique_ptr<Examination> examination) {
                          (trials_.options().layers && examination->trial().index == 0);
   if (is_wanted && (!worst_ || severity_of(*examination) > severity_of(*worst_))) std::swap(worst_, examination);
   if (surveyed_ == examination.get()) survey_.reset();
+}
+
+bool Investigation::agrees_inside(const Trial& trial) const {
+  if (!can_survey()) return false;
+  try {
+    const Survey survey(trials_, trial, std::nullopt);
+    return survey.faults().empty() && (trials_.sides().is_one_model || collapses_alike(survey));
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::Internal) throw;
+    return false;
+  }
 }
 
 std::optional<Location> Investigation::find_place() {

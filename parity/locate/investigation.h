@@ -19,6 +19,10 @@ class Investigation {
   void consider(std::unique_ptr<Examination> examination);
   bool has_failure() const { return worst_ && worst_->has_mismatch(); }
 
+  /// An output that never changed shows nothing, but the values that it is made of may. True where those agree op by
+  /// op, up to and with the ops that lose their variety.
+  bool agrees_inside(const Trial& trial) const;
+
   /// After a mismatch.
   void locate();
   /// After any other verdict.

@@ -59,6 +59,10 @@ double Fingerprint::distance_to(const Fingerprint& other) const {
   return errors == 0 ? 0 : static_cast<double>(std::sqrt(errors / squares));
 }
 
+bool Fingerprint::is_uniform() const {
+  return std::ranges::adjacent_find(sample_, std::not_equal_to()) == sample_.end();
+}
+
 void ValueStore::add(const Intermediate& intermediate, const Tensor& value) {
   Place place{.offset = file_bytes_};
   if (memory_bytes_ + value.byte_size() <= kMemoryBytes) {

@@ -16,6 +16,8 @@ class Fingerprint {
 
   /// Roughly the RMS difference of the two tensors, which have one count, over this one's RMS.
   double distance_to(const Fingerprint& other) const;
+  /// Whether the elements seem to be all alike.
+  bool is_uniform() const;
 
  private:
   std::vector<double> sample_;

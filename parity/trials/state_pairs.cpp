@@ -27,7 +27,7 @@ bool StatePairs::is_held_in_another_form(const std::string& name) const {
              return name == variable.name || name == stem || name.starts_with(stem + ".");
            });
   };
-  return holds(sides_.other) && (sides_.is_one_model || holds(sides_.reference));
+  return holds(sides_.other) && (sides_.other.subject().source != nullptr || holds(sides_.reference));
 }
 
 void StatePairs::update(const Instance& reference, const NamedTensors& reference_state, const Instance& other,

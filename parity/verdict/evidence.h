@@ -14,6 +14,7 @@ namespace lockstep::parity {
 struct Deviation {
   double rms = 0;
   double largest = 0;
+  double median = 0;
   int64_t count = 0;
 };
 

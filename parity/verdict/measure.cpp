@@ -31,9 +31,9 @@ class Measurement {
       for (const auto& [kind, count] : runs) yardstick_.reach(kind, count);
       for (const size_t i : open) measure(i);
       std::erase_if(open, [&](size_t i) { return !is_mismatch(samples_[i], policy_) || !has_hope(samples_[i], runs); });
+      runs[Noise::Lenient] = std::max(runs[Noise::Lenient], open.empty() ? 0 : 1);
       for (auto& [kind, count] : runs) {
-        if (std::ranges::any_of(open, [&](size_t i) { return noise_for(samples_[i]) == kind; }))
-          count = std::max(2 * count, 1);
+        if (std::ranges::any_of(open, [&](size_t i) { return noise_for(samples_[i]) == kind; })) count *= 2;
       }
     }
   }
@@ -50,7 +50,7 @@ class Measurement {
     const Rounding& rounding = *sample.rounding;
     const Deviation& deviation =
         stays_in_float64(sample, policy_) ? rounding.strict : rounding.lenient.value_or(rounding.strict);
-    return deviation.rms < policy_.hopeless_deviation;
+    return deviation.median < policy_.hopeless_deviation;
   }
 
   void measure(size_t i) {

@@ -43,8 +43,8 @@ struct Policy {
   double slack_in_float64 = 1e8;
   /// The runs of each kind of noise double up to this many, while they might still explain a difference.
   int most_runs = 16;
-  /// No further runs would explain a deviation like this.
-  double hopeless_deviation = 1e4;
+  /// No further runs would explain a median deviation like this.
+  double hopeless_deviation = 100;
   /// Where the reference's rounding error is this share of its values, they show nothing.
   double drowning_share = 0.25;
   /// Above this share, a pass comes with a warning.
@@ -67,6 +67,8 @@ struct Policy {
   double fault_ratio = 3;
   /// Or above this deviation in one element.
   double fault_element = 8;
+  /// A float64 kernel's error, over what float32 allows the same op.
+  double float64_share = 1e-5;
   /// The reference's own error is taken to be at least this share of the spread.
   double least_own_error = 0.25;
 

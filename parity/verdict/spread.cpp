@@ -141,11 +141,13 @@ Deviation Spread::deviation(const Values& errors, const Values& scales, const Po
     }
   }
   std::erase_if(ratios, [](double ratio) { return std::isnan(ratio); });
-  return {root_mean_square(ratios), ratios.empty() ? 0 : std::ranges::max(ratios), std::ssize(ratios)};
+  if (ratios.empty()) return {};
+  const auto middle = ratios.begin() + (std::ssize(ratios) / 2);
+  std::nth_element(ratios.begin(), middle, ratios.end());
+  return {root_mean_square(ratios), std::ranges::max(ratios), *middle, std::ssize(ratios)};
 }
 
-Values Spread::lenient_scales(Values strict, const Values& other, const Other& given, const Rounding& rounding,
-                              const Policy& policy) const {
+Spread::Sums Spread::lenient_with(const Rounding& rounding, const Policy& policy) const {
   Sums sums = lenient_;
   if (rounding.against_float64 && !source_.owns_float64) {
     // The float64 run may share a fault with either side, but not with both. Where they miss it alike, that is
@@ -158,12 +160,16 @@ Values Spread::lenient_scales(Values strict, const Values& other, const Other& g
         sums.squares[i] += std::isnan(errors[i]) ? 0 : errors[i] * errors[i] * sums.runs;
     }
   }
-  const Values lenient = scales(sums, policy);
+  return sums;
+}
+
+Values Spread::with_slack(Values strict, const Values& lenient, const Values& errors, const Tolerance& tolerance,
+                          const Policy& policy) const {
   const double slack = dtype_ == DType::F64 ? policy.slack_in_float64
                        : source_.is_inside  ? policy.slack
                                             : policy.slack_from_outside;
   for (size_t i = 0; i < strict.size(); ++i) {
-    const bool is_within = std::abs(other[i] - reference_[i]) <= given.tolerance.at(reference_[i]);
+    const bool is_within = std::abs(errors[i]) <= tolerance.at(reference_[i]);
     strict[i] = std::max(strict[i], lenient[i]) * (is_within ? slack : 1);
   }
   return strict;
@@ -224,10 +230,14 @@ std::optional<Rounding> Spread::measure(const Other& given, const Policy& policy
   const double own_error =
       has_own_error ? deviation(differences(quiet_, float64_), strict, policy).rms : 2 * policy.least_own_error;
   rounding.own_error = std::min(std::max(own_error, least), 1.0);
-  if (given.float64 && given.float64.dims() == dims_ && !float64_.empty())
+  const Values lenient = lenient_.runs > 0 ? scales(lenient_with(rounding, policy), policy) : Values();
+  if (!lenient.empty())
+    rounding.lenient = deviation(errors, with_slack(strict, lenient, errors, given.tolerance, policy), policy);
+  if (given.float64 && given.float64.dims() == dims_ && !float64_.empty()) {
+    // A run in float64 has tails of its own, in proportion.
+    for (size_t i = 0; i < lenient.size(); ++i) strict[i] = std::max(strict[i], policy.float64_share * lenient[i]);
     rounding.in_float64 = difference_in_float64(other, real_values(given.float64), strict, policy);
-  if (lenient_.runs > 0)
-    rounding.lenient = deviation(errors, lenient_scales(strict, other, given, rounding, policy), policy);
+  }
   return rounding;
 }
 

@@ -51,8 +51,10 @@ class Spread {
   Values scales(const Sums& sums, const Policy& policy) const;
   /// `errors` over `scales`.
   Deviation deviation(const Values& errors, const Values& scales, const Policy& policy) const;
-  Values lenient_scales(Values strict, const Values& other, const Other& given, const Rounding& rounding,
-                        const Policy& policy) const;
+  Sums lenient_with(const Rounding& rounding, const Policy& policy) const;
+  /// The larger of the two scales, and more where the error is within the tolerance.
+  Values with_slack(Values strict, const Values& lenient, const Values& errors, const Tolerance& tolerance,
+                    const Policy& policy) const;
   int64_t count_misplaced(const Values& other, const Policy& policy) const;
   Float64Difference difference_in_float64(const Values& other, const Values& wide, const Values& scales,
                                           const Policy& policy) const;

@@ -57,6 +57,10 @@ def test_either_of_pytorchs_own_answers_at_infinity_is_sound(lockstep, save_mode
     lockstep("verify", save_model(nn.GELU(), torch.randn(8, 32)), "--edge-values")
 
 
+def test_the_tail_of_the_float64_run_is_no_fault(lockstep, save_model):
+    lockstep("verify", save_model(Function(lambda x: nn.functional.gelu(x * 8)), torch.randn(2000)))
+
+
 def test_a_narrower_port_is_a_mismatch_that_names_the_budgets(lockstep, save_model):
     net, x = nn.Linear(8, 8), torch.randn(4, 8)
     paths = save_model(net, x, name="a.pt"), save_model(copy.deepcopy(net).half(), x.half(), name="b.pt")

@@ -152,6 +152,12 @@ def test_an_output_that_never_changes_is_no_pass(compare):
     assert compare(dead(1.0), dead(2.0), torch.randn(9), exit=4)["rule"] == "never changed"
 
 
+def test_the_ops_that_lead_to_such_an_output_can_vouch_for_it(compare):
+    x = torch.randn(9)
+    compare(lambda x: x.sin().isnan(), lambda x: x.sin().isnan().clone(), x, exit=0)
+    compare(lambda x: x.sin().isnan(), lambda x: x.sin().isinf(), x, exit=4)
+
+
 def test_an_output_that_cannot_change_passes(lockstep, save_model):
     lockstep("verify", save_model(Function(lambda x: (x + 1, torch.ones_like(x))), torch.randn(9)))
 

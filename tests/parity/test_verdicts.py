@@ -143,6 +143,16 @@ def test_a_widened_run_steps_to_the_next_narrow_float(lockstep, save_model):
     assert lockstep.report("verify", model)["widened"][0]["verdict"] == "exact"
 
 
+def test_a_widened_cast_still_copies(lockstep, save_model):
+    def function(x):
+        y = x * 2
+        narrow = y.half()
+        y.add_(1)
+        return narrow
+
+    assert lockstep.report("verify", save_model(Function(function), torch.randn(9)))["widened"][0]["verdict"] == "exact"
+
+
 def test_functions_of_integers_are_widened_too(lockstep, save_model):
     model = save_model(Function(torch.special.airy_ai), torch.ones(64, dtype=torch.int64))
     output = lockstep.report("verify", model, "--input", "i64[64]:-30..3")["outputs"][0]

@@ -240,6 +240,11 @@ IValues OperatorCalls::call(const Instruction& instruction, IValues arguments) {
   // The others work on numbers and containers, but for those that make a tensor of them.
   const bool computes = op.isC10Op() || instruction.op == "aten::tensor" || instruction.op == "aten::as_tensor";
   if (!computes) return results;
+  if (own_dtype && !schema.is_mutable() && results.size() == 1 && results[0].isTensor() &&
+      results[0].is(arguments[0]) && notes_on(arguments[0].toTensor()).own_dtype != *own_dtype) {
+    // Between two dtypes that are both widened a cast has nothing to do, but the model counts on its copy.
+    results[0] = results[0].toTensor().clone();
+  }
   for (c10::IValue& result : results) result = widen_result(result, own_dtype);
   if (instruction.op.find("empty") != std::string::npos && instruction.op.starts_with("aten::")) {
     // What memory happens to hold would differ from run to run.

@@ -41,18 +41,33 @@ SourceModel bind_beside(const Program& program, const GivenInputs& inputs, const
   }
 }
 
-SourceModel bind_reference(Program program, const GivenInputs& inputs, const ModelInputs& other) {
+SourceModel bind_reference(Program program, GivenInputs& inputs, const ModelInputs& other) {
   if (inputs.empty() && program.stated_inputs.empty()) return bind_beside(program, inputs, other);
-  const bool states_no_axes = inputs.specs.empty() && (program.traced || program.stated_inputs.empty());
+  const bool takes_any_sizes = program.traced || program.stated_inputs.empty();
   SourceModel reference(std::move(program), inputs);
-  if (!states_no_axes) return reference;
+  const auto is_fixed = [](const ModelInput& input) { return is_constant(input.type.shape); };
+  if (!takes_any_sizes || !std::ranges::all_of(reference.signature.inputs, is_fixed)) return reference;
 
   const ModelInputs varied = with_dynamic_axes_of(other, reference.signature.inputs);
-  if (std::ranges::all_of(varied, [](const ModelInput& input) { return is_constant(input.type.shape); }))
-    return reference;
-  GivenInputs described = inputs;
-  for (const ModelInput& input : varied) described.specs.push_back({input.name, TensorSpec{input.type, input.range}});
-  return {std::move(reference.program), described};
+  if (std::ranges::all_of(varied, is_fixed)) return reference;
+  // Every tensor gets a spec by name. Those by position keep their places, between the plain arguments.
+  std::vector<bool> is_described(varied.size(), false);
+  size_t next = 0;
+  for (InputSpec& spec : inputs.specs) {
+    auto* const tensor = std::get_if<TensorSpec>(&spec.value);
+    if (tensor == nullptr) continue;
+    const auto position =
+        spec.name.empty()
+            ? next++
+            : static_cast<size_t>(std::ranges::find(varied, spec.name, &ModelInput::name) - varied.begin());
+    if (position >= varied.size()) continue;
+    tensor->type = varied[position].type;
+    is_described[position] = true;
+  }
+  for (size_t i = 0; i < varied.size(); ++i) {
+    if (!is_described[i]) inputs.specs.push_back({varied[i].name, TensorSpec{varied[i].type, varied[i].range}});
+  }
+  return {std::move(reference.program), inputs};
 }
 
 ModelInputs with_dynamic_axes_of(const ModelInputs& other, ModelInputs own) {

@@ -14,7 +14,8 @@ using ModelInputs = std::vector<ModelInput>;
 SourceModel bind_beside(const Program& program, const GivenInputs& inputs, const ModelInputs& peer);
 
 /// The reference goes by its own file and the user's words. Only where both are silent does the other side count.
-SourceModel bind_reference(Program program, const GivenInputs& inputs, const ModelInputs& other);
+/// Axes that the other side calls dynamic become so in `inputs`, where the reference can take other sizes.
+SourceModel bind_reference(Program program, GivenInputs& inputs, const ModelInputs& other);
 
 /// `own` with the dynamic sizes that `other` claims, and its own sizes as their examples.
 ModelInputs with_dynamic_axes_of(const ModelInputs& other, ModelInputs own);

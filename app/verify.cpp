@@ -114,9 +114,10 @@ class Setup {
   /// `other` are the inputs that the other side states.
   Reference open_reference(const ModelOptions& model, const ModelInputs& other) const {
     if (!caller_.reference) {
-      auto source = std::make_unique<const SourceModel>(bind_reference(read(model), inputs_, other));
+      GivenInputs described = inputs_;
+      auto source = std::make_unique<const SourceModel>(bind_reference(read(model), described, other));
       std::unique_ptr<Engine> engine = open_reference(*source, graph_of(*source));
-      return {inputs_, std::move(source), std::move(engine)};
+      return {std::move(described), std::move(source), std::move(engine)};
     }
     ModelInputs inputs = as_specified(caller_.reference->inputs, inputs_.specs);
     if (caller_.leaves_axes_open) inputs = with_dynamic_axes_of(other, inputs);

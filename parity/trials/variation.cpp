@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <utility>
 
 #include "parity/trials/graph_facts.h"
 #include "parity/verdict/statistics.h"
@@ -10,15 +10,17 @@
 namespace lockstep::parity {
 namespace {
 
-std::set<double> distinct_values(const Tensor& tensor) {
-  std::set<double> values;
-  for (const double value : real_values(tensor)) values.insert(std::isnan(value) ? HUGE_VAL : value);
-  return values;
+/// The least and the largest of the elements that are numbers.
+std::pair<double, double> extent_of(const Tensor& tensor) {
+  std::pair extent(HUGE_VAL, -HUGE_VAL);
+  for (const double value : real_values(tensor))
+    extent = {std::fmin(extent.first, value), std::fmax(extent.second, value)};
+  return extent;
 }
 
 /// At other sizes an output that is all bias repeats the same values.
 bool differs(const Tensor& a, const Tensor& b) {
-  if (a.dims() != b.dims()) return distinct_values(a) != distinct_values(b);
+  if (a.dims() != b.dims()) return extent_of(a) != extent_of(b);
   // A NaN passes through any weights, and so shows nothing of them.
   return !std::ranges::equal(real_values(a), real_values(b),
                              [](double x, double y) { return x == y || std::isnan(x) || std::isnan(y); });
@@ -56,8 +58,8 @@ std::vector<std::string> Variation::unchanged() const {
   std::vector<std::string> names;
   for (const Output& output : outputs_) {
     if (output.is_settled || !output.first) continue;
-    if (trials_ > 1 || (output.first.count() > 1 && distinct_values(output.first).size() == 1))
-      names.push_back(output.name);
+    const auto [least, largest] = extent_of(output.first);
+    if (trials_ > 1 || (output.first.count() > 1 && least == largest)) names.push_back(output.name);
   }
   return names;
 }

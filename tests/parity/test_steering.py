@@ -135,14 +135,14 @@ def test_sizes_beyond_a_limit_are_tried(pair, branches):
 
 
 @pytest.mark.parametrize("engine", ["native", "onnxruntime"])
-def test_an_axis_that_only_the_other_side_calls_dynamic_is_varied(lockstep, save_model, engine):
+@pytest.mark.parametrize("spec", [[], ["--input", "f32[3,5]"]], ids=["as traced", "as specified"])
+def test_an_axis_that_only_the_other_side_calls_dynamic_is_varied(lockstep, save_model, engine, spec):
     x = torch.randn(3, 5)
     axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "rows"}}}
     save_model(Function(lambda x: x.mean(0)), x, name="a.pt")
     save_model(Function(lambda x: x.sum(0) / len(x)), x, form="onnx", name="b.onnx", **axes)
-    assert (
-        lockstep.report("verify", "a.pt", "b.onnx", "--engine", engine, exit=1)["coverage"]["axes"][0]["name"] == "rows"
-    )
+    report = lockstep.report("verify", "a.pt", "b.onnx", "--engine", engine, *spec, exit=1)
+    assert report["coverage"]["axes"][0]["name"] == "rows"
 
 
 def test_an_output_that_never_changes_is_no_pass(compare):

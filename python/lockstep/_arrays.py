@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, SupportsComplex, SupportsInt
 
 from lockstep import _native
 from lockstep._errors import BadInputError
@@ -50,7 +50,8 @@ def named_outputs(result: object) -> list[tuple[str, Any]]:
 def _results_in(path: str, result: object, numbers: bool, parents: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
     """An object, such as a decoder's cache, counts for the arrays in it. A dataclass counts for its numbers too."""
     for place, value in leaves(path, result):
-        if is_array(value) or hasattr(value, "__array__") or (numbers and hasattr(value, "__float__")):
+        is_number = isinstance(value, (SupportsInt, SupportsComplex))  # Export's symbolic sizes too.
+        if is_array(value) or hasattr(value, "__array__") or (numbers and is_number):
             yield place, value
         elif dataclasses.is_dataclass(value) and not isinstance(value, type):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -7,6 +7,7 @@ Run this file to lower a small network to XNNPACK and compare it with the live m
 
 import sys
 import tempfile
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,8 @@ def lower(module: torch.nn.Module, x: torch.Tensor, path: Path) -> Path:
 def main() -> int:
     torch.manual_seed(0)
     nn = torch.nn
-    net = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 14 * 14, 10))
+    net = nn.Sequential(OrderedDict(conv=nn.Conv2d(3, 8, 3), norm=nn.BatchNorm2d(8), relu=nn.ReLU()))
+    net.head = nn.Sequential(nn.Flatten(), nn.Linear(8 * 14 * 14, 10))
     x = torch.randn(1, 3, 16, 16)
     with tempfile.TemporaryDirectory() as folder:
         port = lower(net.eval(), x, Path(folder, "net.pte"))

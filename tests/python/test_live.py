@@ -98,6 +98,35 @@ def test_a_function_gets_the_examples_types(x):
     assert ls.verify(lambda parts, scale: parts["a"] * 4, port, inputs=({"a": x}, 3)).verdict == "mismatch"
 
 
+def test_a_function_in_pytorch_is_a_yardstick_for_rounding():
+    def summed(x):
+        return torch.from_numpy(np.cumsum(x.numpy(), 1, dtype="f4"))
+
+    x = torch.randn(2, 4096)
+    assert ls.verify(lambda x: x.cumsum(1), summed, inputs=x).verdict == "rounding"
+    report = ls.verify(lambda x: x.cumsum(1), module_of(lambda self, x: summed(x)), inputs=x)
+    assert report.verdict == "rounding"
+
+
+def test_sizes_are_outputs_too():
+    net = module_of(lambda self, x: (x.sin(), x.shape[0]))
+    report = ls.verify(net, inputs=torch.randn(4, 8), dynamic={0: {0: "batch"}})
+    assert (report.passed, [output["type"] for output in report.data["outputs"]]) == (True, ["f32[4,8]", "i64[]"])
+
+
+def test_a_lazy_module_is_refused_before_a_call_changes_it():
+    with pytest.raises(ls.BadInputError, match="lazy"):
+        ls.verify(nn.LazyLinear(3), inputs=torch.ones(2, 2))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA device")
+def test_a_module_on_a_gpu_is_compared_with_one_on_the_host():
+    net, x = nn.Sequential(mlp(), nn.BatchNorm1d(4), nn.Dropout()), torch.randn(8, 16)
+    assert ls.verify(net, copy.deepcopy(net).cuda(), inputs=x, grad=1).passed
+    found = ls.verify(copy.deepcopy(net).cuda(), nudged(net, "0.2.weight"), inputs=x.cuda()).data["first_divergence"]
+    assert found["module"] == "0.2"
+
+
 def test_a_function_beside_a_file_needs_no_example(save_onnx):
     assert ls.verify(save_onnx("y = Relu(x)"), lambda x: np.maximum(x, 0)).verdict == "exact"
 

@@ -35,7 +35,7 @@ def is_dense(value: object) -> bool:
         isinstance(value, torch.Tensor)
         and type(value).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
         and value.layout == torch.strided
-        and not (value.is_quantized or value.is_nested or value.is_meta or torch.nn.parameter.is_lazy(value))
+        and not (value.is_quantized or value.is_nested or value.is_meta)
     )
 
 

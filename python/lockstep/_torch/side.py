@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from lockstep._torch.gradients import gradients_of
 from lockstep._torch.modes import is_dense
 from lockstep._torch.observing import Observing, Squaring, current_place
 from lockstep._torch.twin import Original, Twin, differ
-from lockstep._torch.widening import OwnDtypes, Widening
+from lockstep._torch.widening import Exits, OwnDtypes, Widening
 
 WIDE = {None: None, "f32": torch.float32, "f64": torch.float64}
 RECOMPILE_LIMIT = 256
@@ -42,19 +42,21 @@ class TorchSide(Side):
         self.label = label_of(getattr(function, "_orig_mod", function))
         self.name = f"PyTorch {torch.__version__}, {'compiled' if self.is_compiled else 'live'}"
 
-        # The operators of compiled code cannot be seen, and its source says nothing of what the compiler made of it.
-        # Only a reference, whose float64 run and intermediates are a yardstick, may let its source stand in.
-        shows_operators = is_reference or not self.is_compiled
-        self.abilities = [
-            "differentiates",
-            *([] if self.is_compiled else ["draws"]),
-            *(["observes", "replaces"] if shows_operators and self.original.modules else []),
-            *(["widens"] if shows_operators and is_module else []),
-        ]
         self._carried: dict[str, bool] = {}
         self.example = example and example.with_tensors([_as_torch(value) for _, value, _ in example.tensors])
         if self.example and not is_reference:
             self._adapt_example(self.example)
+
+        # The operators of compiled code cannot be seen, and its source says nothing of what the compiler made of it.
+        # Only a reference, whose float64 run and intermediates are a yardstick, may let its source stand in.
+        shows_operators = is_reference or not self.is_compiled
+        is_in_pytorch = is_module or (is_reference and self._stays_in_pytorch())
+        self.abilities = [
+            "differentiates",
+            *([] if self.is_compiled else ["draws"]),
+            *(["observes", "replaces"] if shows_operators and (is_in_pytorch or self.original.modules) else []),
+            *(["widens"] if shows_operators and is_in_pytorch else []),
+        ]
 
     def start(self, widen_to: str | None) -> Instance:
         with own_tensors():
@@ -84,17 +86,27 @@ class TorchSide(Side):
         moved = [tensor.to(like) if tensor.is_floating_point() else tensor.to(like.device) for tensor in tensors]
         if all(new is old for new, old in zip(moved, tensors, strict=True)):
             return
-        inputs = {name: shareable(name, tensor) for name, tensor in example.named_tensors()}
+        if not self._takes_example():
+            self.example = example.with_tensors(moved)
+
+    def _stays_in_pytorch(self) -> bool:
+        exits = Exits()
+        return not self.is_compiled and self._takes_example(exits) and not exits.any
+
+    def _takes_example(self, *watchers: Any) -> bool:
+        named = self.example.named_tensors() if self.example else []
+        call = Call({name: shareable(name, tensor) for name, tensor in named}, 0, False, None, _keep)
         try:
             with own_tensors():
-                _TorchInstance(self, Twin(self.original)).run_quietly(Call(inputs, 0, False, None, _keep))
+                _TorchInstance(self, Twin(self.original), watchers).run_quietly(call)
         except Refusal:
-            self.example = example.with_tensors(moved)
+            return False
+        return True
 
 
 class _TorchInstance(Instance):
-    def __init__(self, side: TorchSide, twin: Twin) -> None:
-        self._side, self._twin, self._widths = side, twin, twin.widths
+    def __init__(self, side: TorchSide, twin: Twin, watchers: Sequence[Any] = ()) -> None:
+        self._side, self._twin, self._widths, self._watchers = side, twin, twin.widths, watchers
 
     def call(self, call: Call) -> Result:
         with own_tensors():
@@ -159,8 +171,10 @@ class _TorchInstance(Instance):
             if not self._side.is_compiled or self._runs_source(call):
                 modes.enter_context(self._twin.writes)
                 modes.enter_context(Draws(call.ask, place))
+            for watcher in self._watchers:
+                modes.enter_context(watcher)
             if self._widths.wide:
-                modes.enter_context(Widening(self._widths))
+                modes.enter_context(Widening(self._widths, modes.enter_context(Exits())))
                 modes.enter_context(OwnDtypes(self._widths))
             if call.observed:
                 modes.enter_context(observing)
@@ -169,6 +183,8 @@ class _TorchInstance(Instance):
             result = self._side.function(*arguments.positional, **arguments.keywords)
         with users_code():
             outputs = [(name, _as_torch(value)) for name, value in named_outputs(result)]
+        for _, output in outputs:
+            self._widths.require_wide(output)
         if squared is None:
             return outputs, [value for _, value in outputs if value.is_floating_point()]
         if squaring.square is None:
@@ -196,6 +212,10 @@ class _TorchInstance(Instance):
                 settings.enter_context(torch.compiler.set_stance("force_eager"))
             elif self._side.is_compiled:
                 settings.enter_context(torch._dynamo.config.patch(recompile_limit=RECOMPILE_LIMIT))
+            if call.observed:
+                # The fast path makes one operator of a whole transformer layer.
+                settings.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+                torch.backends.mha.set_fastpath_enabled(False)
             if call.gradients and call.gradients["order"] > 1:
                 settings.enter_context(sdpa_kernel(SDPBackend.MATH))  # Fused attention has no second derivative.
             yield

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 
 from lockstep._arrays import same_bits
+from lockstep._errors import BadInputError
 from lockstep._torch.modes import is_dense
 from lockstep._torch.weights import Region, Weights, Writes, extent_of, regions_of
 from lockstep._torch.widening import Widths
@@ -79,6 +80,8 @@ class Original:
         self.contents = list(contents_of(roots))
         self.modules = [(path, value) for path, value in self.contents if is_python_module(value)]
         self.leaves = {path: value for path, value in self.contents if not isinstance(value, torch.nn.Module)}
+        if lazy := [path for path, value in self.leaves.items() if torch.nn.parameter.is_lazy(value)]:
+            raise BadInputError(f"{lazy[0]} is not initialised yet, so call the lazy module once first")
         tensors = {id(value): value for value in self.leaves.values() if is_dense(value)}
         self.regions = regions_of(tensors.values())
         self.registered = {

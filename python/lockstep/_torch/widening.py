@@ -10,9 +10,13 @@ import torch
 from torch.utils._pytree import tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
+from lockstep._errors import INCONCLUSIVE
+from lockstep._sides.side import Refusal
 from lockstep._torch.modes import Mode, by_name, is_dense, tensors_in, written_by
 
 CASTS = {getattr(torch.Tensor, name) for name in ("to", "type", "type_as", "float", "double", "half", "bfloat16")}
+
+EXITS = {getattr(torch.Tensor, name) for name in ("numpy", "__array__", "__dlpack__", "data_ptr", "tolist")}
 
 
 def is_inexact(dtype: Any) -> bool:
@@ -39,21 +43,39 @@ class Widths:
             self._own.setdefault(tensor, own_dtype)
         return tensor
 
+    def require_wide(self, tensor: Any) -> None:
+        if self.widened(tensor.dtype) != tensor.dtype:
+            raise Refusal(INCONCLUSIVE, f"the model computes in {tensor.dtype} outside PyTorch")
+
     def widen(self, value: Any) -> Any:
         if not is_dense(value) or self.widened(value.dtype) == value.dtype:
             return value
         return self.note(value.to(self.widened(value.dtype)), value.dtype)
 
 
+class Exits(torch.overrides.TorchFunctionMode):
+    """Notes whether floating values leave PyTorch, for code that can be neither seen nor widened."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.any = False
+
+    def __torch_function__(self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        self.any = self.any or (function in EXITS and is_inexact(args[0].dtype))
+        return function(*args, **(kwargs or {}))
+
+
 class Widening(Mode):
     """Widens what would be narrow: factories, casts, functions of integers, and tensors from outside the module."""
 
-    def __init__(self, widths: Widths) -> None:
+    def __init__(self, widths: Widths, exits: Exits) -> None:
         super().__init__()
-        self._widths = widths
+        self._widths, self._exits = widths, exits
 
     def dispatch(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         widths = self._widths
+        if op is torch.ops.aten.lift_fresh.default and self._exits.any:
+            widths.require_wide(args[0])
         if op is torch.ops.aten.view.dtype or op._opname == "nextafter":
             # These are about the bits of the narrow value.
             narrow = [value.to(widths.own_dtype(value)) if is_dense(value) else value for value in args]

@@ -103,7 +103,10 @@ def _export(module: Any, example: Example) -> Any:
     # Export knows few kinds of result. This way it gives those that the live module does, under the same names.
     with module.register_forward_hook(lambda _, __, result: dict(named_outputs(result))):
         return export_with_custom_code(
-            module, lambda: torch.export.export(module, example.arguments, example.keywords, dynamic_shapes=shapes)
+            module,
+            lambda: torch.export.export(
+                module, example.arguments, example.keywords, dynamic_shapes=shapes, strict=False
+            ),
         )
 
 

@@ -29,6 +29,11 @@ class Mode(TorchDispatchMode):
         raise NotImplementedError
 
 
+def modes_hide_compiled_code() -> bool:
+    """Under any mode, an older PyTorch runs the source of a compiled function, wherever in a model that is called."""
+    return not hasattr(TorchDispatchMode, "ignore_compile_internals") and bool(torch._dynamo.eval_frame.cached_backends)
+
+
 def is_dense(value: object) -> bool:
     """A plain tensor, whose elements can be read and written."""
     return (

@@ -21,7 +21,7 @@ from lockstep._sides.side import Call, Instance, Named, Refusal, Result, Side, d
 from lockstep._sides.streams import borrowed_streams
 from lockstep._torch.draws import Draws
 from lockstep._torch.gradients import gradients_of
-from lockstep._torch.modes import is_dense
+from lockstep._torch.modes import is_dense, modes_hide_compiled_code
 from lockstep._torch.observing import Observing, Squaring, current_place
 from lockstep._torch.twin import Original, Twin, differ
 from lockstep._torch.widening import Exits, OwnDtypes, Widening
@@ -38,7 +38,8 @@ class TorchSide(Side):
         is_module = isinstance(owner, torch.nn.Module)
         self.original = Original({"": owner} if is_module else _modules_used_by(function))
         self.paths = {id(module): path for path, module in self.original.modules}
-        self.is_compiled = any(map(_is_compiled, [function, *(module for _, module in self.original.modules)]))
+        parts = [function, *(module for _, module in self.original.modules)]
+        self.is_compiled = any(map(_is_compiled, parts)) or modes_hide_compiled_code()
         self.label = label_of(getattr(function, "_orig_mod", function))
         self.name = f"PyTorch {torch.__version__}, {'compiled' if self.is_compiled else 'live'}"
 

@@ -264,6 +264,7 @@ Outcome convert_and_check(const Setup& setup, const SourceModel& source, const S
       return {.report = std::move(report)};
     }
     refused.push_back(parting);
+    setup.caller().rewind();
   }
 }
 

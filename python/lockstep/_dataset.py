@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 from lockstep._errors import BadInputError
@@ -20,7 +20,7 @@ class Dataset:
     def __init__(self, model: object, examples: Iterable[Any], inputs: Any, dynamic: Dynamic | None) -> None:
         if isinstance(examples, (str, bytes)) or not isinstance(examples, (Iterable, Sized)):
             raise BadInputError(f"`dataset` is a {type(examples).__name__}, but an iterable of examples is expected")
-        self._model, self._rest, self._count = model, iter(examples), 0
+        self._model, self._examples, self._rest, self._count = model, examples, iter(examples), 0
         try:
             self.length = len(examples)  # type: ignore[arg-type]
         except TypeError:
@@ -40,6 +40,15 @@ class Dataset:
             self._check_sizes(example)
             self._count += 1
             return {"name": f"example {self._count - 1}", "tensors": example.named_tensors()}
+        return {}
+
+    def rewind(self) -> dict[str, Any]:
+        if isinstance(self._examples, Iterator):
+            raise BadInputError(
+                "the module and its capture part at a size of 0 or 1, so the conversion needs a guard and a second "
+                "pass over `dataset`, but that is an iterator\n  Give a list or a DataLoader."
+            )
+        self._ahead, self._rest, self._count = deque(), iter(self._examples), 0
         return {}
 
     def _fitted(self, index: int, item: Any) -> Example:

@@ -97,7 +97,7 @@ def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Repor
         dataset = None if examples is None else Dataset(namer, examples, inputs, dynamic)
         example = dataset.first if dataset else None if inputs is None else Example(namer, inputs, dynamic or {})
         options["input"] = specs or (example.specs() if example else None)
-        options["inputs"] = example.save(Path(folder, "in.safetensors")) if example and inputs is not None else files
+        options["inputs"] = example.save(Path(folder, "example")) if example and inputs is not None else files
         if example and not (dataset or options.get("no_verify") or {"expect", "actual"} & options.keys()):
             options.setdefault("trials", EXAMPLE_TRIALS)
 
@@ -108,7 +108,7 @@ def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Repor
         else:
             paths = [offer.as_side(role, model, capture) for role, model in zip(ROLES, models, strict=False)]
         data, text = call(command, paths, options, offer.server())
-        # A script keeps what an export freezes, such as a counter. A data set cannot be read again.
+        # A script keeps what an export freezes, such as a counter. A data set may be readable only once.
         if len(models) == 1 and not (capture or dataset) and _blames_capture(data) and offer.script_instead():
             with suppress(BadInputError, UnsupportedError):
                 data, text = call(command, paths, options, offer.server())

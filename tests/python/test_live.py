@@ -312,6 +312,17 @@ def test_a_conversion_takes_its_dynamic_axes_from_a_data_loader(tmp_path):
     assert ls.load(ls.convert(mlp(), tmp_path / "m.lks", dataset=loader).written).inputs == {"input": "f32[batch,16]"}
 
 
+def test_a_guard_does_not_excuse_an_example(tmp_path):
+    net = module_of(lambda self, x: x * 2 if x.shape[0] != 1 else x * 3)
+    examples = [torch.randn(rows, 8) for rows in (4, 3)]
+    report = ls.convert(net, tmp_path / "m.lks", dataset=examples)
+    assert [trial["values"] for trial in report.data["trials"][:2]] == ["example 0", "example 1"]
+    with pytest.raises(ls.BadInputError, match="example 2"):
+        ls.verify(net, dataset=[*examples, torch.randn(1, 8)])
+    with pytest.raises(ls.BadInputError, match="iterator"):
+        ls.verify(net, dataset=iter(examples))
+
+
 @pytest.mark.parametrize(
     ("examples", "message"),
     [

@@ -40,6 +40,7 @@ Caller meet_caller(const std::string& descriptors) {
                 offer.at("leaves_axes_open")};
   if (offer.at("example_count").is_null()) return caller;
   caller.example_count = offer.at("example_count");
+  caller.rewind = [peer] { peer->request({{{"do", "rewind"}}}); };
   caller.next_example = [peer]() -> std::optional<GivenTensors> {
     const Message reply = peer->request({{{"do", "example"}}});
     if (!reply.body.contains("tensors")) return std::nullopt;

@@ -28,6 +28,8 @@ struct Caller {
   bool leaves_axes_open = false;
   /// Gives the next example of a data set, or nothing after the last. Empty where there is no data set.
   std::function<std::optional<GivenTensors>()> next_example;
+  /// Goes back to its first example, if there is one. Throws bad input where it can be read only once.
+  std::function<void()> rewind = [] {};
   /// 0 where the data set does not say.
   int example_count = 0;
 };

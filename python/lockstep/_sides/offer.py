@@ -45,7 +45,7 @@ class Offer:
         self._description.update(leaves_axes_open=leaves_axes_open, example_count=dataset.length if dataset else None)
         self._server.handlers["describe"] = lambda: self._description
         if dataset:
-            self._server.handlers["example"] = dataset.next
+            self._server.handlers.update(example=dataset.next, rewind=dataset.rewind)
 
     def server(self) -> Server | None:
         return self._server if self._server.sides or "example" in self._server.handlers else None

@@ -91,6 +91,12 @@ def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Repor
     files, inputs = (inputs, None) if _is_path(inputs) else (None, inputs)
     if dynamic and ((inputs is None and examples is None) or specs):
         raise BadInputError("`dynamic` goes with example `inputs`, in place of `specs`")
+    if is_live(models[0]) and options.get("reference_device", "cpu") != "cpu":
+        raise BadInputError("a live model runs where it is; move it and its inputs in place of `reference_device`")
+    if is_method := is_live(models[0]) and options.get("method", "forward") != "forward":
+        if not hasattr(models[0], options["method"]):
+            raise BadInputError(f"{type(models[0]).__name__} has no method {options['method']}")
+        models = [getattr(models[0], options["method"]), *models[1:]]
 
     with borrowed_streams(), tempfile.TemporaryDirectory(prefix="lockstep-") as folder:
         namer = next((model for model in models if is_live(model)), models[0])
@@ -104,7 +110,7 @@ def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Repor
         offer = Offer(example, dataset, Path(folder), leaves_axes_open=not (dynamic or specs or dataset))
         if len(models) == 1 and "actual" not in options:
             is_reference = not (options.get("no_verify") or "expect" in options)
-            paths = [offer.for_conversion(models[0], capture, is_reference)]
+            paths = [offer.for_conversion(models[0], capture, is_reference, is_method)]
         else:
             paths = [offer.as_side(role, model, capture) for role, model in zip(ROLES, models, strict=False)]
         data, text = call(command, paths, options, offer.server())

@@ -1,6 +1,7 @@
 """Modules and functions that run in the caller's process."""
 
 import copy
+import functools
 import random
 import threading
 
@@ -82,10 +83,25 @@ def test_modules_that_no_capture_holds_are_located():
     assert found["source"].startswith("test_live.py:")
 
 
-def test_a_function_that_calls_a_module_is_located():
+@pytest.mark.parametrize("wrap", [lambda port: lambda x: port(x), functools.partial], ids=["closure", "partial"])
+def test_a_function_that_calls_a_module_is_located(wrap):
     net, x = mlp(), torch.randn(8, 16)
-    port = nudged(net, "2.weight")
-    assert ls.verify(net, lambda x: port(x), inputs=x).data["first_divergence"]["module"] == "2"
+    assert ls.verify(net, wrap(nudged(net, "2.weight")), inputs=x).data["first_divergence"]["module"] == "2"
+
+
+class TwoWays(nn.Module):
+    def forward(self, x):
+        return x.cos()
+
+    @torch.jit.export
+    def encode(self, tokens):
+        return tokens.sin()
+
+
+def test_another_method_is_the_one_that_runs(tmp_path):
+    x = torch.randn(4, 8)
+    written = ls.convert(TwoWays(), tmp_path / "m.lks", inputs=x, method="encode").written
+    torch.testing.assert_close(ls.load(written)(tokens=x), x.sin())
 
 
 @pytest.mark.parametrize("x", [torch.randn(8, 3), np.random.default_rng(0).normal(size=(8, 3)).astype("f4")])

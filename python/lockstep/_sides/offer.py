@@ -50,10 +50,12 @@ class Offer:
     def server(self) -> Server | None:
         return self._server if self._server.sides or "example" in self._server.handlers else None
 
-    def for_conversion(self, model: Any, capture: Capture | None, is_reference: bool) -> AnyPath:
+    def for_conversion(self, model: Any, capture: Capture | None, is_reference: bool, is_method: bool) -> AnyPath:
         if not is_live(model):
             return self._file(model)
-        if not _is_module(model):
+        if is_method:
+            capture = capture or "script"
+        elif not _is_module(model):
             raise BadInputError(f"the model is a {type(model).__name__}, but only a file or a torch.nn.Module converts")
         from lockstep._torch.capture import capture_module
         from lockstep._torch.side import TorchSide

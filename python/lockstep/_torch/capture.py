@@ -87,7 +87,7 @@ def _capture(side: TorchSide, way: str, folder: Path) -> Path:
         for _, part in side.original.modules:
             vars(part).pop("_compiled_call_impl", None)
             part._modules.update({name: _source_of(child) for name, child in part._modules.items()})
-        return save_archive(_CAPTURES[way](_source_of(side.function), side.example), folder / side.label)
+        return save_archive(_CAPTURES[way](_source_of(side.original.roots[""]), side.example), folder / side.label)
 
 
 def _source_of(module: Any) -> Any:

@@ -248,12 +248,17 @@ def _keep(question: str, **details: Any) -> None:
     return None
 
 
-def _modules_used_by(function: Callable[..., Any]) -> dict[str, Any]:
-    """The modules that a function names, as in `lambda x: model(x).logits`. A lone one is the root of all paths."""
-    if not inspect.isfunction(function := inspect.unwrap(function)):
-        return {}
-    used = inspect.getclosurevars(function)
-    modules = {name: v for name, v in {**used.globals, **used.nonlocals}.items() if isinstance(v, torch.nn.Module)}
+def _modules_used_by(function: Any) -> dict[str, Any]:
+    """The modules that a callable names, as in `lambda x: model(x).logits`. A lone one is the root of all paths."""
+    if inspect.isfunction(function := inspect.unwrap(function)):
+        variables = inspect.getclosurevars(function)
+        used = {**variables.globals, **variables.nonlocals}
+    elif isinstance(function, partial):
+        used = {"func": getattr(function.func, "__self__", function.func), **function.keywords}
+        used |= {str(position): value for position, value in enumerate(function.args)}
+    else:
+        used = getattr(getattr(function, "__self__", function), "__dict__", {})
+    modules = {name: value for name, value in used.items() if isinstance(value, torch.nn.Module)}
     return {"": next(iter(modules.values()))} if len(modules) == 1 else modules
 
 

@@ -103,8 +103,13 @@ std::optional<Layout> reshaped_layout(const Shape& from, const Layout& layout, c
     }
   }
   // The element counts agree, so whatever is left fills the last run.
-  if (run + 1 < runs.size()) return std::nullopt;
-  return result;
+  if (run + 1 == runs.size()) return result;
+  // So it does behind an axis that stays, though its sizes be spelled otherwise, as n and 4 * (n // 4) are.
+  if (to.empty() || !identical(from.front(), to.front())) return std::nullopt;
+  const auto rest = [](const Shape& sizes) { return Shape(sizes.begin() + 1, sizes.end()); };
+  std::optional<Layout> inner = reshaped_layout(rest(from), {rest(layout.strides), layout.offset}, rest(to));
+  if (inner) inner->strides.insert(inner->strides.begin(), layout.strides.front());
+  return inner;
 }
 
 // Wherever memory does not run on from one axis to the next that has several elements, an axis of `to` must end too.

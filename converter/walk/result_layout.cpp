@@ -118,9 +118,9 @@ void lay_out_as_image(SourceTensor& result, const Call& call, const Operands& op
   const SourceValue* mode = peek(call, "mode");
   if (mode != nullptr && mode->is_text() && mode->text() == "circular") return;
   if (rank != 4 && rank != 5) {
-    // Without a batch axis an image is given one. A batch norm keeps the order of any rank.
-    if (rank == 3 && !needs_all && !call.op().ends_with("1d") && !std::ranges::all_of(operands, is_in_row_order))
-      result.is_layout_known = false;
+    // Without a batch axis an image is given one, but for padding. A batch norm keeps the order of any rank.
+    const bool is_row_major = needs_all || call.op().ends_with("1d") || call.op().find("pad") != std::string::npos;
+    if (rank == 3 && !is_row_major && !std::ranges::all_of(operands, is_in_row_order)) result.is_layout_known = false;
     return;
   }
   const auto looks_so = [&](const Handle& x) {

@@ -115,7 +115,7 @@ Handle unflatten(Call& call) {
   const int64_t axis = normalize_axis(call.integer("dim"), x->type().rank());
   const Shape sizes = inferred(call.graph(), call.numbers("sizes"), shape[axis], x->type());
   shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
-  return reshaped(x, shape);
+  return viewed(x, shape);
 }
 
 Handle squeeze(Call& call) {

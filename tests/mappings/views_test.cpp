@@ -35,6 +35,8 @@ TEST(Views, Strided) {
       {"a.diagonal(), a.diagonal(2), a.diagonal(-1), a.diagonal(9)", kMatrix},
       {"a.diagonal(1, 2, 0), a.unfold(1, 2, 1)", kCube},
       {"a.as_strided([2, 3], [1, 2], 1), a[1:].as_strided([2], [3]), a.t().as_strided([4], [2])", {"f32[3,4]"}},
+      {"a.transpose(0, 1).view(3, a.size(0) // 2, 2, 4).as_strided([3, 2], [4, 12])", {"f32[n=6,3,4]"}},
+      {"torch.pad(a.transpose(0, 1), [0, 0, 1, 1]).as_strided([3, 2], [4, 5])", {"f32[n=6,3,4]"}},
       {"(a.t() * 2).as_strided([5], [2]), a.t().clone().as_strided([5], [2])", {"f32[3,4]"}},
       {"a.t()[1:].stride(), a[1:, 2:].storage_offset(), a.t().is_contiguous(), a[:1].is_contiguous()", {"f32[3,4]"}},
       {"torch.view_as_real(torch.view_as_complex(a).t()), torch.imag(torch.view_as_complex(a))", {"f32[n=3,4,2]"}},

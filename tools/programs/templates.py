@@ -102,7 +102,8 @@ REDUCTIONS = [
     "{a}.<<sum|mean|amax|amin|prod|logsumexp|nansum|any|all|argmax|argmin>>({d}<<|, keepdim=True>>)",
     "{a}.<<sum|mean|max|min>>()",
     "{a}.<<max|min|cummax|cummin>>({d})[<<0|1>>]",
-    "{a}.<<median|sort>>({d})[0]",
+    # Along an axis of stride 0, PyTorch's median reads the elements beside it.
+    "{a}.contiguous().<<median|nanmedian>>({d})[0]",
     "{a}.sort(stable=True, dim={d}, descending=<<True|False>>)[1]",
     "{a}.topk(1, {d})[0]",
     "{a}.<<var|std>>({d}, <<True|False>>)",
@@ -112,10 +113,10 @@ REDUCTIONS = [
     "F.cosine_similarity({a}, {b}, {d})",
     "F.<<mse_loss|l1_loss|smooth_l1_loss>>({a}, {a}.flip([{d}]))",
     "{a}.<<nanmean|count_nonzero>>({d})",
-    "{a}.<<nanmedian({d})|kthvalue(1, {d})>>[0]",
+    "{a}.<<sort({d})|kthvalue(1, {d})>>[0]",
     "{a}.quantile(<<0.5|0.3>>, {d})",
     "F.softmin({a}, {d})",
-    "torch.trapezoid({a}, dim={d})",
+    "torch.trapezoid({a} * 1.0, dim={d})",
     "F.cross_entropy({a}, {b}.softmax(1))",
 ]
 
@@ -165,7 +166,8 @@ LAYERS = [
     "F.interpolate({a}, size=[<<6, 4|3, 4|7, 9>>], mode='<<bilinear|bicubic>>', <<align_corners|antialias>>=True)",
     "F.scaled_dot_product_attention({a}, {b}, {b}<<|, scale=0.3>>)",
     # Whether a NaN that is masked out spreads depends on PyTorch's kernel, and in one of them on the length.
-    "F.scaled_dot_product_attention({a}, {b}.nan_to_num(0.0, 0.0, 0.0), {b}.nan_to_num(0.0, 0.0, 0.0), is_causal=True)",
+    "F.scaled_dot_product_attention({a}.nan_to_num(0.0, 0.0, 0.0), {b}.nan_to_num(0.0, 0.0, 0.0),"
+    " {b}.nan_to_num(0.0, 0.0, 0.0), is_causal=True)",
     "F.embedding(({a} > 0).long(), {W})",
     "torch.addmm({w}, {a}, {W}, beta=<<0|2>>, alpha=<<1|0.5>>)",
     "torch.cdist({a}, {b}, <<0.0|1.0|2.0>>, 'donot_use_mm_for_euclid_dist')",

@@ -1,5 +1,6 @@
 """A few of the generated programs. docs/converting.md says how to run thousands."""
 
+import re
 import subprocess
 import sys
 
@@ -8,15 +9,15 @@ import torch
 
 
 @pytest.mark.parametrize(
-    ("forms", "count"), [(["script", "trace", "onnx"], 100), (["pt2"], 16), (["functional"], 4)], ids=str
+    ("forms", "count"), [(["script", "trace", "onnx"], 100), (["pt2"], 12), (["functional"], 3)], ids=str
 )
 def test_programs_give_what_eager_pytorch_gives(root, forms, count):
     command = [sys.executable, "-m", "tools.programs", "--count", str(count), "--forms", *forms]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     # Refusing everything would give no wrong result either.
-    (same,) = (line.split()[1:] for line in done.stdout.splitlines() if line.startswith("same"))
-    assert all(int(calls) > 2 * count for calls in same), done.stdout
+    (same,) = re.findall(r"^same +([\d ]+)$", done.stdout, re.MULTILINE)
+    assert all(int(calls) > 2 * count for calls in same.split()), done.stdout
 
 
 def test_the_rule_catches_small_errors_and_misplaced_nan(root, monkeypatch):

@@ -2,7 +2,8 @@
 
 Run it from the project's root as `python -m bench.false_alarms`. Each model is verified against its own conversion,
 from PyTorch's file and from ONNX, and against its ONNX export in ONNX Runtime. A generated program's export counts as
-sound only where it writes nothing and agrees with eager PyTorch on three kinds of input.
+sound only where it writes nothing and agrees with eager PyTorch on three kinds of input. A program is left out where
+eager PyTorch gives an output with no finite value, since `inconclusive` is then the right verdict.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import argparse
 import json
 import multiprocessing
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,6 +22,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import onnx
 import torch
 import torchvision
 import transformers
@@ -141,20 +144,32 @@ def is_faithful(program: programs.Program, export: programs.Saved) -> bool:
     return True
 
 
+def at_fixed_sizes(program: programs.Program, export: Path) -> list[str]:
+    """Rewrites the file, since exporters freeze sizes into a graph that they call dynamic. Gives the specs."""
+    model, example = (
+        onnx.load(export),
+        dict(zip((each.name for each in program.inputs), program.example(), strict=True)),
+    )
+    for value in model.graph.input:
+        for axis, size in zip(value.type.tensor_type.shape.dim, example[value.name].shape, strict=True):
+            axis.dim_value = size
+    onnx.save(model, export)
+    return [re.sub(r"(?<=[\[,])\w+=", "", spec) for spec in program.specs]
+
+
 def generated(seed: str, _seeds: int, folder: Path) -> Commands:
     program, saved = programs.generate(int(seed)), {}
-    for form in ("script", "pt2", "onnx"):
+    if not all(y.isfinite().any() for y in program.module()(*program.example())):
+        return
+    for form in ("script", "pt2" if int(seed) % 2 else "trace", "onnx"):
         try:
             saved[form] = programs.save(program, form, folder)
         except programs.CaptureError:
             continue
         yield [saved[form].path, *(f"--input={spec}" for spec in saved[form].specs)]
     if "script" in saved and "onnx" in saved and is_faithful(program, saved["onnx"]):
-        fixed = [
-            f"--input={each.name}={str(x.dtype)[6:]}{list(x.shape)}{each.spec.partition(']')[2]}"
-            for each, x in zip(program.inputs, program.example(), strict=True)
-        ]
-        yield [saved["script"].path, saved["onnx"].path, *IN_ONNXRUNTIME, *fixed]
+        specs = at_fixed_sizes(program, saved["onnx"].path)
+        yield [saved["script"].path, saved["onnx"].path, *IN_ONNXRUNTIME, *(f"--input={spec}" for spec in specs)]
 
 
 GROUPS = {"generated programs": generated, "heavy-tailed outputs": heavy_tailed, "architectures": architecture}

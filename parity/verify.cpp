@@ -191,7 +191,12 @@ class Verification {
 
   void complete_evidence() {
     evidence_.trials = trials_.count();
-    evidence_.unpaired_state = trials_.state().unpaired();
+    if (const std::optional<StatePairs::Unpaired>& state = trials_.state().unpaired()) {
+      (state->is_lost ? evidence_.lost_state : evidence_.unpaired_state) =
+          format_text(state->is_references ? "a call changes {} in the reference, and the other side has no such state"
+                                           : "a call changes {} on the other side, and the reference has no such state",
+                      state->name);
+    }
     for (size_t i = 0; i < sides_.other.casts.size() && !evidence_.input_dtypes; ++i) {
       if (!sides_.other.casts[i]) continue;
       const ModelInput& input = sides_.reference.subject().inputs[sides_.other.positions[i]];

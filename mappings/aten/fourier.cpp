@@ -203,8 +203,10 @@ Value istft(Call& call) {
 }
 
 void add_fourier(MappingTable& table) {
+  table.declare(Trait::Sum, {"aten::_fft_c2c", "aten::_fft_c2r", "aten::_fft_r2c", "aten::stft", "aten::istft"});
   const auto add_family = [&](std::string_view name, Kind kind, bool inverse) {
     for (const char* suffix : {"", "2", "n"}) {
+      table.declare(Trait::Sum, {format_text("aten::fft_{}{}", name, suffix)});
       table.add(format_text("aten::fft_{}{}", name, suffix),
                 [=](Call& call) { return transformed(call, kind, inverse); });
     }

@@ -17,13 +17,18 @@ namespace {
 template <typename Attributes>
 Attributes pool_attributes(Call& call, Value x) {
   const Window window = sliding_window(call, x, call.numbers("kernel_shape"));
+  const bool ceil_mode =
+      is_set(call, "ceil_mode") && (window.auto_pad == AutoPad::NotSet || window.auto_pad == AutoPad::Valid);
+  for (size_t axis = 0; axis < window.kernel.size() && !ceil_mode; ++axis) {
+    const Expr padded = x.shape()[axis + 2] + window.before[axis] + window.after[axis];
+    ops::decide(call.graph(), ge(padded, window.extent(axis)), "ONNX pools a smaller input to an empty tensor", true);
+  }
   return {.kernel_size = window.kernel,
           .strides = to_shape(window.strides),
           .pads_before = window.before,
           .pads_after = window.after,
           .dilations = window.dilations,
-          .ceil_mode =
-              is_set(call, "ceil_mode") && (window.auto_pad == AutoPad::NotSet || window.auto_pad == AutoPad::Valid)};
+          .ceil_mode = ceil_mode};
 }
 
 /// Row-major positions within a plane of `x`, as column-major ones.

@@ -86,6 +86,7 @@ Value mel_weight_matrix(Call& call) {
 }
 
 void add_signals(MappingTable& table) {
+  table.declare(Trait::Sum, {"onnx::DFT", "onnx::STFT"});
   table.add("onnx::DFT", dft);
   table.add("onnx::STFT", stft);
   table.add("onnx::MelWeightMatrix", mel_weight_matrix);

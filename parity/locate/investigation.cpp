@@ -149,6 +149,12 @@ void Investigation::locate() {
     }
   }
   blame_draws();
+  if (const std::optional<StatePairs::Unpaired>& state = trials_.state().unpaired();
+      state && state->is_lost && !report_.first_divergence) {
+    report_.first_divergence = {.origin = {.module = module_of(state->name)},
+                                .cause = trials_.sides().capture() != nullptr ? Cause::Capture : Cause::Difference,
+                                .detail = format_text("Only one side keeps {}.", state->name)};
+  }
 }
 
 void Investigation::list_layers() {

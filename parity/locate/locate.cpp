@@ -195,14 +195,14 @@ class Locator {
   /// No op computes a wrong value, so one side makes a write that the other does not.
   Location blame_effect(const Slot& slot) const {
     const std::string detail = format_text("The two sides leave {} different, and give the same outputs.", slot.name);
-    const size_t dot = slot.name.rfind('.');
-    const std::string owner = slot.part == Part::State && dot != std::string::npos ? slot.name.substr(0, dot) : "";
+    const std::string owner = slot.part == Part::State ? module_of(slot.name) : "";
     const auto writes = [](const Origin& origin) { return functional_name(origin.op) != origin.op; };
     for (size_t position = 0; position < survey_.values().size(); ++position) {
       const Origin& origin = survey_.values()[position].intermediate.origin;
       const std::optional<Counterpart>& counterpart = survey_.counterpart(position);
       const bool other_writes = counterpart && counterpart->replaced && writes(counterpart->intermediate.origin);
-      if (writes(origin) != other_writes && origin.module.starts_with(owner)) return at(position, plain_cause(), detail);
+      if (writes(origin) != other_writes && origin.module.starts_with(owner))
+        return at(position, plain_cause(), detail);
     }
     return {{.origin = {.module = owner}, .cause = plain_cause(), .detail = detail}};
   }
@@ -281,6 +281,11 @@ class Locator {
 
 std::optional<Location> locate(Examination& examination, const Survey& survey) {
   return Locator(examination, survey).locate();
+}
+
+std::string module_of(const std::string& state) {
+  const size_t dot = state.rfind('.');
+  return dot == std::string::npos ? "" : state.substr(0, dot);
 }
 
 std::vector<Layer> list_layers(const Survey& survey, std::optional<size_t> blamed,

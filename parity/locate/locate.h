@@ -20,6 +20,9 @@ struct Location {
 /// The op to blame for a mismatch that no near tie explains; nothing where the survey gives no hint.
 std::optional<Location> locate(Examination& examination, const Survey& survey);
 
+/// The module that holds a buffer or an attribute.
+std::string module_of(const std::string& state);
+
 /// The survey as a table. `blamed` and `near_ties` are positions among its values.
 std::vector<Layer> list_layers(const Survey& survey, std::optional<size_t> blamed,
                                const std::vector<size_t>& near_ties);

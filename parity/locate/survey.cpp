@@ -74,9 +74,18 @@ bool Survey::trace_back(size_t position) {
         guesses.emplace_back(other, before);
     }
   }
+  // Or the other side lacks such an op, and hands its operand on.
+  for (const size_t before : unpaired_before(position)) {
+    for (const int64_t source : values_[before].intermediate.sources) {
+      const std::optional<Counterpart>& operand = counterparts_[source];
+      if (operand && operand->replaced && operand->dtype == values_[before].dtype &&
+          operand->dims == values_[before].dims)
+        guesses.emplace_back(operand->position, before);
+    }
+  }
   guesses.resize(std::min(guesses.size(), 2 * kMostUnpaired));
   for (const auto& [other, before] : guesses) {
-    confirmed_[other] = before;
+    if (!confirmed_.emplace(other, before).second) continue;
     pair_up();
     if (counterparts_[position] && counterparts_[position]->agrees && !faults().empty()) return true;
     confirmed_.erase(other);

@@ -39,20 +39,19 @@ void StatePairs::update(const Instance& reference, const NamedTensors& reference
   for (NamedTensors* rest : {&references, &others})
     std::erase_if(*rest, [&](const NamedTensor& named) { return is_held_in_another_form(named.name); });
 
-  for (const NamedTensor& named : references) {
+  std::erase_if(references, [&](const NamedTensor& named) {
     const auto like =
         std::ranges::find_if(others, [&](const NamedTensor& peer) { return same_type(named.tensor, peer.tensor); });
-    if (like != others.end()) {
-      pairs_.push_back({named.name, like->name});
-      others.erase(like);
-    } else if (!unpaired_) {
-      unpaired_ =
-          format_text("each call changes {} in the reference, and the other side has no such state", named.name);
-    }
-  }
-  if (!others.empty() && !unpaired_)
-    unpaired_ =
-        format_text("each call changes {} on the other side, and the reference has no such state", others.front().name);
+    if (like == others.end()) return false;
+    pairs_.push_back({named.name, like->name});
+    others.erase(like);
+    return true;
+  });
+  if (unpaired_ || (references.empty() && others.empty())) return;
+  const bool is_references = !references.empty();
+  const bool shows_all_state = (is_references ? sides_.other : sides_.reference).subject().graph != nullptr;
+  unpaired_ = {(is_references ? references : others).front().name, is_references,
+               shows_all_state && (references.empty() || others.empty())};
 }
 
 void StatePairs::complete(const Instance& instance, bool is_other, NamedTensors& state) const {

@@ -17,6 +17,14 @@ class StatePairs {
     std::string other;
   };
 
+  /// State that one side changes, and that has no counterpart.
+  struct Unpaired {
+    std::string name;
+    bool is_references = true;
+    /// The opposite side's graph shows that it keeps nothing in its place.
+    bool is_lost = false;
+  };
+
   explicit StatePairs(const Sides& sides) : sides_(sides) {}
 
   /// Takes note of what a call of both sides has changed.
@@ -26,8 +34,8 @@ class StatePairs {
   void complete(const Instance& instance, bool is_other, NamedTensors& state) const;
 
   const std::vector<Pair>& pairs() const { return pairs_; }
-  /// The first that has no counterpart, in a phrase.
-  const std::optional<std::string>& unpaired() const { return unpaired_; }
+  /// The first that was met.
+  const std::optional<Unpaired>& unpaired() const { return unpaired_; }
 
  private:
   /// Pairs by name, and gives the rest.
@@ -37,7 +45,7 @@ class StatePairs {
 
   const Sides& sides_;
   std::vector<Pair> pairs_;
-  std::optional<std::string> unpaired_;
+  std::optional<Unpaired> unpaired_;
 };
 
 }  // namespace lockstep::parity

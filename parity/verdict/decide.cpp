@@ -129,6 +129,8 @@ Reason difference_stays(const Sample& sample, const Policy& policy) {
       sample.trial + 1, brief(rounding.in_float64->whole.rms / rounding.own_error));
 }
 
+Reason state_is_lost(const Evidence& evidence, const Policy& /*policy*/) { return evidence.lost_state; }
+
 // Comparisons that could not have failed, or could not be made.
 
 Reason has_obstacle(const Evidence& evidence, const Policy& /*policy*/) {
@@ -234,6 +236,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"outside the given tolerance", Verdict::Mismatch, ToUsersRule, is_outside_given_tolerance},
     {"beyond rounding", Verdict::Mismatch, ByDefault, is_beyond_rounding},
     {"stays in float64", Verdict::Mismatch, ByDefault, difference_stays},
+    {"lost state", Verdict::Mismatch, Always, state_is_lost},
     {"not compared", Verdict::Inconclusive, Always, has_obstacle},
     {"unpaired draws", Verdict::Inconclusive, Always, draws_are_unpaired},
     {"unpaired draws", Verdict::Inconclusive, Always, may_differ_by_draws},

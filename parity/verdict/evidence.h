@@ -90,7 +90,8 @@ struct Evidence {
   /// How the two sides draw from different distributions, and why their draws cannot be paired.
   std::optional<std::string> other_distribution;
   std::optional<std::string> unpaired_draws;
-  /// State that one side changes and the other does not have.
+  /// State that one side changes, where the other is known to keep none, or may keep it in a form that does not pair.
+  std::optional<std::string> lost_state;
   std::optional<std::string> unpaired_state;
   /// Why the comparison, or a part that was asked for, could not be made.
   std::optional<std::string> obstacle;

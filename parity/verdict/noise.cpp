@@ -56,12 +56,14 @@ Tensor NoiseSource::with_last_bits_moved(const Tensor& value) {
 Tensor NoiseSource::with_error(const Tensor& value, double epsilons, double least) {
   // Kernels for half precision work in float32.
   const double share = epsilons * std::min(epsilon_of(value.dtype()), epsilon_of(DType::F32));
-  std::vector<double> values = value.reals();
+  std::vector<double> values = real_values(value);
   for (double& element : values) {
     const double signed_unit = std::ldexp(static_cast<double>(next_bits() >> 11), -52) - 1;
     if (std::isfinite(element)) element += signed_unit * share * std::max(std::abs(element), least);
   }
-  return Tensor::from_reals(value.dtype(), value.dims(), values);
+  const Tensor result(value.dtype(), value.dims());
+  convert_elements(DType::F64, values.data(), real_dtype(value.dtype()), result.data(), std::ssize(values));
+  return result;
 }
 
 double NoiseSource::terms_of(const Intermediate& intermediate, const Tensor& value) const {
@@ -84,10 +86,14 @@ Tensor NoiseSource::disturb(const Intermediate& intermediate, const Tensor& valu
   counts_.push_back(value.count());
   if (!is_inexact(value.dtype()) || intermediate.is_view || value.count() == 0) return value;
   Tensor moved = with_last_bits_moved(value);
-  if (kind_ == Noise::Strict || is_complex(value.dtype())) return moved;
-  // Each addition rounds a partial sum, and those errors add up as a random walk.
-  if (mapping_table().has(Trait::Sum, intermediate.origin.op))
-    moved = with_error(moved, std::sqrt(terms_of(intermediate, value)) / 3, median_magnitude(value));
+  if (kind_ == Noise::Strict) return moved;
+  // Each addition rounds a partial sum, and those errors add up as a random walk. In a transform to complex values
+  // every result has the same terms.
+  if (mapping_table().has(Trait::Sum, intermediate.origin.op)) {
+    const double partial_sum =
+        is_complex(value.dtype()) ? distance(value, value).reference_rms : median_magnitude(value);
+    moved = with_error(moved, std::sqrt(terms_of(intermediate, value)) / 3, partial_sum);
+  }
   return mapping_table().has(Trait::Tail, intermediate.origin.op) ? with_error(moved, 2, 1) : moved;
 }
 

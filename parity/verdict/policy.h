@@ -33,8 +33,10 @@ struct Policy {
   double borrowed_spread = 16;
   /// "No larger" reaches this many powers of two above it.
   int neighbouring_binades = 2;
-  /// This share of the elements, and two more, may lie where rounding crosses a kink or leaves a function's domain.
+  /// This share of the elements, and two more, may lie where rounding crosses a kink or a pole.
   double rare_share = 1e-3;
+  /// This share may be NaN or infinite where only a noisy run of the reference is. More would leave little to compare.
+  double unstable_share = 0.25;
   /// Within the default tolerance deviations count this much less, which leaves room for fast approximations.
   double slack = 8;
   /// The same where noise can only be put into the reference's inputs, and so shows less of its rounding.

@@ -189,7 +189,10 @@ int64_t Spread::count_misplaced(const Values& other, const Policy& policy) const
     }
     ++((kinds_[i] & kind) != 0 && !source_.is_borrowed ? by_noise : misplaced);
   }
-  return misplaced + (by_noise > rare_count(other.size(), policy) ? by_noise : 0);
+  return misplaced +
+         (by_noise > std::max<int64_t>(1, std::llround(policy.unstable_share * static_cast<double>(other.size())))
+              ? by_noise
+              : 0);
 }
 
 Float64Difference Spread::difference_in_float64(const Values& other, const Values& wide, const Values& scales,
@@ -234,8 +237,10 @@ std::optional<Rounding> Spread::measure(const Other& given, const Policy& policy
   if (!lenient.empty())
     rounding.lenient = deviation(errors, with_slack(strict, lenient, errors, given.tolerance, policy), policy);
   if (given.float64 && given.float64.dims() == dims_ && !float64_.empty()) {
-    // A run in float64 has tails of its own, in proportion.
-    for (size_t i = 0; i < lenient.size(); ++i) strict[i] = std::max(strict[i], policy.float64_share * lenient[i]);
+    // A run in float64 has errors of its own, in proportion to those of float32.
+    for (size_t i = 0; i < strict.size(); ++i)
+      strict[i] =
+          std::fmax(strict[i], policy.float64_share * std::fmax(lenient.empty() ? 0 : lenient[i], std::abs(errors[i])));
     rounding.in_float64 = difference_in_float64(other, real_values(given.float64), strict, policy);
   }
   return rounding;

@@ -1,6 +1,7 @@
 #include "parity/verdict/yardstick.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
@@ -15,15 +16,27 @@ bool has(Trait trait, const Intermediate& intermediate) { return mapping_table()
 
 void apply(const Pin& pin, Tensor& value) {
   Tensor pinned = pin.value.to(value.dtype()).reshaped(value.dims());
-  if (pin.at_zeros) {
+  if (pin.where != Pin::Where::Everywhere) {
+    const double jump = std::sqrt(epsilon_of(pin.value.dtype())) * distance(pinned, pinned).reference_rms;
     std::vector<double> values = value.reals();
     const std::vector<double> wanted = pinned.reals();
     for (size_t i = 0; i < values.size(); ++i) {
-      if ((values[i] == 0) != (wanted[i] == 0)) values[i] = wanted[i];
+      const bool has_flipped = pin.where == Pin::Where::AtZeros ? (values[i] == 0) != (wanted[i] == 0)
+                                                                : !(std::abs(values[i] - wanted[i]) <= jump);
+      if (has_flipped) values[i] = wanted[i];
     }
     pinned = Tensor::from_reals(value.dtype(), value.dims(), values);
   }
   if (!same_bytes(pinned, value)) value = pinned;
+}
+
+/// Between its jumps a step such as `remainder` passes its operand's rounding on, unless it gives whole numbers.
+Pin::Where where_to_pin(const Intermediate& intermediate, const Tensor& value) {
+  if (has(Trait::Rectifier, intermediate)) return Pin::Where::AtZeros;
+  const auto is_whole = [](double element) { return !(std::abs(element - std::round(element)) > 0); };
+  const bool passes_on =
+      is_floating(value.dtype()) && has(Trait::Step, intermediate) && !std::ranges::all_of(value.reals(), is_whole);
+  return passes_on ? Pin::Where::AtJumps : Pin::Where::Everywhere;
 }
 
 const Pin* find_pin(const Pins& pins, size_t position, const Intermediate& intermediate) {
@@ -134,7 +147,7 @@ Yardstick::Run Yardstick::run_quietly(Gauges::Gauge& gauge, Pins& pins) const {
     const bool rectifies = gradients && has(Trait::Rectifier, intermediate);
     if (is_kink) operands.insert(intermediate.sources.begin(), intermediate.sources.end());
     if (is_kink || rectifies || !is_inexact(value.dtype()) || has(Trait::Step, intermediate))
-      pins[next] = {{intermediate.origin, intermediate.result}, value.clone(), rectifies};
+      pins[next] = {{intermediate.origin, intermediate.result}, value.clone(), where_to_pin(intermediate, value)};
     ++next;
   });
   if (operands.empty()) return quiet;

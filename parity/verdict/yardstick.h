@@ -21,10 +21,12 @@ struct Stage {
 
 /// A value to put in the place of an intermediate.
 struct Pin {
+  /// Which elements it replaces. The others keep their rounding.
+  enum class Where : uint8_t { Everywhere, AtJumps, AtZeros };
+
   Intermediate place;
   Tensor value;
-  /// Only where one of the two is 0 and the other is not.
-  bool at_zeros = false;
+  Where where = Where::Everywhere;
 };
 /// By position among a run's intermediates.
 using Pins = std::map<size_t, Pin>;

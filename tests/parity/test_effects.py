@@ -38,7 +38,7 @@ class Stateless(nn.Module):
     ("other", "exit", "rule"),
     [
         (Tally(0.5), 1, "beyond rounding"),
-        (Stateless(), 4, "unpaired state"),
+        (Stateless(), 1, "lost state"),
         (Renamed(1.0), 0, "equal"),
         (Renamed(2.0), 1, "beyond rounding"),
     ],

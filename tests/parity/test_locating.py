@@ -152,3 +152,11 @@ def test_names_the_op_at_fault_and_not_the_sum_after_it_in_a_model_written_other
     paths = save_model(reference, x, name="a.pt"), save_model(other, x, name="b.pt")
     blamed = lockstep.report("verify", *paths, exit=1)["first_divergence"]
     assert (blamed["module"], blamed["op"]) == ("mix", "aten::mm")
+
+
+def test_names_an_op_that_the_other_side_lacks_within_a_module_that_it_has(compare):
+    def net(inner):
+        return nn.Sequential(OrderedDict(inner=Function(inner), after=nn.Tanh()))
+
+    blamed = compare(net(lambda x: x.sin() * 3), net(torch.sin), torch.randn(40), exit=1)["first_divergence"]
+    assert (blamed["module"], blamed["op"]) == ("inner", "aten::mul")

@@ -72,3 +72,10 @@ def test_a_narrower_port_is_a_mismatch_that_names_the_budgets(lockstep, save_mod
 def test_complex_values_may_come_as_pairs(compare):
     compare(torch.fft.fft, lambda x: torch.view_as_real(torch.fft.fft(x)), torch.randn(16), exit=0)
     compare(torch.fft.fft, lambda x: torch.view_as_real(torch.fft.fft(x)).flip(-1), torch.randn(16), exit=1)
+
+
+def test_a_step_passes_on_the_rounding_before_it(compare):
+    def wrapped(y):
+        return y.remainder(50.0) - 0.25
+
+    compare(lambda x: wrapped((x + 300) - 290), lambda x: wrapped((x / 3 * 3 + 200) - 190), torch.randn(300), exit=0)

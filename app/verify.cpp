@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "app/onnx_output.h"
 #include "app/shared_inputs.h"
 #include "app/verification_record.h"
 #include "converter/read.h"
@@ -25,6 +26,13 @@ constexpr int kLikelySteps = 6;
 using SharedModel = std::shared_ptr<const Model>;
 
 SharedModel shared(Model model) { return std::make_shared<const Model>(std::move(model)); }
+
+/// A conversion as its users will have it.
+struct Stored {
+  SharedModel graph;
+  /// The file that is run in place of the graph, if any.
+  const OnnxOutput* onnx = nullptr;
+};
 
 /// The reference of a pair.
 struct Reference {
@@ -164,21 +172,38 @@ class Setup {
   Report check_recorded(Engine& other) const { return check(*open_recording(recorded_, other, options_), other); }
 
   /// Against the recorded outputs where there are some, and else against the source or the live model behind it.
-  Report check_conversion(const SourceModel& source, const SharedModel& graph, const std::vector<Expr>& refused) const {
-    if (!recorded_.empty()) return check_recorded(*open_other(kNativeEngine, source, graph));
-    if (caller_.reference) return check_capture(*caller_.reference, source, graph, refused);
+  Report check_conversion(const SourceModel& source, const Stored& stored, const std::vector<Expr>& refused) const {
+    const SharedModel& graph = stored.graph;
+    if (!recorded_.empty())
+      return check_recorded(stored.onnx ? *open_stored(stored, {}) : *open_other(kNativeEngine, source, graph));
+    if (caller_.reference) return check_capture(*caller_.reference, source, stored, refused);
     const std::unique_ptr<Engine> reference = open_reference(source, graph);
-    return check(*reference, *open_converted(kNativeEngine, {.graph = graph, .source = reference.get()}));
+    // The values of an ONNX file are not those of the source, instruction for instruction.
+    return check(*reference, *open_stored(stored, {.source = stored.onnx ? nullptr : reference.get()}));
+  }
+
+  /// The same for what was written from the `.lks` file at `path`.
+  Report check_conversion(const std::string& path, const Stored& stored) const {
+    const std::unique_ptr<Engine> other = open_stored(stored, {});
+    if (!recorded_.empty()) return check_recorded(*other);
+    return check(*open_converted(kNativeEngine, {.label = path, .graph = stored.graph}), *other);
   }
 
  private:
-  Report check_capture(const LiveModel& live, const SourceModel& capture, const SharedModel& graph,
+  std::unique_ptr<Engine> open_stored(const Stored& stored, Subject subject) const {
+    subject.graph = stored.graph;
+    if (stored.onnx == nullptr) return open_converted(kNativeEngine, std::move(subject));
+    return stored.onnx->open({.subject = std::move(subject), .threads = request_.threads});
+  }
+
+  Report check_capture(const LiveModel& live, const SourceModel& capture, const Stored& stored,
                        const std::vector<Expr>& refused) const {
+    const SharedModel& graph = stored.graph;
     const std::unique_ptr<Engine> module = live.open({.label = live.label, .inputs = graph->inputs, .graph = graph});
     const std::unique_ptr<Engine> captured = open_reference(capture, graph, module.get());
-    Subject converted{.size_conditions = capture.signature.size_conditions, .graph = graph, .source = captured.get()};
+    Subject converted{.size_conditions = capture.signature.size_conditions, .source = captured.get()};
     for (const Expr& sizes : refused) converted.size_conditions.push_back(!sizes);
-    return check(*module, *open_converted(kNativeEngine, converted));
+    return check(*module, *open_stored(stored, converted));
   }
 
   EngineRequest request_for(const SourceModel& source, SharedModel graph) const {
@@ -229,8 +254,7 @@ void check_sides(const VerifyJob& job, const Caller& caller) {
   }
 }
 
-/// Gives a conversion as its users will have it.
-using Store = std::function<Model(const Model&)>;
+using Store = std::function<Stored(const Model&)>;
 
 /// `sizes` less what holds at the example too. That is not why two models part there, so a guard must not rely on it.
 Expr apart_from_example(Expr sizes, const ModelInputs& inputs) {
@@ -251,7 +275,8 @@ Outcome convert_and_check(const Setup& setup, const SourceModel& source, const S
     if (!conversion.model) return {.unsupported = conversion.unsupported};
     for (const Expr& sizes : refused)
       ops::decide(*conversion.model->graph, !sizes, "the module does something else than its capture there", true);
-    const SharedModel stored = shared(store(*std::exchange(conversion.model, std::nullopt)));
+    const Stored stored = store(*std::exchange(conversion.model, std::nullopt));
+    if (stored.onnx && !stored.onnx->unsupported().empty()) return {.unsupported = stored.onnx->unsupported()};
     Report report = setup.check_conversion(source, stored, refused);
 
     const Expr parting = apart_from_example(report.parting_sizes.value_or(false), source.signature.inputs);
@@ -282,7 +307,7 @@ Outcome verify_alone(const VerifyJob& job, const Setup& setup) {
   const SourceModel source = setup.source(job.model);
   if (job.engine != kNativeEngine)
     return {.report = setup.check_recorded(*setup.open_other(job.engine, source, setup.graph_of(source)))};
-  return convert_and_check(setup, source, [](const Model& model) { return as_stored(model); });
+  return convert_and_check(setup, source, [](const Model& model) { return Stored{shared(as_stored(model))}; });
 }
 
 Outcome verify_pair(const VerifyJob& job, const Setup& setup) {
@@ -315,10 +340,38 @@ Outcome verify_pair(const VerifyJob& job, const Setup& setup) {
   return against(reference, setup.open_other(job.engine, other, shared(as_stored(*conversion.model))));
 }
 
+Outcome convert_to_onnx(const ConvertJob& job, const Setup& setup) {
+  std::optional<OnnxOutput> onnx;
+  const auto store = [&](const Model& model) { return Stored{shared(model), &onnx.emplace(job, model)}; };
+  std::optional<SourceModel> source;
+  if (setup.caller().reference || !is_lks_file(job.model.path)) source.emplace(setup.source(job.model));
+  const auto names_a_size = [](const InputSpec& spec) {
+    return spec.tensor() && !is_constant(spec.tensor()->type.shape);
+  };
+  if (!source && std::ranges::any_of(setup.inputs().specs, names_a_size)) {
+    throw Error::bad_input("the dynamic sizes of {} were chosen at its conversion", job.model.path)
+        .add_line("Leave them out to keep those, or write ONNX from its source.");
+  }
+  Outcome outcome;
+  if (!source || job.skip_verify) {
+    const Conversion conversion = source ? setup.convert(*source) : Conversion{read_lks(job.model.path)};
+    if (!conversion.model) return {.unsupported = conversion.unsupported};
+    const Stored stored = store(*conversion.model);
+    outcome = {.unsupported = onnx->unsupported(), .warnings = setup.warnings()};
+    if (outcome.unsupported.empty() && !job.skip_verify)
+      outcome.report = setup.check_conversion(job.model.path, stored);
+  } else {
+    outcome = convert_and_check(setup, *source, store);
+  }
+  if (outcome.exit_code() == ExitCode::Done) onnx.value().commit(outcome);
+  return outcome;
+}
+
 }  // namespace
 
 std::string ConvertJob::destination() const {
-  return output.empty() ? std::filesystem::path(model.path).replace_extension(".lks").string() : output;
+  return output.empty() ? std::filesystem::path(model.path).replace_extension(writes_onnx() ? ".onnx" : ".lks").string()
+                        : output;
 }
 
 ExitCode Outcome::exit_code() const {
@@ -328,6 +381,7 @@ ExitCode Outcome::exit_code() const {
 
 Outcome run_job(const ConvertJob& job, const Progress& progress) {
   const Setup setup(job, progress);
+  if (job.writes_onnx()) return convert_to_onnx(job, setup);
   if (!setup.caller().reference && is_lks_file(job.model.path))
     throw Error::bad_input("{} is a converted model already", job.model.path);
   const SourceModel source = setup.source(job.model);
@@ -341,7 +395,7 @@ Outcome run_job(const ConvertJob& job, const Progress& progress) {
   } else {
     outcome = convert_and_check(setup, source, [&](const Model& model) {
       write_lks(file.emplace(job.destination()), model);
-      return read_lks(file->temporary_path());
+      return Stored{shared(read_lks(file->temporary_path()))};
     });
     if (!outcome.report || !passes(outcome.report->verdict)) return outcome;
     record_verification(file.value(), verification_record(*outcome.report, job.runtime.device));

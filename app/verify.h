@@ -32,7 +32,11 @@ struct ConvertJob : CheckedJob {
   /// Beside the model where empty.
   std::string output;
   bool skip_verify = false;
+  /// "lks" or "onnx". Where empty, the name of the output decides.
+  std::string format;
+  std::optional<int> opset;
 
+  bool writes_onnx() const { return format.empty() ? output.ends_with(".onnx") : format == "onnx"; }
   std::string destination() const;
 };
 
@@ -52,7 +56,7 @@ struct Outcome {
   std::optional<Report> report;
   /// About the model itself, where there is no report to hold them.
   std::vector<std::string> warnings;
-  /// The `.lks` file, where one was written.
+  /// The file, where one was written.
   std::string written;
   int64_t written_bytes = 0;
 

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "cli/options.h"
+#include "writer/translate.h"
 
 // The commands, and how their arguments become jobs.
 namespace lockstep::cli {
@@ -85,26 +86,46 @@ class Arguments {
   void require_something_to_verify(const ConvertJob& job) {
     const VerifyOptions& verify = job.verify;
     const bool asks_for_verification = verify.rtol || verify.atol || verify.budget.is_given() || verify.trials ||
-                                       verify.gradients || verify.edge_values || verify.layers ||
-                                       !verify.repro_folder.empty() || !job.expect_files.empty() ||
+                                       (verify.gradients && !job.writes_onnx()) || verify.edge_values ||
+                                       verify.layers || !verify.repro_folder.empty() || !job.expect_files.empty() ||
                                        !output().html.empty();
     if (job.skip_verify && asks_for_verification) {
       throw Error::bad_input("--no-verify cannot go with an option of verify, such as --rtol, --grad or --html");
     }
   }
 
+  static Options format_options(ConvertJob& job) {
+    return {
+        text("--to", "lks|onnx", job.format,
+             "The format to write (default: lks, unless the output's name ends in .onnx)"),
+        number("--opset", "N", job.opset, int{writer::kOldestOpset}, int{writer::kNewestOpset},
+               format_text("ONNX's opset (default: {})", writer::kDefaultOpset)),
+    };
+  }
+
+  static void settle_format(ConvertJob& job) {
+    if (job.opset && !job.writes_onnx()) throw Error::bad_input("--opset needs --to onnx");
+    if (job.writes_onnx() && !job.cotangents_file.empty()) {
+      throw Error::bad_input(
+          "--cotangents cannot go with --to onnx: the file computes the gradients of its outputs' sum")
+          .add_line("Weigh the outputs in the model, with the weights as further inputs.");
+    }
+    job.verify.unit_cotangents = job.writes_onnx();
+  }
+
   Command convert() {
     Options own = {
-        model_argument(convert_.model.path, "TorchScript, a torch.export archive or ONNX"),
-        text("-o,--output", "FILE", convert_.output, "The .lks file to write (default: beside the model)"),
+        model_argument(convert_.model.path, "TorchScript, a torch.export archive or ONNX; for ONNX, a .lks file too"),
+        text("-o,--output", "FILE", convert_.output, "The file to write (default: beside the model)"),
         flag("--no-verify", convert_.skip_verify, "Write the file without comparing it with its source"),
     };
     return {"convert",
-            "Convert a model to a .lks file, which is written only if it verifies",
-            checked_groups(std::move(own), convert_),
+            "Convert a model to a .lks or ONNX file, which is written only if it verifies",
+            checked_groups(std::move(own) + format_options(convert_), convert_),
             {"lockstep convert net.onnx", "lockstep convert net.pt -o net.lks --input 'f32[batch=2,3,224,224]'",
              "lockstep convert bert.pt --input 'ids=i64[batch=2,seq=16]:0..30522' --input 'mask=i64[batch,seq]'"},
             [this] {
+              settle_format(convert_);
               require_something_to_verify(convert_);
               invocation_.job = convert_;
             }};
@@ -189,7 +210,7 @@ class Arguments {
     const Options own = {
         required(text("SOURCE", "FILE", batch_.source,
                       "A folder tree, or a manifest with a model and its arguments a line")),
-        required(text("-o,--output", "DIR", batch_.output, "The folder for the .lks files and the reports")),
+        required(text("-o,--output", "DIR", batch_.output, "The folder for the converted files and the reports")),
         number("-j,--jobs", "N", batch_.jobs, 1, kMostJobs, "Models at once (default: one for every two cores)"),
         {"--shard", "I/N", "Take every Nth model, from the Ith; I counts from 0",
          [this](const std::string& shard) { batch_.shard = parse_shard(shard); }},
@@ -201,7 +222,7 @@ class Arguments {
         flag("--force", batch_.force, "Convert even what is unchanged"),
     };
     const Options for_each_model = Options{flag("--no-verify", each_.skip_verify, "Convert without comparing")} +
-                                   source_options(each_.model) + comparison_options(each_) +
+                                   format_options(each_) + source_options(each_.model) + comparison_options(each_) +
                                    gradient_options(each_.verify.gradients, each_.cotangents_file) +
                                    runtime_options(each_.runtime);
     return {"batch",
@@ -213,6 +234,7 @@ class Arguments {
             {"lockstep batch models -o converted --jobs 4",
              "lockstep batch models.txt -o converted --shard 0/8 --junit shard0.xml"},
             [this] {
+              settle_format(each_);
               require_something_to_verify(each_);
               parse_input_specs(each_.model.input_specs);
               open_runtime(each_.runtime);

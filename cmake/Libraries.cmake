@@ -41,7 +41,7 @@ list(FILTER kernel_sources INCLUDE REGEX "/ops/.*(cpu|plain)[^/]*(/[^/]*)?\\.cpp
 lockstep_optimize_fully(${kernel_sources})
 set_property(SOURCE core/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 
-lockstep_sources(tool_sources mappings converter parity app)
+lockstep_sources(tool_sources mappings converter writer parity app)
 add_library(lockstep_tools SHARED ${tool_sources})
 target_compile_options(lockstep_tools PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
 lockstep_precompile(lockstep_tools <mappings/table.h>)

@@ -40,6 +40,8 @@ struct VerifyOptions {
   std::optional<GradientOptions> gradients;
   /// By output name or by position among the floating outputs. Drawn from the seed where empty.
   NamedTensors cotangents;
+  /// Take ones in place of drawing them, for a side that computes only the gradients of the plain sum.
+  bool unit_cotangents = false;
 
   /// Compare every intermediate on a pass as well.
   bool layers = false;

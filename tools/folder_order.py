@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ("core", "ops", "runtime", "mappings", "converter", "parity", "app", "cli", "python")
+LAYERS = ("core", "ops", "runtime", "mappings", "converter", "writer", "parity", "app", "cli", "python")
 # The native side never calls a reference, and only a module may need a library that can be absent.
 CONFINED = {
     r"(torch|ATen|c10|caffe2)/": ("converter/torch/", "parity/engines/libtorch/"),
-    r"onnx/|google/protobuf/": ("converter/onnx/", "parity/engines/onnxruntime/"),
+    r"onnx/|google/protobuf/": ("converter/onnx/", "writer/protobuf/", "parity/engines/onnxruntime/"),
     r"onnxruntime": ("parity/engines/onnxruntime/",),
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')

@@ -7,11 +7,13 @@
 #include <atomic>
 #include <filesystem>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "app/batch/fingerprint.h"
 #include "app/batch/listing.h"
 #include "app/batch/process.h"
+#include "app/onnx_output.h"
 #include "app/source_files.h"
 #include "core/files/checksum.h"
 #include "core/files/mapped_file.h"
@@ -35,6 +37,16 @@ bool has_option(const std::vector<std::string>& arguments, std::initializer_list
   });
 }
 
+bool writes_onnx(const std::vector<std::string>& arguments) {
+  bool is_onnx = false;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string option =
+        arguments[i] == "--to" && i + 1 < arguments.size() ? "--to=" + arguments[i + 1] : arguments[i];
+    if (option.starts_with("--to=")) is_onnx = option == "--to=onnx";
+  }
+  return is_onnx;
+}
+
 bool is_verified(const MappedFile& file) {
   try {
     return read_verification(file).has_value();
@@ -46,8 +58,11 @@ bool is_verified(const MappedFile& file) {
 /// One model's part of the output folder, which it holds locked against other runs that share the folder.
 class Workplace {
  public:
-  Workplace(const fs::path& output, const ListedModel& model)
-      : output_(output), name_(model.name), home_(output / kRecordsFolder / checksum_of(model.name)) {
+  Workplace(const fs::path& output, const ListedModel& model, bool is_onnx)
+      : output_(output),
+        name_(model.name),
+        is_onnx_(is_onnx),
+        home_(output / kRecordsFolder / checksum_of(model.name)) {
     fs::create_directories(home_);
     lock_ = Descriptor(open((home_ / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     // Some network file systems have no locks. One run at a time is still safe there.
@@ -56,6 +71,9 @@ class Workplace {
   }
 
   fs::path work() const { return home_ / "work"; }
+  /// Under its final name, since an ONNX model names the file of its weights.
+  fs::path work_file() const { return work() / fs::path(converted()).filename(); }
+  fs::path destination() const { return output_ / converted(); }
 
   /// The last result, if it came from the same sources and its files are still as they were written.
   std::optional<ModelResult> recall(const std::string& sources) const {
@@ -71,14 +89,20 @@ class Workplace {
   /// Takes an earlier run's file out of the place where a verified one is expected, unless it is one.
   void set_aside_unverified() const {
     const std::optional<MappedFile> earlier = map_if_readable(output_ / converted());
-    if (earlier && !is_verified(*earlier)) fs::rename(output_ / converted(), output_ / set_aside());
+    if (earlier && (is_onnx_ ? fs::exists(unverified_mark()) : !is_verified(*earlier)))
+      fs::rename(output_ / converted(), output_ / set_aside());
   }
 
   /// Moves the work folder's files into place, and names them in `result`.
   void publish(ModelResult& result) const {
     fs::remove(home_ / "record.json");
     if (result.exit == ExitCode::Done) {
-      result.output = move("model.lks", converted());
+      // The model goes first and comes last, so that it never lies beside another's weights.
+      if (!companions().empty()) fs::remove(destination());
+      for (const std::string& companion : companions()) move(fs::path(companion).filename(), companion);
+      fs::remove(unverified_mark());
+      if (is_onnx_ && result.verdict.empty()) write_file(unverified_mark(), "");
+      result.output = move(work_file().filename(), converted());
       fs::remove(output_ / set_aside());
     } else if (fs::exists(output_ / converted())) {
       result.warnings.push_back(format_text("{} is from an earlier run.", converted()));
@@ -95,15 +119,22 @@ class Workplace {
   }
 
  private:
-  std::string converted() const { return name_ + ".lks"; }
-  std::string set_aside() const { return name_ + ".lks.unverified"; }
+  std::string converted() const { return name_ + (is_onnx_ ? ".onnx" : ".lks"); }
+  std::string set_aside() const { return converted() + ".unverified"; }
+  std::vector<std::string> companions() const {
+    return is_onnx_ ? companions_of_onnx(converted()) : std::vector<std::string>();
+  }
+  /// A `.lks` file says so itself.
+  fs::path unverified_mark() const { return home_ / "unverified"; }
 
   std::string seal(const std::string& sources, const ModelResult& result) const {
-    return checksum_of(sources + file_checksum(output_ / result.output) + file_checksum(output_ / result.page));
+    std::string checksums = file_checksum(output_ / result.output) + file_checksum(output_ / result.page);
+    for (const std::string& companion : companions()) checksums += file_checksum(output_ / companion);
+    return checksum_of(sources + checksums);
   }
 
   /// Gives `target`. Where there is no such file it gives nothing, and removes what an earlier run left there.
-  std::string move(const char* file, const std::string& target) const {
+  std::string move(const fs::path& file, const std::string& target) const {
     if (!fs::exists(work() / file)) {
       fs::remove(output_ / target);
       return {};
@@ -115,6 +146,7 @@ class Workplace {
 
   fs::path output_;
   std::string name_;
+  bool is_onnx_;
   fs::path home_;
   Descriptor lock_;
 };
@@ -134,7 +166,11 @@ class Batch {
         listing_(listing),
         output_(fs::absolute(job.output)),
         build_(build_checksum(job.program)),
-        jobs_(jobs) {}
+        jobs_(jobs) {
+    std::error_code ignored;
+    for (const ListedModel& model : listing.models)
+      sources_.insert(fs::weakly_canonical(fs::path(listing.folder) / model.path, ignored));
+  }
 
   ModelResult process(int position) const {
     const ListedModel& model = listing_.models[position];
@@ -167,7 +203,11 @@ class Batch {
 
   ModelResult recall_or_convert(const ListedModel& model) const {
     const std::vector<std::string> arguments = arguments_of(model);
-    const Workplace place(output_, model);
+    const Workplace place(output_, model, writes_onnx(arguments));
+    if (sources_.contains(fs::weakly_canonical(place.destination()))) {
+      throw Error::bad_input("cannot write {}: it is one of the batch's models", place.destination().string())
+          .add_line("Give the batch a folder of its own to write to.");
+    }
     const std::string sources = build_ + fingerprint(listing_.folder, model.path, arguments);
     if (std::optional<ModelResult> known = job_.force ? std::nullopt : place.recall(sources)) {
       known->cached = true;
@@ -175,7 +215,7 @@ class Batch {
     }
     if (!has_option(arguments, {"--no-verify"})) place.set_aside_unverified();
     fs::create_directory(place.work());
-    ModelResult result = convert(model, arguments, place.work());
+    ModelResult result = convert(model, arguments, place);
     place.publish(result);
     // A time-out or a lack of memory says more of the machine than of the model, so it is tried again.
     if (result.exit != ExitCode::Internal) place.remember(sources, result);
@@ -183,7 +223,9 @@ class Batch {
     return result;
   }
 
-  ModelResult convert(const ListedModel& model, const std::vector<std::string>& arguments, const fs::path& work) const {
+  ModelResult convert(const ListedModel& model, const std::vector<std::string>& arguments,
+                      const Workplace& place) const {
+    const fs::path work = place.work();
     ProcessRequest request{.folder = listing_.folder,
                            .log = work / "log",
                            .timeout_seconds = job_.timeout_seconds,
@@ -193,7 +235,7 @@ class Batch {
                        model.path.starts_with('-') ? "./" + model.path : model.path,
                        "--quiet",
                        "-o",
-                       work / "model.lks",
+                       place.work_file(),
                        "--json",
                        work / "report.json",
                        "--threads",
@@ -208,7 +250,7 @@ class Batch {
     } else if (const std::string said = end_of_log(request.log); !said.empty()) {
       result.message += (end.fault.empty() ? "" : "\n") + said;
     }
-    if (result.exit == ExitCode::Done && !fs::exists(work / "model.lks")) {
+    if (result.exit == ExitCode::Done && !fs::exists(place.work_file())) {
       throw Error::internal("the conversion ended without a result");
     }
     if (result.exit == ExitCode::Internal) result.verdict.clear();
@@ -220,6 +262,7 @@ class Batch {
   fs::path output_;
   std::string build_;
   int jobs_;
+  std::set<fs::path> sources_;
 };
 
 std::string checksum_of_listing(const Listing& listing) {

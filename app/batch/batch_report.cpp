@@ -65,10 +65,11 @@ std::string models_section(std::vector<ModelResult> models) {
     for (const std::string& warning : model.warnings) {
       warnings += format_text("<p class=\"warning\">Warning: {}</p>", escape_markup(warning));
     }
-    html += format_text("<tr><td>{}<td class=\"status {}\">{}<td>{}<td class=\"message\">{}{}</td>\n",
-                        linked(model.path, model.page), model.exit == ExitCode::Done ? "passed" : "failed",
-                        escape_markup(model.status()), model.output.empty() ? "" : linked(".lks", model.output),
-                        escape_markup(model.message), warnings);
+    html += format_text(
+        "<tr><td>{}<td class=\"status {}\">{}<td>{}<td class=\"message\">{}{}</td>\n", linked(model.path, model.page),
+        model.exit == ExitCode::Done ? "passed" : "failed", escape_markup(model.status()),
+        model.output.empty() ? "" : linked(model.output.ends_with(".onnx") ? ".onnx" : ".lks", model.output),
+        escape_markup(model.message), warnings);
   }
   return html + "</table>\n";
 }

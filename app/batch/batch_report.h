@@ -29,7 +29,7 @@ struct ModelResult {
   std::vector<std::string> unsupported;
   double seconds = 0;
   bool cached = false;
-  /// The `.lks` file and the model's own page, relative to the report's folder. Empty where there is none.
+  /// The converted file and the model's own page, relative to the report's folder. Empty where there is none.
   std::string output;
   std::string page;
 

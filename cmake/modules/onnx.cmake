@@ -1,11 +1,11 @@
-# The ONNX reader, and ONNX Runtime as an engine. The engine needs the reader to see inside a model.
+# The ONNX reader and serializer, and ONNX Runtime as an engine. The engine needs the reader to see inside a model.
 
 find_package(ONNX 1.17 QUIET CONFIG)
 if(NOT ONNX_FOUND)
   message(STATUS "libonnx was not found, so this build leaves out ONNX models and ONNX Runtime")
   return()
 endif()
-lockstep_module(onnx converter/onnx/*.cpp)
+lockstep_module(onnx converter/onnx/*.cpp writer/protobuf/*.cpp)
 target_compile_options(lockstep_onnx PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
 target_link_libraries(lockstep_onnx PRIVATE lockstep_tools ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 

@@ -101,7 +101,7 @@ std::vector<Tensor> Examination::cotangents() const {
     } else if (chosen && (trial_->index == 0 || is_recorded)) {
       throw Error::bad_input("the cotangent for output {} is {}, but the output is {}", outputs[i].name,
                              to_string(chosen), to_string(output));
-    } else if (is_recorded) {
+    } else if (is_recorded || trials().options().unit_cotangents) {
       // These are what `run --grad` weighs by.
       weights[i] = Tensor::from_reals(output.dtype(), output.dims(), std::vector<double>(output.count(), 1));
     } else {

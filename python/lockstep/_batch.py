@@ -23,7 +23,7 @@ class ModelResult:
     cached: bool
     message: str
     written: Path | None
-    """The .lks file, where there is one."""
+    """The converted file, where there is one."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Options(ModelOptions, total=False):
 
 
 def convert(model: Any, output: AnyPath | None = None, *, verify: bool = True, **options: Unpack[Options]) -> Report:
-    """Converts a file or a live module to a .lks file, by default beside the model's.
+    """Converts a file or a live module to a .lks or ONNX file, by default beside the model's.
 
     Raises VerificationError, and writes nothing, unless the result verifies.
     """

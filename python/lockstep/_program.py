@@ -29,6 +29,8 @@ AnyPath: TypeAlias = str | os.PathLike[str]
 class ModelOptions(TypedDict, total=False):
     """The command's options of the same names, with `_` for `-`."""
 
+    to: Literal["lks", "onnx"]
+    opset: int
     method: str
     torch_library: Sequence[AnyPath]
     rtol: float

@@ -14,7 +14,7 @@ class Report:
     verdict: str | None
     """One of exact, close, rounding, mismatch and inconclusive; None where nothing was compared."""
     written: Path | None
-    """The .lks file, where one was written."""
+    """The converted file, where one was written."""
     data: dict[str, Any] = field(repr=False)
     """The whole JSON report."""
     text: str = field(repr=False)

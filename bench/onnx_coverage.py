@@ -1,0 +1,196 @@
+"""Counts the operators that Lockstep and each of PyTorch's exporters write as ONNX that gives PyTorch's answer.
+
+The operators are those of PyTorch's own test database, each with its last float32 sample. No writer checks its own
+file here: ONNX Runtime runs it, and NumPy compares. Run this from the checkout as `python -m bench.onnx_coverage`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import enum
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import types
+import unittest
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from bench.cpu import print_table
+from bench.cpu_subjects import Call
+
+TIME_LIMIT_S = 120
+# Their results are uninitialised memory, or are defined only up to signs and order.
+WITHOUT_ONE_ANSWER = ("empty", "resize", "svd", "eig", "qr", "pca_", "geqrf", "ldl_factor")
+
+Tensors = Sequence[torch.Tensor]
+
+
+class Outcome(enum.IntEnum):
+    """Also the exit code of the process that finds it out."""
+
+    RIGHT = 10
+    REFUSED = 11
+    DOES_NOT_RUN = 12
+    WRONG = 13
+    LEFT_OUT = 14
+
+
+class RandomnessWatch(TorchDispatchMode):
+    """Random operators are left out, since no two runtimes draw the same numbers."""
+
+    has_drawn = False
+
+    def __torch_dispatch__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        before = torch.get_rng_state()
+        result = function(*args, **(kwargs or {}))
+        self.has_drawn |= not torch.equal(before, torch.get_rng_state())
+        return result
+
+
+@cache
+def database() -> list[Any]:
+    # The database's module derives a test case from this package, which is not among PyTorch's requirements.
+    stand_in = types.ModuleType("expecttest")
+    vars(stand_in)["TestCase"] = unittest.TestCase
+    sys.modules.setdefault("expecttest", stand_in)
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return [op for op in op_db if op.name.endswith("vals") or not any(word in op.name for word in WITHOUT_ONE_ANSWER)]
+
+
+def subject_of(op: Any) -> tuple[torch.nn.Module, Tensors]:
+    """The operator as a module of the tensors in its last sample."""
+    torch.manual_seed(0)
+    *_, sample = op.sample_inputs("cpu", torch.float32)
+    leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
+
+    def function(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        given = iter(tensors)
+        args, kwargs = pytree.tree_unflatten(
+            [next(given) if torch.is_tensor(leaf) else leaf for leaf in leaves], layout
+        )
+        results = filter(torch.is_tensor, pytree.tree_leaves(op.op(*args, **kwargs)))
+        return tuple(torch.view_as_real(y.resolve_conj()) if y.is_complex() else y for y in results)
+
+    return Call(function).eval(), [leaf.detach().contiguous() for leaf in leaves if torch.is_tensor(leaf)]
+
+
+def copies(tensors: Tensors) -> tuple[torch.Tensor, ...]:
+    return tuple(tensor.clone() for tensor in tensors)
+
+
+def agree(got: Sequence[Any], wanted: Sequence[Any]) -> bool:
+    return len(got) >= len(wanted) and all(
+        a.dtype == b.dtype and a.shape == b.shape and np.allclose(a, b, rtol=1e-3, atol=1e-4, equal_nan=True)
+        for a, b in zip(got, wanted, strict=False)
+    )
+
+
+def write_with_lockstep(program: Path, module: torch.nn.Module, inputs: Tensors, path: Path) -> None:
+    source = path.with_suffix(".pt")
+    torch.jit.trace(module, copies(inputs), check_trace=False).save(source)
+    subprocess.run([program, "convert", source, "-o", path, "--no-verify"], check=True)
+
+
+def write_with_pytorch(dynamo: bool, module: torch.nn.Module, inputs: Tensors, path: Path) -> None:
+    names = [f"input_{i}" for i in range(len(inputs))]
+    torch.onnx.export(module, copies(inputs), path, dynamo=dynamo, input_names=names, verbose=False)
+
+
+Writer = Callable[[torch.nn.Module, Tensors, Path], None]
+
+
+def outcome_of(op: Any, write: Writer, path: Path) -> Outcome:
+    try:
+        module, inputs = subject_of(op)
+        with RandomnessWatch() as watch:
+            wanted = [y.detach().numpy() for y in module(*copies(inputs))]
+    except Exception:
+        return Outcome.LEFT_OUT
+    if not wanted or watch.has_drawn:
+        return Outcome.LEFT_OUT
+    try:
+        write(module, inputs, path)
+    except Exception:
+        return Outcome.REFUSED
+    try:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(path, options)
+        # An exporter drops the inputs that nothing reads.
+        by_name = {f"input_{i}": x for i, x in enumerate(inputs)}
+        names = [entry.name for entry in session.get_inputs()]
+        got = session.run(None, {name: by_name.get(name, inputs[i]).numpy() for i, name in enumerate(names)})
+    except Exception:
+        return Outcome.DOES_NOT_RUN
+    return Outcome.RIGHT if agree(got, wanted) else Outcome.WRONG
+
+
+def isolated_outcome(write: Writer, index: int) -> Outcome:
+    """In a silent process of its own, since an exporter or a file may crash or hang it."""
+
+    def work(path: Path) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        os._exit(outcome_of(database()[index], write, path))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        process = multiprocessing.get_context("fork").Process(target=work, args=[Path(scratch, "model.onnx")])
+        process.start()
+        process.join(TIME_LIMIT_S)
+        process.kill()
+        process.join()
+    return Outcome(process.exitcode) if process.exitcode in set(Outcome) else Outcome.DOES_NOT_RUN
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.onnx_coverage", description=__doc__)
+    parser.add_argument("--every", type=int, default=1, help="take every Nth operator")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--list", action="store_true", help="name the operators that each writer misses")
+    parser.add_argument("--build", type=Path, default=Path("build"), help="with the program")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    writers: dict[str, Writer] = {
+        "Lockstep": partial(write_with_lockstep, options.build / "bin" / "lockstep"),
+        "`torch.onnx.export(dynamo=False)`": partial(write_with_pytorch, False),
+        "`torch.onnx.export(dynamo=True)`": partial(write_with_pytorch, True),
+    }
+    indices = range(0, len(database()), options.every)
+    # The newer exporter imports for seconds on its first use, which the forked processes are then spared.
+    with tempfile.TemporaryDirectory() as scratch:
+        write_with_pytorch(True, torch.nn.ReLU().eval(), [torch.ones(1)], Path(scratch, "warm.onnx"))
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+        outcomes = {name: list(pool.map(partial(isolated_outcome, write), indices)) for name, write in writers.items()}
+
+    counted = [outcome for outcome in Outcome if outcome != Outcome.LEFT_OUT]
+    tallies = {name: Counter(found) for name, found in outcomes.items()}
+    print_table(
+        f"{len(indices) - tallies['Lockstep'][Outcome.LEFT_OUT]} operators of PyTorch {torch.__version__}, "
+        f"in ONNX Runtime {onnxruntime.__version__}:",
+        ["Writer", *(outcome.name.replace("_", " ").capitalize() for outcome in counted)],
+        ([name, *(tally[outcome] for outcome in counted)] for name, tally in tallies.items()),
+    )
+    for name, found in outcomes.items() if options.list else ():
+        for outcome in counted[1:]:
+            missed = (database()[index].full_name for index, own in zip(indices, found, strict=True) if own == outcome)
+            print(f"\n{name}, {outcome.name}: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()

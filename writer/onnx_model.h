@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/files/output_file.h"
+#include "core/tensor_type.h"
+
+// An ONNX model as plain data, so that nothing but its serialization needs protobuf.
+namespace lockstep::writer {
+
+struct OnnxAttribute {
+  std::string name;
+  std::variant<int64_t, double, std::string, Dims, std::vector<std::string>> value;
+};
+using OnnxAttributes = std::vector<OnnxAttribute>;
+
+struct OnnxValue {
+  std::string name;
+  TensorType type;
+};
+
+struct OnnxGraph;
+
+struct OnnxNode {
+  std::string type;
+  std::string name;
+  /// An optional one that is left out has an empty name.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  OnnxAttributes attributes;
+  /// The two branches of an If, or the body of a Loop.
+  std::vector<OnnxGraph> bodies;
+};
+
+struct OnnxGraph {
+  std::string name;
+  std::vector<OnnxValue> inputs;
+  std::vector<OnnxValue> outputs;
+  /// Those that are neither.
+  std::vector<OnnxValue> values;
+  std::vector<OnnxNode> nodes;
+};
+
+struct OnnxModel {
+  int64_t opset = 0;
+  OnnxGraph graph;
+  NamedTensors initializers;
+};
+
+// The `onnx` module exports these as `extern "C" lockstep_check_onnx` and `lockstep_write_onnx`.
+
+/// Throws an internal error unless ONNX's checker and its strict shape inference accept the model.
+using CheckOnnx = void(const OnnxModel& model);
+
+/// Where an initializer lies in the file of external data.
+struct ExternalPlace {
+  /// Relative to the model's folder. Empty for one that the model holds itself.
+  std::string location;
+  int64_t offset = 0;
+};
+/// `places` has an entry for each initializer.
+using WriteOnnx = void(const OnnxModel& model, const std::vector<ExternalPlace>& places, OutputFile& file);
+
+}  // namespace lockstep::writer

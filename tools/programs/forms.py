@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import faulthandler
 import functools
+import importlib
 import io
 import os
+import pickle
 import signal
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ from tools.programs.program import Program
 FORMS = ("script", "trace", "pt2", "functional", "onnx")
 """`functional` is an export after `run_decompositions`, which has no writes but those that its signature declares."""
 
-SECONDS_FOR_THE_ONNX_EXPORTER = 5
+SECONDS_FOR_A_CHILD = 10
 
 
 class CaptureError(Exception):
@@ -45,26 +48,45 @@ class Saved:
             return torch.jit.load(self.path)  # type: ignore[no-any-return]
         if self.form != "onnx":
             return torch.export.load(self.path).module()  # type: ignore[no-any-return]
-        import onnx.reference
-        import onnxruntime
+        for name in ("onnx.reference", "onnxruntime"):
+            importlib.import_module(name)  # Once, and not in each child.
+        return lambda *inputs: [torch.tensor(output) for output in _in_child(lambda: _run_onnx(self.path, inputs))]
 
-        model = onnx.load(self.path)
-        used = {each.name for each in model.graph.input}
-        types = onnx.shape_inference.infer_shapes(model).graph.value_info
-        if any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in types):
-            # ONNX Runtime leaves out roundings to float16 that the file has.
-            session = onnx.reference.ReferenceEvaluator(model)
-        else:
-            options = onnxruntime.SessionOptions()
-            options.log_severity_level, options.intra_op_num_threads = 4, 1
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            session = onnxruntime.InferenceSession(self.path, options)
 
-        def run(*inputs: torch.Tensor) -> list[torch.Tensor]:
-            feed = {name: tensor.numpy() for name, tensor in zip("xyz", inputs, strict=False) if name in used}
-            return [torch.tensor(output) for output in session.run(None, feed)]
+def _in_child(work: Callable[[], Any]) -> Any:
+    """On some programs the ONNX exporter or ONNX Runtime corrupts the memory of its process, or never ends."""
+    with tempfile.TemporaryFile() as answer:
+        if (child := os.fork()) == 0:
+            try:
+                faulthandler.disable()
+                signal.alarm(SECONDS_FOR_A_CHILD)
+                pickle.dump(work(), answer)
+                answer.flush()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        if os.waitpid(child, 0)[1]:
+            raise RuntimeError("it failed in a process of its own")
+        answer.seek(0)
+        return pickle.load(answer)
 
-        return run
+
+def _run_onnx(path: Path, inputs: Sequence[torch.Tensor]) -> Any:
+    import onnx.reference
+    import onnxruntime
+
+    model = onnx.load(path)
+    types = onnx.shape_inference.infer_shapes(model).graph.value_info
+    if any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in types):
+        # ONNX Runtime leaves out roundings to float16 that the file has.
+        session = onnx.reference.ReferenceEvaluator(model)
+    else:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = onnxruntime.InferenceSession(path, options)
+    named = dict(zip("xyz", inputs, strict=False))
+    return session.run(None, {each.name: named[each.name].numpy() for each in model.graph.input})
 
 
 def save(program: Program, form: str, folder: Path) -> Saved:
@@ -107,18 +129,9 @@ def _write_onnx(program: Program, path: Path) -> list[str]:
     import onnx
 
     _load_exporter()
-    # On some programs the exporter corrupts the memory of its process, or never ends.
-    if (child := os.fork()) == 0:
-        try:
-            faulthandler.disable()
-            signal.alarm(SECONDS_FOR_THE_ONNX_EXPORTER)
-            names = [each.name for each in program.inputs]
-            options = {"input_names": names, "dynamic_axes": {each.name: each.dynamic_axes for each in program.inputs}}
-            torch.onnx.export(program.module(), program.example(), path, dynamo=False, opset_version=18, **options)
-            os._exit(0)
-        finally:
-            os._exit(1)
-    if os.waitpid(child, 0)[1]:
-        raise RuntimeError("the exporter failed")
+    names = [each.name for each in program.inputs]
+    options = {"input_names": names, "dynamic_axes": {each.name: each.dynamic_axes for each in program.inputs}}
+    module, example = program.module(), program.example()
+    _in_child(lambda: torch.onnx.export(module, example, path, dynamo=False, opset_version=18, **options))
     graph = onnx.load(path).graph
     return [each.spec for each in program.inputs if any(each.name == used.name for used in graph.input)]

@@ -41,6 +41,21 @@ def test_a_value_that_is_not_as_stated_is_refused(lockstep, save_model, key, val
     assert f"the file says that its result is {said}, but here it would be f32[2,3]" in done.stdout + done.stderr
 
 
+class Wrapped(nn.Module):
+    def __init__(self, period):
+        super().__init__()
+        self.period = period
+
+    def forward(self, batch, *, shift):
+        return batch["ids"] % self.period + shift
+
+
+def test_an_archives_example_gives_its_integers_their_range(lockstep, save_model):
+    example, keywords = {"ids": torch.tensor([5000, 5100, 5200])}, {"shift": torch.zeros(3)}
+    pair = [save_model(Wrapped(n), example, form="pt2", name=f"{n}.pt2", kwargs=keywords) for n in (4000, 8000)]
+    assert lockstep.report("verify", *pair, exit=1)["verdict"] == "mismatch"
+
+
 class Shared(nn.Module):
     def __init__(self, first, second):
         super().__init__()

@@ -79,8 +79,14 @@ struct Term {
 
 /// The product of two terms, summed over every label that is not `needed`.
 Term contract(const Call& call, Term a, Term b, const Labels& needed) {
-  a.sum_all_but(needed + b.labels);
-  b.sum_all_but(needed + a.labels);
+  // As in PyTorch, an axis that meets one of size 1 is summed before the product, which shows where that is not finite.
+  Labels kept = needed;
+  const auto is_long = [](const Term& term, int label) { return !term.x.size(term.axis_of(label)).is(1); };
+  for (const int label : a.labels) {
+    if (contains(b.labels, label) && is_long(a, label) && is_long(b, label)) kept.push_back(label);
+  }
+  a.sum_all_but(kept);
+  b.sum_all_but(kept);
   Labels batch;
   Labels summed;
   Labels rows;

@@ -25,6 +25,7 @@ TEST(Reductions, FollowPyTorchAtTiesAndNaN) {
   expect_matches_torch({
       {"((a / b).max(1), (a / b).min(0), (a / b).argmax(1), (a / b).cummax(1), (a / b).cummin(0))", kQuotient},
       {"((a / b).nansum(1), (a / b).nanmean(0), (a / b).logsumexp(1), (a / b).logcumsumexp(1))", kQuotient},
+      {"torch.einsum('ij,ij->i', [(a / b)[:, :1], a * 1.0])", kQuotient},
       {"(torch.trapezoid(a / b), torch.gradient(a / b), torch.cdist(a / b, a * 1.0, 0.0))", kQuotient},
       {"(torch.multi_margin_loss(a / b, b[:, 0] + 2, 1, 1, None, 0), (a[0, 0] > 0).sum_to_size(a[0, 0].size()))",
        kQuotient},

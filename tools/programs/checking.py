@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 import subprocess
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,9 @@ Outcome = Literal[
 ]
 FAULTS: tuple[Outcome, ...] = ("wrong", "crashed")
 REFUSALS = ("2", "3")
+# On empty operands these return early, with a shape that does not follow their own rule: the first does not
+# unshuffle, and the second does not broadcast.
+ODD_WHEN_EMPTY = re.compile(r"pixel_unshuffle|scaled_dot_product_attention")
 
 
 @dataclass(frozen=True)
@@ -83,8 +87,8 @@ def references(program: Program) -> dict[str, Reference]:
     found = {}
     for sizes, values in trials(program.seed):
         trial = ", ".join([*(f"{name}={size}" for name, size in sizes.items() if name in used), values])
-        if 0 in sizes.values() and "pixel_unshuffle" in program.source:
-            continue  # PyTorch's CPU kernel leaves the shape of an empty tensor as it is, unlike its other kernels.
+        if 0 in sizes.values() and ODD_WHEN_EMPTY.search(program.source):
+            continue
         try:
             if trial not in found:
                 found[trial] = Reference(program, program.draw(sizes, values))

@@ -56,8 +56,9 @@ class Verification {
       schedule.run();
     } catch (const Error& error) {
       if (error.code() != ExitCode::Inconclusive) throw;
-      evidence_.obstacle =
-          one_line(error.what()) + ". Give recorded outputs with --expect, or convert with --no-verify";
+      evidence_.obstacle = one_line(error.what());
+      if (sides_.is_own_conversion())
+        *evidence_.obstacle += ". Give recorded outputs with --expect, or convert with --no-verify";
     }
     report_.coverage = schedule.coverage();
     complete_evidence();

@@ -26,6 +26,15 @@ bool decides(const ValueStore& values, size_t position) {
 
 bool has_kink(const StoredValue& stored) { return has(Trait::Kink, stored) || has(Trait::Rectifier, stored); }
 
+/// What an op reads; in the place of a view that has no counterpart, what that shows.
+void add_operands(const Survey& survey, size_t position, std::set<size_t>& places) {
+  for (const int64_t source : survey.values()[position].intermediate.sources) {
+    const bool is_new = places.insert(source).second;
+    if (is_new && !survey.counterpart(source) && survey.values()[source].intermediate.is_view)
+      add_operands(survey, source, places);
+  }
+}
+
 /// The decisions and what they read, as far as the other side computes them.
 std::vector<size_t> places_to_hand_over(const Survey& survey, bool gradients) {
   std::set<size_t> places;
@@ -34,8 +43,7 @@ std::vector<size_t> places_to_hand_over(const Survey& survey, bool gradients) {
     if (!decides(survey.values(), position) && !(gradients && has_kink(stored))) continue;
     places.insert(position);
     // Asking for a rectifier's input too would undo the fusion of the two.
-    if (!has(Trait::Rectifier, stored))
-      places.insert(stored.intermediate.sources.begin(), stored.intermediate.sources.end());
+    if (!has(Trait::Rectifier, stored)) add_operands(survey, position, places);
   }
   std::erase_if(places, [&](size_t place) { return !survey.counterpart(place) || !survey.counterpart(place)->agrees; });
   return {places.begin(), places.end()};

@@ -79,3 +79,8 @@ def test_a_step_passes_on_the_rounding_before_it(compare):
         return y.remainder(50.0) - 0.25
 
     compare(lambda x: wrapped((x + 300) - 290), lambda x: wrapped((x / 3 * 3 + 200) - 190), torch.randn(300), exit=0)
+
+
+def test_a_transform_of_integers_has_a_float64_run(lockstep, save_model):
+    model = save_model(Function(lambda n: torch.fft.fft(n).real * 1), torch.ones(200, 5, dtype=torch.int32))
+    assert lockstep.report("verify", model, "--input", "i32[200,5]:-3..4")["outputs"][0]["float64"]["reference_rms"] > 0

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "converter/torch/libtorch.h"
+#include "mappings/table.h"
 #include "parity/engines/libtorch/overwrite.h"
 
 namespace lockstep::libtorch {
@@ -178,14 +179,15 @@ std::optional<c10::ScalarType> OperatorCalls::widen_arguments(const Instruction&
 }
 
 c10::IValue OperatorCalls::computed_wide(const torch::jit::Operator& op, IValues arguments, const c10::IValue& result) {
-  if (!result.isTensor() || !result.toTensor().is_floating_point() || op.schema().is_mutable()) return result;
+  if (!result.isTensor() || !is_inexact(result.toTensor().scalar_type()) || op.schema().is_mutable()) return result;
   const c10::ScalarType own_dtype = result.toTensor().scalar_type();
-  const auto tags = op.getTags();
-  if (widened(own_dtype) == own_dtype || std::ranges::count(tags, at::Tag::pointwise) == 0) return result;
+  const bool computes =
+      std::ranges::count(op.getTags(), at::Tag::pointwise) > 0 || mapping_table().has(Trait::Sum, op.schema().name());
+  if (widened(own_dtype) == own_dtype || !computes) return result;
   if (std::ranges::any_of(dense_tensors_in(arguments), is_inexact, &at::Tensor::scalar_type)) return result;
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i].isTensor() && op.schema().arguments()[i].name() != "condition")
-      arguments[i] = arguments[i].toTensor().to(widened(own_dtype));
+      arguments[i] = arguments[i].toTensor().to(c10::toRealValueType(widened(own_dtype)));
   }
   op.getOperation()(arguments);
   notes_on(arguments.front().toTensor()).own_dtype = own_dtype;

@@ -1,5 +1,7 @@
 #include "parity/locate/survey.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cmath>
@@ -16,6 +18,21 @@ constexpr int kMostConfirmations = 4;
 constexpr size_t kMostUnpaired = 4;
 
 double over(double error, double allowed) { return error == 0 ? 0 : error / allowed; }
+
+/// An op-by-op run frees large aligned blocks between small ones that stay, and glibc cannot use such holes again. Left
+/// alone, they would add up to all the intermediates.
+Observer returning_memory(Observer observer) {
+  constexpr int64_t kBytesBetweenTrims = int64_t{16} << 20;
+  return [observer = std::move(observer), bytes = int64_t{0}](const Intermediate& intermediate, Tensor& value) mutable {
+    observer(intermediate, value);
+    bytes += value.byte_size();
+    if (bytes < kBytesBetweenTrims) return;
+    bytes = 0;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+  };
+}
 
 }  // namespace
 
@@ -35,7 +52,7 @@ Survey::Survey(const Trials& trials, const Trial& trial, std::optional<DType> wi
     by_size_[{value.dtype(), value.count()}].push_back(values_.size());
     values_.add(intermediate, value);
   };
-  Replay(trials, trials.sides().reference, widen_to).run(trial, {.observer = keep});
+  Replay(trials, trials.sides().reference, widen_to).run(trial, {.observer = returning_memory(keep)});
   measure_noise();
 
   pair_up();
@@ -120,7 +137,7 @@ void Survey::measure_noise() {
     value = stored.to(value.dtype());
   };
   try {
-    Replay(trials_, reference, DType::F64).run(trial_, {.observer = measure});
+    Replay(trials_, reference, DType::F64).run(trial_, {.observer = returning_memory(measure)});
   } catch (const Error& error) {
     // The ops that it did not reach get the allowance for an unknown error.
     if (error.code() == ExitCode::Internal) throw;
@@ -264,7 +281,7 @@ void Survey::consider(int64_t position, const Intermediate& intermediate, Tensor
 
 std::optional<EngineResult> Survey::run_other(const Observer& observer) const {
   try {
-    return replay_other().run(trial_, {.observer = observer});
+    return replay_other().run(trial_, {.observer = returning_memory(observer)});
   } catch (const Error& error) {
     // What it computed before it failed may well show why.
     if (error.code() != ExitCode::BadInput) throw;

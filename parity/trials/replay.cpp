@@ -1,29 +1,8 @@
 #include "parity/trials/replay.h"
 
-#include <malloc.h>
-
 #include <algorithm>
-#include <utility>
 
 namespace lockstep::parity {
-namespace {
-
-/// An op-by-op run frees large aligned blocks between small ones that stay, and glibc cannot use such holes again. Left
-/// alone, they would add up to all the intermediates.
-Observer returning_memory(Observer observer) {
-  constexpr int64_t kBytesBetweenTrims = int64_t{16} << 20;
-  return [observer = std::move(observer), bytes = int64_t{0}](const Intermediate& intermediate, Tensor& value) mutable {
-    observer(intermediate, value);
-    bytes += value.byte_size();
-    if (bytes < kBytesBetweenTrims) return;
-    bytes = 0;
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
-  };
-}
-
-}  // namespace
 
 Instance& Replay::before(const Stimulus& stimulus, bool observed) {
   const std::vector<Stimulus>& history = trials_.history();
@@ -60,8 +39,7 @@ EngineResult Replay::call(const Stimulus& stimulus, DrawTape& tape, const Extras
   }
 }
 
-EngineResult Replay::run(const Stimulus& stimulus, Extras extras) {
-  if (extras.observer) extras.observer = returning_memory(std::move(extras.observer));
+EngineResult Replay::run(const Stimulus& stimulus, const Extras& extras) {
   DrawTape tape(stimulus.seed, stimulus.draws);
   return call(stimulus, tape, extras);
 }

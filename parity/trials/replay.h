@@ -15,7 +15,7 @@ class Replay {
 
   const Side& side() const { return side_; }
 
-  EngineResult run(const Stimulus& stimulus, Extras extras = {});
+  EngineResult run(const Stimulus& stimulus, const Extras& extras = {});
   /// With draws of its own.
   EngineResult run_with_seed(const Stimulus& stimulus, uint64_t seed);
   /// The instance as it is just before a trial.

@@ -92,7 +92,10 @@ void Targets::add_thresholds(Watched& watched, const Node& node, const std::opti
         {operand, threshold.value_or(0), add(*watched.side, node, target), add(*watched.side, node, second)});
   };
   for (size_t i = 1; node.op().compares && i < node.inputs().size(); ++i) add_test(i, single_number(node.input(i)));
-  for (const double kink : node.op().kinks) add_test(0, kink);
+  for (const double kink : node.op().kinks) {
+    // Any input falls on both sides of 0, so within one model that is not worth a run to confirm.
+    if (kink != 0 || !trials_.sides().is_one_model) add_test(0, kink);
+  }
 }
 
 void Targets::watch(const Side& side) {

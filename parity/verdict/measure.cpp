@@ -26,6 +26,7 @@ class Measurement {
     for (size_t i = 0; i < samples_.size(); ++i) {
       if (needs_yardstick(samples_[i], policy_) && yardstick_.spread(references_, i) != nullptr) open.push_back(i);
     }
+    std::erase_if(open, [&](size_t i) { return is_settled_without_noise(i); });
     std::map<Noise, int> runs = {{Noise::Strict, 1}, {Noise::Lenient, 0}};
     while (!open.empty()) {
       for (const auto& [kind, count] : runs) yardstick_.reach(kind, count);
@@ -39,6 +40,15 @@ class Measurement {
   }
 
  private:
+  /// The reference's own error is a first sample of the spread, and often all that it takes.
+  bool is_settled_without_noise(size_t i) {
+    const Spread& spread = *yardstick_.spread(references_, i);
+    if (spread.runs(Noise::Strict) == 0 || samples_[i].statistics.count < policy_.few_values) return false;
+    Sample& sample = samples_[i];
+    sample.rounding = spread.measure({compared_[i].other, {}, sample.tolerance, compared_[i].noise_floor}, policy_);
+    return sample.rounding && excess(*sample.rounding) <= 1 && !is_mismatch(sample, policy_);
+  }
+
   Noise noise_for(const Sample& sample) const {
     return stays_in_float64(sample, policy_) ? Noise::Strict : Noise::Lenient;
   }

@@ -208,7 +208,9 @@ void Yardstick::reach(Noise kind, int count) {
   for (int& made = runs_[kind]; made < count && !quiet().empty(); ++made) {
     const auto attempt = [&] {
       NoiseSource noise(kind, (stimulus_.seed << 16) + (static_cast<uint64_t>(kind) << 8) + made);
-      std::optional<Run> noisy = if_possible([&] { return run(*gauge_, gauge_->noisy, pins_, &noise); });
+      // A second copy of the weights only pays where it spares calls that bring the state about.
+      Replay& replay = gauges_.trials().history().empty() ? gauge_->quiet : gauge_->noisy;
+      std::optional<Run> noisy = if_possible([&] { return run(*gauge_, replay, pins_, &noise); });
       const auto same_sizes = [](const Tensor& a, const Tensor& b) { return a.dims() == b.dims(); };
       return noisy && noisy->path == quiet_->path && std::ranges::equal(noisy->tensors, quiet_->tensors, same_sizes)
                  ? noisy

@@ -115,10 +115,12 @@ Values Spread::scales(const Sums& sums, const Policy& policy) const {
     own[i] = std::max({std::sqrt(sums.squares[i] / std::max(sums.runs, 1)), one_rounding, smallest});
   }
   const Peers peers(reference_, own);
+  // The geometric mean of a normal error's size is this much below its RMS, over so few runs.
+  const double correction = std::exp(0.6 / std::max(sums.runs, 1));
   for (size_t i = 0; i < own.size(); ++i) {
     if (!std::isfinite(reference_[i])) continue;
-    own[i] =
-        std::clamp(peers.up_to(reference_[i], policy.neighbouring_binades), own[i], policy.borrowed_spread * own[i]);
+    own[i] = std::clamp(correction * peers.up_to(reference_[i], policy.neighbouring_binades), own[i],
+                        policy.borrowed_spread * own[i]);
   }
   return own;
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -23,7 +23,8 @@ from lockstep._torch.draws import Draws
 from lockstep._torch.gradients import gradients_of
 from lockstep._torch.modes import is_dense, modes_hide_compiled_code
 from lockstep._torch.observing import Observing, Squaring, current_place
-from lockstep._torch.twin import Original, Twin, differ
+from lockstep._torch.state import Carried
+from lockstep._torch.twin import Original, Twin
 from lockstep._torch.widening import Exits, OwnDtypes, Widening
 
 WIDE = {None: None, "f32": torch.float32, "f64": torch.float64}
@@ -43,7 +44,7 @@ class TorchSide(Side):
         self.label = label_of(getattr(function, "_orig_mod", function))
         self.name = f"PyTorch {torch.__version__}, {'compiled' if self.is_compiled else 'live'}"
 
-        self._carried: dict[str, bool] = {}
+        self.carried = Carried(self.original, self._probe)
         self.example = example and example.with_tensors([_as_torch(value) for _, value, _ in example.tensors])
         if self.example and not is_reference:
             self._adapt_example(self.example)
@@ -63,19 +64,12 @@ class TorchSide(Side):
         with own_tensors():
             return _TorchInstance(self, Twin(self.original, WIDE[widen_to]))
 
-    def carried(self, paths: list[str], call: Call) -> list[str]:
-        """Those of the attributes that carry something from call to call, as a counter does.
-
-        A cache or a stash is the same after a second call on the same inputs as after the first.
-        """
-        if unknown := [path for path in paths if path not in self._carried]:
-            instance = _TorchInstance(self, twin := Twin(self.original))
-            instance.run_quietly(call)
-            once = {path: _snapshot(value) for path, value in twin.changes().items()}
-            instance.run_quietly(call)
-            twice = twin.leaves()
-            self._carried |= {path: path in once and differ(once[path], twice.get(path)) for path in unknown}
-        return [path for path in paths if self._carried[path]]
+    def _probe(self, twin: Twin, inputs: Mapping[str, Any], watcher: Any) -> list[Any]:
+        try:
+            result = _TorchInstance(self, twin, [watcher]).run_quietly(Call(inputs, 0, False, None, _keep))
+        except Refusal:
+            return []
+        return [output for _, output in result.outputs]
 
     def _adapt_example(self, example: Example) -> None:
         """A port to another dtype or device gets its inputs there, unless it takes them as they are."""
@@ -116,18 +110,20 @@ class _TorchInstance(Instance):
             except Refusal as refusal:
                 raise self._attributed(refusal, call) from refusal.__cause__
             changes = self._twin.changes()
-            values = {path: value for path, leaf in changes.items() if (value := _as_state(leaf)) is not None}
-            registered = self._side.original.registered
-            carried = self._side.carried([path for path in values if path not in registered], call)
-        result.state = [(path, value) for path, value in values.items() if path in registered or path in carried]
-        result.has_hidden_state = len(changes) > len(result.state)
+            carried, registered = self._side.carried, self._side.original.registered
+            carried.judge(changes, call.inputs)
+        kept = {path: leaf for path, leaf in changes.items() if path in registered or path in carried}
+        if unchanged := carried.paths - changes.keys():
+            kept |= {path: leaf for path, leaf in self._twin.leaves().items() if path in unchanged}
+        state = {path: value for path, leaf in kept.items() if (value := _as_state(leaf)) is not None}
+        result.state, result.has_hidden_state = list(state.items()), not changes.keys() <= state.keys()
         return result
 
     def state(self, name: str) -> Any:
         return _as_state(self._twin.leaves().get(name))
 
-    def run_quietly(self, call: Call) -> None:
-        self._run(dataclasses.replace(call, observed=False, gradients=None, ask=_keep))
+    def run_quietly(self, call: Call) -> Result:
+        return self._run(dataclasses.replace(call, observed=False, gradients=None, ask=_keep))
 
     def _attributed(self, refusal: Refusal, call: Call) -> Refusal:
         """A call that fails only when it is widened or differentiated does not reject its inputs."""
@@ -281,7 +277,3 @@ def _as_state(leaf: Any) -> Any:
         return leaf
     array = np.asarray(leaf) if isinstance(leaf, (int, float, complex, np.ndarray, np.generic)) else None
     return array if array is not None and array.dtype.kind in "biufc" else None
-
-
-def _snapshot(leaf: Any) -> Any:
-    return leaf.detach().clone() if is_dense(leaf) else leaf.copy() if isinstance(leaf, np.ndarray) else leaf

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, SupportsComplex, SupportsInt
@@ -44,21 +45,34 @@ def with_leaves(value: Any, new: Iterator[Any]) -> Any:
 
 def named_outputs(result: object) -> list[tuple[str, Any]]:
     """The arrays and numbers in a model's result, under their paths. A lone one is "0"."""
-    return [(path[1:] or "0", value) for path, value in _results_in("", result, True, ())]
+    return [(path[1:] or "0", value) for path, value in _results_in("", result, True, ()) if not _is_plain(value)]
+
+
+def outline_of(result: object) -> list[tuple[str, Any]]:
+    """A result's text and None under their paths, with `...` for each of its named outputs."""
+    found = (
+        (path, v.name if isinstance(v, enum.Enum) and _is_plain(v) else v)
+        for path, v in _results_in("", result, True, ())
+    )
+    return [(path[1:] or "0", value if _is_plain(value) else ...) for path, value in found]
+
+
+def _is_plain(value: object) -> bool:
+    return value is None or (isinstance(value, (str, enum.Enum)) and not isinstance(value, (int, float)))
 
 
 def _results_in(path: str, result: object, numbers: bool, parents: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
     """An object, such as a decoder's cache, counts for the arrays in it. A dataclass counts for its numbers too."""
     for place, value in leaves(path, result):
         is_number = isinstance(value, (SupportsInt, SupportsComplex))  # Export's symbolic sizes too.
-        if is_array(value) or hasattr(value, "__array__") or (numbers and is_number):
+        if is_array(value) or hasattr(value, "__array__") or (numbers and (is_number or _is_plain(value))):
             yield place, value
         elif dataclasses.is_dataclass(value) and not isinstance(value, type):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             yield from _results_in(place, fields, numbers, parents)
         elif hasattr(value, "__dict__") and not callable(value) and id(value) not in parents:
             yield from _results_in(place, vars(value), False, (*parents, id(value)))
-        elif numbers and not isinstance(value, (str, type(None))):
+        elif numbers:
             raise BadInputError(f"the output {place[1:] or 0} is a {type(value).__name__}, not an array or a number")
 
 
@@ -67,14 +81,44 @@ def own_copy(value: Any, like: Any = None) -> Any:
     import numpy as np
 
     if is_torch_tensor(like):
-        return sys.modules["torch"].from_dlpack(value).to(like.device, copy=True)
+        return in_layout_of(like, sys.modules["torch"].from_dlpack(value).to(like.device, copy=True))
     if hasattr(like, "__array_namespace__") and not isinstance(like, (np.ndarray, np.generic)):
         library = like.__array_namespace__()
         return library.asarray(library.from_dlpack(value), copy=True, device=like.device)
     try:
-        return np.from_dlpack(value).copy()
+        array = np.from_dlpack(value)
     except (BufferError, RuntimeError):
         return value
+    return _array_in_layout_of(like, array) if isinstance(like, np.ndarray) else array.copy()
+
+
+def in_layout_of(like: Any, tensor: Any) -> Any:
+    """A PyTorch tensor with `like`'s strides where they can hold it, and else with its order of axes."""
+    torch = sys.modules["torch"]
+    if like.layout != torch.strided or like.is_contiguous() or like.dim() != tensor.dim():
+        return tensor
+    if like.shape == tensor.shape:
+        span = 1 + sum((size - 1) * stride for size, stride in zip(like.shape, like.stride(), strict=True))
+        laid = tensor.new_zeros(span).as_strided(like.shape, like.stride())
+        once = tuple(slice(None if stride else 1) for stride in like.stride())
+        laid[once] = tensor[once]
+        if same_bits(laid, tensor):  # An expanded or overlapping example holds only some values.
+            return laid
+    return torch.empty_permuted(tensor.shape, like.dim_order(), dtype=tensor.dtype, device=tensor.device).copy_(tensor)
+
+
+def _array_in_layout_of(like: Any, array: Any) -> Any:
+    import numpy as np
+
+    if (like.shape, like.dtype) == (array.shape, array.dtype) and not like.flags.forc:
+        low, high = np.lib.array_utils.byte_bounds(like)
+        laid = np.ndarray(like.shape, like.dtype, np.zeros(high - low, np.uint8), like.ctypes.data - low, like.strides)
+        laid[...] = array
+        if laid.tobytes() == array.tobytes():
+            return laid
+    laid = np.empty_like(like, array.dtype, subok=False, shape=array.shape)
+    laid[...] = array
+    return laid
 
 
 def same_bits(first: Any, second: Any) -> bool:

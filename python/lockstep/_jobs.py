@@ -112,7 +112,8 @@ def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Repor
             is_reference = not (options.get("no_verify") or "expect" in options)
             paths = [offer.for_conversion(models[0], capture, is_reference, is_method)]
         else:
-            paths = [offer.as_side(role, model, capture) for role, model in zip(ROLES, models, strict=False)]
+            has_file = not all(map(is_live, models))
+            paths = [offer.as_side(role, model, capture, has_file) for role, model in zip(ROLES, models, strict=False)]
         data, text = call(command, paths, options, offer.server())
         # A script keeps what an export freezes, such as a counter. A data set may be readable only once.
         if len(models) == 1 and not (capture or dataset) and _blames_capture(data) and offer.script_instead():

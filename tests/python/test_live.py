@@ -152,6 +152,80 @@ def test_the_axes_that_a_file_calls_dynamic_are_tried(save_onnx):
     assert not ls.verify(lambda x: x * (x.shape[0] / 2), save_onnx("y = Identity(x)"), inputs=torch.randn(2, 3))
 
 
+class Rescaling(nn.Module):
+    def forward(self, x):
+        if x.max() > 1000:
+            x = x / 255
+        return x * 2
+
+
+def test_a_function_around_a_module_steers_the_inputs():
+    net, x = Rescaling(), torch.randn(4, 8)
+    assert ls.verify(lambda x: net(x), torch.jit.trace(net, x), inputs=x).verdict == "mismatch"
+    clamped, plain = nn.Hardtanh(0, 5000), nn.ReLU()
+    assert ls.verify(lambda x: clamped(x), lambda x: plain(x), inputs=x).verdict == "mismatch"
+    assert ls.verify(torch.relu, lambda x: x.clamp(0, 5000), inputs=x).verdict == "mismatch"
+    assert ls.verify(lambda x: net(x), net, inputs=x).verdict == "exact"
+
+
+def test_a_function_that_keeps_things_never_gets_a_fake_tensor():
+    kept = []
+
+    def keep(x):
+        kept.append(x)
+        return x
+
+    assert ls.verify(lambda x: keep(x) * 2, lambda x: x * 2, inputs=torch.randn(4, 8)).passed
+    assert {type(x) for x in kept} == {torch.Tensor}
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_branch_on_an_axis_that_the_file_calls_dynamic_is_sought(save_onnx, rows):
+    net, x = module_of(lambda self, x: x * 2 if x.shape[0] == 77 else x.relu()), torch.randn(rows, 3)
+    assert ls.verify(net, save_onnx("y = Relu(x)"), inputs=x).verdict == "mismatch"
+    assert ls.verify(lambda x: net(x), save_onnx("y = Relu(x)"), inputs=x).verdict == "mismatch"
+    assert ls.verify(nn.ReLU(), save_onnx("y = Relu(x)"), inputs=x).verdict == "exact"
+
+
+def test_a_port_that_fails_on_the_examples_layout_is_a_mismatch():
+    x = torch.randn(2, 3, 4, 4).to(memory_format=torch.channels_last)
+    assert ls.verify(lambda x: x.reshape(2, -1), lambda x: x.view(2, -1), inputs=x).verdict == "mismatch"
+    assert ls.verify(nn.Conv2d(3, 4, 3), inputs=x, dynamic={0: {0: "batch"}}, grad=1).passed
+
+
+@pytest.mark.parametrize("library", [torch.from_numpy, np.asarray])
+@pytest.mark.parametrize(
+    "view", [lambda x: x.T, lambda x: x[:, ::2], lambda x: np.lib.stride_tricks.as_strided(x, strides=(0, 8))]
+)
+def test_the_first_trial_has_the_examples_strides(library, view):
+    def strides_of(x):
+        return np.asarray(x).strides
+
+    def port(x):
+        seen.append((strides_of(x), x.tolist()))
+        return x * 2
+
+    x, seen = library(view(np.random.default_rng(0).normal(size=(4, 6)))), []
+    assert ls.verify(lambda x: x * 2, port, inputs=x).verdict == "exact"
+    assert seen[0] == (strides_of(x), x.tolist())
+
+
+@pytest.mark.parametrize(
+    ("reference", "port", "passes"),
+    [
+        (lambda x: (x, "cat"), lambda x: (x, "dog"), False),
+        (lambda x: (x, "cat"), lambda x: x, False),
+        (lambda x: (x, None), lambda x: (None, x), False),
+        (lambda x: {"y": x, "label": "cat"}, lambda x: {"label": "cat", "y": x}, True),
+        (lambda x: {"y": x, "label": "cat"}, lambda x: (x, "cat"), True),
+        (lambda x: (x, None), lambda x: x, True),
+    ],
+)
+@pytest.mark.parametrize("x", [torch.arange(6.0), np.arange(6.0)], ids=["torch", "numpy"])
+def test_text_and_none_are_compared(reference, port, passes, x):
+    assert ls.verify(reference, port, inputs=x).verdict == ("exact" if passes else "mismatch")
+
+
 def test_what_the_reference_raises_is_the_cause_of_the_error():
     with pytest.raises(ls.BadInputError, match="ZeroDivisionError") as raised:
         ls.verify(lambda x: 1 // 0, lambda x: x, inputs=torch.ones(2))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from lockstep._arrays import named_outputs, own_copy
+from lockstep._arrays import named_outputs, outline_of, own_copy
 from lockstep._example import Arguments, Example
 from lockstep._sides.side import Call, Instance, Result, Side, users_code
 from lockstep._sides.streams import borrowed_streams
@@ -26,8 +26,9 @@ class FunctionSide(Side, Instance):
     def call(self, call: Call) -> Result:
         arguments = Arguments(self._example, call.inputs, lambda _, value, like: own_copy(value, like))
         with borrowed_streams(call.seed), users_code():
-            outputs = named_outputs(self._function(*arguments.positional, **arguments.keywords))
-        return Result(outputs, arguments.written())
+            result = self._function(*arguments.positional, **arguments.keywords)
+            outputs = named_outputs(result)
+        return Result(outputs, arguments.written(), outline=outline_of(result))
 
 
 def label_of(model: object) -> str:

@@ -75,7 +75,7 @@ class Offer:
         description["capture"] = str(try_capture(side, "script", self._new_folder()) or "")
         return bool(description["capture"])
 
-    def as_side(self, role: str, model: Any, capture: Capture | None) -> AnyPath:
+    def as_side(self, role: str, model: Any, capture: Capture | None, is_beside_file: bool) -> AnyPath:
         if not is_live(model):
             return self._file(model)
         example = self._required_example() if role == "reference" else self._example
@@ -89,7 +89,8 @@ class Offer:
             from lockstep._torch.side import TorchSide
 
             side = TorchSide(model, example, is_reference=role == "reference")
-            return self._add(role, side, side.example, try_capture(side, capture, self._new_folder()))
+            opens_axes = is_beside_file and role == "reference" and self._description["leaves_axes_open"]
+            return self._add(role, side, side.example, try_capture(side, capture, self._new_folder(), opens_axes))
         from lockstep._sides.function import FunctionSide
 
         return self._add(role, FunctionSide(model, example), example)

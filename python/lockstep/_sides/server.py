@@ -11,6 +11,7 @@ from typing import Any
 from lockstep import _native
 from lockstep._arrays import shareable
 from lockstep._errors import BAD_INPUT, BadInputError
+from lockstep._sides.outlines import Outlines
 from lockstep._sides.side import Call, Instance, Refusal, Side
 
 Message = dict[str, Any]
@@ -33,6 +34,9 @@ class Server:
         self.last_failure: BaseException | None = None
         """What a model last raised, for the traceback of an error that follows from it."""
         self._instances: dict[int, Instance] = {}
+        self._roles: dict[int, str] = {}
+        """Of the instances that run in their own dtypes."""
+        self._outlines = Outlines()
         self._numbers = itertools.count()
 
     def add(self, role: str, side: Side) -> Message:
@@ -65,10 +69,17 @@ class Server:
     def _start(self, side: str, widen_to: str | None) -> Message:
         number = next(self._numbers)
         self._instances[number] = self.sides[side].start(widen_to)
+        if widen_to is None:
+            self._roles[number] = side
         return {"instance": number}
 
     def _call(self, instance: int, inputs: list[Any], **details: Any) -> Message:
-        return vars(self._instances[instance].call(Call(dict(inputs), ask=self._ask, **details)))
+        call = Call(dict(inputs), ask=self._ask, **details)
+        reply = vars(self._instances[instance].call(call))
+        outline = reply.pop("outline")
+        if instance in self._roles:
+            self._outlines.note(self._roles[instance], call, outline)
+        return reply
 
     def _state(self, instance: int, name: str) -> Message:
         return {"value": self._instances[instance].state(name)}

@@ -43,6 +43,8 @@ class Result:
     gradients: Named = field(default_factory=list)
     state: Named = field(default_factory=list)
     has_hidden_state: bool = False
+    outline: Named | None = None
+    """Where a model can return text or None: what `outline_of` gives."""
 
 
 class Instance(ABC):

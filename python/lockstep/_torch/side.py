@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from lockstep._arrays import named_outputs, shareable
+from lockstep._arrays import in_layout_of, named_outputs, outline_of, shareable
 from lockstep._errors import BAD_INPUT, INCONCLUSIVE
 from lockstep._example import Arguments, Example
 from lockstep._sides.function import label_of
@@ -141,6 +141,7 @@ class _TorchInstance(Instance):
             device = self._device() if like is None else like.device
             own_dtype = like.dtype if like is not None and self._widths.wide else tensor.dtype
             tensor = tensor.to(device, self._widths.widened(tensor.dtype), copy=True)
+            tensor = tensor if like is None else in_layout_of(like, tensor)
             if request and request["by_inputs"] and tensor.is_floating_point():
                 variables.append((name, tensor.requires_grad_()))
                 tensor = tensor.clone()  # The model may write to its input.
@@ -155,12 +156,12 @@ class _TorchInstance(Instance):
             if request and request["by_parameters"]:
                 variables += self._trained()
             with self._twin.installed(), self._settings(call):
-                outputs, terms = self._forward(arguments, given, call)
+                outputs, outline, terms = self._forward(arguments, given, call)
                 gradients = self._backward(terms, variables, call) if request else []
-        return Result(outputs, arguments.written(self._as_given), gradients)
+        return Result(outputs, arguments.written(self._as_given), gradients, outline=outline)
 
-    def _forward(self, arguments: Arguments, given: list[Any], call: Call) -> tuple[Named, list[Any]]:
-        """The outputs, and what a gradient is to be taken of."""
+    def _forward(self, arguments: Arguments, given: list[Any], call: Call) -> tuple[Named, Named, list[Any]]:
+        """The outputs, their outline, and what a gradient is to be taken of."""
         place = partial(current_place, self._side.paths, self._forward.__code__)
         squared = call.gradients["squared"] if call.gradients else None
         squaring = Squaring(observing := Observing(call.ask, place, given, squared))
@@ -183,10 +184,10 @@ class _TorchInstance(Instance):
         for _, output in outputs:
             self._widths.require_wide(output)
         if squared is None:
-            return outputs, [value for _, value in outputs if value.is_floating_point()]
+            return outputs, outline_of(result), [value for _, value in outputs if value.is_floating_point()]
         if squaring.square is None:
             raise Refusal(INCONCLUSIVE, "the run took another way this time")
-        return outputs, [squaring.square]
+        return outputs, outline_of(result), [squaring.square]
 
     def _backward(self, terms: list[Any], variables: Named, call: Call) -> Named:
         assert call.gradients is not None
@@ -268,7 +269,7 @@ def _as_torch(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value
     shared = shareable("a result", value)
-    return torch.from_dlpack(shared.copy() if isinstance(shared, np.ndarray) else shared)
+    return torch.from_dlpack(shared.copy("K") if isinstance(shared, np.ndarray) else shared)
 
 
 def _as_state(leaf: Any) -> Any:

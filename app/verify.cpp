@@ -50,7 +50,7 @@ class Setup {
  public:
   Setup(const CheckedJob& job, const Progress& progress)
       : inputs_(job.model),
-        recorded_(read_tensor_files(job.expect_files)),
+        recorded_(job.expect_files),
         options_(job.verify),
         progress_(progress),
         request_{.threads = job.runtime.device_options.threads,
@@ -61,8 +61,7 @@ class Setup {
     options_.seed = job.runtime.seed;
     options_.threads = job.runtime.device_options.threads;
     options_.inputs = inputs_.files;
-    options_.examples = caller_.next_example;
-    options_.example_count = caller_.example_count;
+    options_.example_count = caller_.next_example ? caller_.example_count : static_cast<int>(inputs_.all->size());
     if (!job.cotangents_file.empty()) options_.cotangents = read_any_tensor_file(job.cotangents_file);
     if (progress) {
       options_.on_progress = [progress](int done, int total, const std::string& step) {
@@ -164,17 +163,30 @@ class Setup {
   }
 
   Report check(Engine& reference, Engine& other) const {
-    Report report = verify(reference, other, options_);
+    VerifyOptions options = options_;
+    if (inputs_.all->size() > 1 || caller_.next_example) {
+      options.examples = [this, next = inputs_.files.size()]() mutable -> std::optional<GivenTensors> {
+        if (next < inputs_.all->size()) return inputs_.all->read(next++);
+        return caller_.next_example ? caller_.next_example() : std::nullopt;
+      };
+    }
+    Report report = verify(reference, other, options);
     report.warnings.insert(report.warnings.begin(), warnings_.begin(), warnings_.end());
     return report;
   }
 
-  Report check_recorded(Engine& other) const { return check(*open_recording(recorded_, other, options_), other); }
+  Report check_recorded(Engine& other) const {
+    return check(*open_recording(recorded_, Role::Reference, other, options_), other);
+  }
+
+  Report check_dumps(Engine& reference, const TensorFiles& dumps) const {
+    return check(reference, *open_recording(dumps, Role::Other, reference, options_));
+  }
 
   /// Against the recorded outputs where there are some, and else against the source or the live model behind it.
   Report check_conversion(const SourceModel& source, const Stored& stored, const std::vector<Expr>& refused) const {
     const SharedModel& graph = stored.graph;
-    if (!recorded_.empty())
+    if (recorded_.size() > 0)
       return check_recorded(stored.onnx ? *open_stored(stored, {}) : *open_other(kNativeEngine, source, graph));
     if (caller_.reference) return check_capture(*caller_.reference, source, stored, refused);
     const std::unique_ptr<Engine> reference = open_reference(source, graph);
@@ -185,7 +197,7 @@ class Setup {
   /// The same for what was written from the `.lks` file at `path`.
   Report check_conversion(const std::string& path, const Stored& stored) const {
     const std::unique_ptr<Engine> other = open_stored(stored, {});
-    if (!recorded_.empty()) return check_recorded(*other);
+    if (recorded_.size() > 0) return check_recorded(*other);
     return check(*open_converted(kNativeEngine, {.label = path, .graph = stored.graph}), *other);
   }
 
@@ -216,7 +228,7 @@ class Setup {
   }
 
   GivenInputs inputs_;
-  std::vector<GivenTensors> recorded_;
+  TensorFiles recorded_;
   VerifyOptions options_;
   Progress progress_;
   EngineRequest request_;
@@ -241,6 +253,8 @@ bool is_for_engine_alone(const std::string& path, const std::string& engine) {
 void check_sides(const VerifyJob& job, const Caller& caller) {
   if (!job.engine_options.empty() && is_built_in_engine(job.engine))
     throw Error::bad_input("the engine {} takes no --engine-option", job.engine);
+  if (!job.actual_files.empty() && (!job.other.empty() || !job.expect_files.empty() || job.engine != kNativeEngine))
+    throw Error::bad_input("--actual is the other side, so give one model with it, and no --expect or --engine");
   if (!job.other.empty() && !job.expect_files.empty()) {
     throw Error::bad_input("--expect takes the place of the reference, so give one model with it, not two");
   }
@@ -409,6 +423,10 @@ Outcome run_job(const ConvertJob& job, const Progress& progress) {
 Outcome run_job(const VerifyJob& job, const Progress& progress) {
   const Setup setup(job, progress);
   check_sides(job, setup.caller());
+  if (!job.actual_files.empty()) {
+    const TensorFiles dumps(job.actual_files);
+    return {.report = setup.check_dumps(*setup.open_reference(job.model, ModelInputs()).engine, dumps)};
+  }
   return job.other.empty() ? verify_alone(job, setup) : verify_pair(job, setup);
 }
 

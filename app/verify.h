@@ -43,6 +43,8 @@ struct ConvertJob : CheckedJob {
 struct VerifyJob : CheckedJob {
   /// What to compare with the model. Where empty, its own conversion.
   std::string other;
+  /// Recordings to take as the other side, one for each file of inputs.
+  std::vector<std::string> actual_files;
   /// What runs the other side.
   std::string engine = kNativeEngine;
   std::map<std::string, std::string> engine_options;

@@ -50,7 +50,8 @@ void set_option(std::map<std::string, std::string>& options, const std::string& 
 class Arguments {
  public:
   Invocation parse(int argc, const char* const* argv) {
-    commands_ = {convert(), verify(), run(), inspect(), bench(), batch(), merge(), ops(), selftest(), completion()};
+    commands_ = {convert(), verify(), record(), run(),      inspect(),   bench(),
+                 batch(),   merge(),  ops(),    selftest(), completion()};
     if (std::string text = dispatch(commands_, argc, argv); !text.empty()) return {PrintJob{std::move(text)}};
     return invocation_;
   }
@@ -66,7 +67,7 @@ class Arguments {
   /// The groups of `convert` and `verify`, after the command's own.
   std::vector<OptionGroup> checked_groups(Options own, CheckedJob& job) {
     const Option expect =
-        texts("--expect", "FILE", job.expect_files, "Recorded outputs as the reference, one for each --inputs");
+        tensor_files("--expect", job.expect_files, "Recorded outputs as the reference, one for each --inputs");
     const Options reports = {
         text("--html", "FILE", output().html, "Write a report as one page"),
         junit_option(output()),
@@ -135,6 +136,8 @@ class Arguments {
     Options own = {
         model_argument(verify_.model.path, "The reference; with --expect, the model to check"),
         text("OTHER", "FILE", verify_.other, "A model of any format or a .lks file (default: MODEL, converted)"),
+        tensor_files("--actual", verify_.actual_files,
+                     "What a device gave, as the other side: one file for each --inputs"),
         text("--engine", "NAME", verify_.engine,
              "What runs the other side: native (default), onnxruntime, openvino, or that of a plug-in or a package"),
         needing("--engine", {.names = "--engine-option",
@@ -150,8 +153,29 @@ class Arguments {
             checked_groups(std::move(own), verify_),
             {"lockstep verify net.pt --input 'f32[batch=2,3,224,224]' --grad 1",
              "lockstep verify net.pt net.onnx --engine onnxruntime --html report.html",
+             "lockstep verify net.onnx int8.onnx --engine onnxruntime --inputs images --min-cosine 0.99",
+             "lockstep verify net.pt --inputs in.npz --actual dump.npz",
              "lockstep verify net.lks --inputs in.npz --expect out.npz --atol 1e-5"},
             choosing(verify_)};
+  }
+
+  Command record() {
+    const Options own = {
+        model_argument(record_.model.path, "TorchScript, a torch.export archive or ONNX"),
+        required(
+            text("-o,--output", "FILE", record_.output, "The safetensors file to write; a folder for many inputs")),
+        text("--reference-device", "NAME", record_.device, "Where LibTorch runs: cpu (default), cuda or cuda:N"),
+        threads_option(record_.threads),
+        number("--seed", "N", record_.seed, uint64_t{0}, UINT64_MAX, "For random ops (default: 0)"),
+    };
+    return {"record",
+            "Write a model's outputs and intermediates, for use where it cannot run",
+            {{"Options", own},
+             {"Model", input_options(record_.model) + source_options(record_.model)},
+             {"Reports", output_options(output())}},
+            {"lockstep record net.pt --inputs in.npz -o expected.safetensors",
+             "lockstep verify net.lks --inputs in.npz --expect expected.safetensors"},
+            choosing(record_)};
   }
 
   Command run() {
@@ -289,6 +313,7 @@ class Arguments {
   Invocation invocation_;
   ConvertJob convert_;
   VerifyJob verify_;
+  RecordJob record_;
   RunJob run_;
   InspectJob inspect_;
   BenchJob bench_;

@@ -21,9 +21,11 @@ struct Option {
   bool repeats = false;
   /// Another option, without which this one means nothing.
   std::string needs;
+  /// Whether a word after its value is one more value, and not a positional argument. Without it, none is.
+  std::function<bool(const std::string& word)> takes_further;
 
   bool is_positional() const { return !names.starts_with('-'); }
-  bool takes_path() const { return value == "FILE" || value == "DIR" || value == "LIB"; }
+  bool takes_path() const { return value == "FILE" || value == "PATH..." || value == "DIR" || value == "LIB"; }
   std::string long_name() const { return names.substr(names.find(',') + 1); }
   /// The words that the value may be; none where it is free.
   std::vector<std::string> choices() const;

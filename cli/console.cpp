@@ -71,8 +71,10 @@ Progress ProgressBar::callback() {
 
 void ProgressBar::draw(int done, int total, const std::string& step) {
   const auto now = std::chrono::steady_clock::now();
-  if (step == last_step_ && now - last_drawn_ < kRedrawInterval) return;
-  last_step_ = step;
+  // The trials of a data set are steps of one kind, and may pass faster than a terminal can show them.
+  const std::string kind = step.substr(0, step.find_last_not_of("0123456789") + 1);
+  if (kind == last_step_ && now - last_drawn_ < kRedrawInterval) return;
+  last_step_ = kind;
   last_drawn_ = now;
   const auto filled = static_cast<size_t>(std::clamp(kBarWidth * done / std::max(total, 1), 0, kBarWidth));
   const std::string bar = std::string(filled, '#') + std::string(kBarWidth - filled, '-');

@@ -71,6 +71,36 @@ std::string help_text(const CLI::App& program, const std::vector<Command>& comma
   return help + "\n\n" + kFooter;
 }
 
+/// The words with an option's name before each of its further values, which CLI11 could not tell from positional
+/// arguments. The last such word stays one where the command would otherwise lack it.
+std::vector<std::string> with_one_value_each(const Command& command, std::vector<std::string> words) {
+  Options options;
+  for (const OptionGroup& group : command.groups)
+    options.insert(options.end(), group.options.begin(), group.options.end());
+  auto lacking =
+      std::ranges::count_if(options, [](const Option& option) { return option.is_positional() && option.required; });
+  std::vector<std::pair<size_t, const Option*>> further;
+  const Option* last = nullptr;
+  for (size_t i = 1; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (word.starts_with('-')) {
+      const auto named = std::ranges::find_if(options, [&](const Option& option) {
+        return word == option.long_name() || option.names.starts_with(word + ",");
+      });
+      last = named == options.end() ? nullptr : &*named;
+      if (last != nullptr && !last->value.empty()) ++i;
+    } else if (last != nullptr && last->takes_further && last->takes_further(word)) {
+      further.emplace_back(i, last);
+    } else {
+      last = nullptr;
+      --lacking;
+    }
+  }
+  if (lacking > 0 && !further.empty()) further.pop_back();
+  for (const auto& [i, option] : further) words[i] = option->long_name() + "=" + words[i];
+  return words;
+}
+
 std::string command_names(const std::vector<Command>& commands) {
   std::vector<std::string> names;
   for (const Command& command : commands) names.push_back(command.name);
@@ -91,7 +121,10 @@ std::string dispatch(const std::vector<Command>& commands, int argc, const char*
   program.require_subcommand(1);
   for (const Command& command : commands) add_command(program, command);
   try {
-    program.parse(argc, argv);
+    std::vector<std::string> words(argv + 1, argv + argc);
+    const auto command = words.empty() ? commands.end() : std::ranges::find(commands, words.front(), &Command::name);
+    if (command != commands.end()) words = with_one_value_each(*command, std::move(words));
+    program.parse(std::vector(words.rbegin(), words.rend()));
     return {};
   } catch (const CLI::CallForHelp&) {
     return help_text(program, commands);

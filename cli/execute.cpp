@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "app/source_files.h"
 #include "cli/console.h"
@@ -9,6 +11,7 @@
 #include "core/files/source_guard.h"
 #include "parity/report/markup.h"
 #include "parity/report/render.h"
+#include "parity/trials/tensor_files.h"
 
 namespace lockstep::cli {
 namespace {
@@ -20,7 +23,7 @@ constexpr std::string_view kErrorPage = R"(<!DOCTYPE html>
 )";
 
 std::vector<std::string> files_read_by(const ModelOptions& model) {
-  std::vector<std::string> files = model.input_files;
+  std::vector<std::string> files = files_in(model.input_files);
   for (const std::vector<std::string>& more : {files_of_model(model.path), model.torch_libraries}) {
     files.insert(files.end(), more.begin(), more.end());
   }
@@ -29,7 +32,8 @@ std::vector<std::string> files_read_by(const ModelOptions& model) {
 
 std::vector<std::string> files_read_by(const CheckedJob& job, const std::string& other = {}) {
   std::vector<std::string> files = files_read_by(job.model);
-  for (const std::vector<std::string>& more : {job.expect_files, files_of_model(other), job.runtime.plugins}) {
+  for (const std::vector<std::string>& more :
+       {files_in(job.expect_files), files_of_model(other), job.runtime.plugins}) {
     files.insert(files.end(), more.begin(), more.end());
   }
   files.push_back(job.cotangents_file);
@@ -58,8 +62,18 @@ class Executor {
   }
 
   ExitCode operator()(const VerifyJob& job) {
-    begin(files_read_by(job, job.other));
+    std::vector<std::string> sources = files_read_by(job, job.other);
+    std::ranges::move(files_in(job.actual_files), std::back_inserter(sources));
+    begin(std::exchange(sources, {}));
     return deliver(with_progress(job), job.model.path);
+  }
+
+  ExitCode operator()(const RecordJob& job) {
+    begin(files_read_by(job.model), {std::filesystem::is_directory(job.output) ? "" : job.output});
+    const RecordOutcome outcome = with_progress(job);
+    if (!job.output.starts_with("/dev/")) show(as_text(outcome, job.output));
+    write_json(outcome);
+    return ExitCode::Done;
   }
 
   ExitCode operator()(const RunJob& job) {
@@ -172,6 +186,19 @@ class Executor {
   template <typename Result>
   void write_json(const Result& result) const {
     if (!output_.json.empty()) write_json_text(as_json(result));
+  }
+
+  void write_json(const Outcome& outcome) const {
+    if (output_.json.empty()) return;
+    if (!outcome.report) {
+      write_json_text(as_json(outcome));
+    } else if (output_.json == kStandardOutput) {
+      write_with_trials(as_json(outcome), *outcome.report, print);
+    } else {
+      OutputFile file(output_.json);
+      write_with_trials(as_json(outcome), *outcome.report, [&](std::string_view piece) { file.write(piece); });
+      file.commit();
+    }
   }
 
   void write_error_reports(const std::string& name, const std::string& message) const {

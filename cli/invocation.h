@@ -8,6 +8,7 @@
 #include "app/bench.h"
 #include "app/catalogue.h"
 #include "app/inspect.h"
+#include "app/record.h"
 #include "app/run.h"
 #include "app/verify.h"
 
@@ -39,8 +40,8 @@ struct OutputOptions {
 
 /// What a command line asks for.
 struct Invocation {
-  std::variant<PrintJob, ConvertJob, VerifyJob, RunJob, InspectJob, BenchJob, BatchJob, MergeJob, CatalogueJob,
-               SelftestJob>
+  std::variant<PrintJob, ConvertJob, VerifyJob, RecordJob, RunJob, InspectJob, BenchJob, BatchJob, MergeJob,
+               CatalogueJob, SelftestJob>
       job;
   OutputOptions output;
 };

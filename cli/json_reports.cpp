@@ -61,6 +61,15 @@ std::string as_json(const Error& error) {
   return to_text(json);
 }
 
+std::string as_json(const RecordOutcome& outcome) {
+  Json json = new_report(ExitCode::Done);
+  json.update({{"engine", outcome.engine},
+               {"outputs", outcome.outputs},
+               {"intermediates", outcome.intermediates},
+               {"written", outcome.written}});
+  return to_text(json);
+}
+
 std::string as_json(const RunOutcome& outcome) {
   Json json = new_report(ExitCode::Done);
   json["device"] = outcome.device;

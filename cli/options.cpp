@@ -1,11 +1,26 @@
 #include "cli/options.h"
 
+#include <filesystem>
+
+#include "converter/read.h"
+
 namespace lockstep::cli {
 namespace {
 
 constexpr int kMostThreads = 1024;
 constexpr int kMostTrials = 10'000;
 constexpr double kAnyNumber = std::numeric_limits<double>::max();
+
+bool is_no_model(const std::string& path) {
+  // A pipe can be read only once, and an ONNX tensor starts as an ONNX model does.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored) || path.ends_with(".pb")) return true;
+  try {
+    detect_format(path);
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
 
 }  // namespace
 
@@ -23,6 +38,12 @@ Option texts(std::string names, std::string value, std::vector<std::string>& tar
           .help = std::move(help),
           .take = [&target](const std::string& given) { target.push_back(given); },
           .repeats = true};
+}
+
+Option tensor_files(std::string names, std::vector<std::string>& target, std::string help) {
+  Option option = texts(std::move(names), "PATH...", target, std::move(help));
+  option.takes_further = is_no_model;
+  return option;
 }
 
 Option required(Option option) {
@@ -45,8 +66,8 @@ Options input_options(ModelOptions& model) {
       texts("--input", "SPEC", model.input_specs,
             "One argument, by position or name: f32[1,3,224,224], x=f32[batch=2,8] with a dynamic size, "
             "i64[1,16]:0..100 with a range, or a plain 20, 0.5, true, none, '\"text\"'"),
-      texts("--inputs", "FILE", model.input_files,
-            "Real inputs, one trial a file: safetensors, .npz, .npy, .pb or .pt"),
+      tensor_files("--inputs", model.input_files,
+                   "Real inputs in files or a folder, one trial a file: safetensors, .npz, .npy, .pb or .pt"),
   };
 }
 
@@ -93,6 +114,10 @@ Options comparison_options(CheckedJob& job) {
   };
 }
 
+Option threads_option(int& threads) {
+  return number("--threads", "N", threads, 0, kMostThreads, "CPU threads (default: all cores)");
+}
+
 Option plugin_option(RuntimeOptions& runtime) {
   return texts("--plugin", "LIB", runtime.plugins, "Load a plug-in with ops, a device or an engine");
 }
@@ -100,7 +125,7 @@ Option plugin_option(RuntimeOptions& runtime) {
 Options device_options(RuntimeOptions& runtime) {
   return {
       text("--device", "NAME", runtime.device, "cpu, cuda, cuda:N or a plug-in's device (default: cpu)"),
-      number("--threads", "N", runtime.device_options.threads, 0, kMostThreads, "CPU threads (default: all cores)"),
+      threads_option(runtime.device_options.threads),
       plugin_option(runtime),
   };
 }

@@ -13,6 +13,8 @@ namespace lockstep::cli {
 Option flag(std::string names, bool& target, std::string help);
 Option text(std::string names, std::string value, std::string& target, std::string help);
 Option texts(std::string names, std::string value, std::vector<std::string>& target, std::string help);
+/// Takes any number of files of tensors, or folders of them.
+Option tensor_files(std::string names, std::vector<std::string>& target, std::string help);
 Option required(Option option);
 Option needing(std::string other, Option option);
 
@@ -48,6 +50,7 @@ Options comparison_options(CheckedJob& job);
 Options device_options(RuntimeOptions& runtime);
 /// Those of the device, and all else that bears on a run.
 Options runtime_options(RuntimeOptions& runtime);
+Option threads_option(int& threads);
 Option plugin_option(RuntimeOptions& runtime);
 
 /// --json and --quiet.

@@ -9,6 +9,7 @@
 namespace lockstep::cli {
 
 std::string as_text(const Outcome& outcome, bool colour);
+std::string as_text(const RecordOutcome& outcome, const std::string& path);
 std::string as_text(const RunOutcome& outcome, const std::string& path);
 /// Without `all`, long lists are cut short.
 std::string as_text(const Inspection& inspection, bool all);
@@ -21,6 +22,7 @@ std::string as_text(const SelftestReport& report);
 std::string as_markdown(const Catalogue& catalogue);
 
 std::string as_json(const Outcome& outcome);
+std::string as_json(const RecordOutcome& outcome);
 std::string as_json(const RunOutcome& outcome);
 std::string as_json(const Inspection& inspection);
 std::string as_json(const Benchmark& benchmark);

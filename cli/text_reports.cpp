@@ -96,6 +96,13 @@ std::string as_text(const Outcome& outcome, bool colour) {
                      outcome.report ? "" : ", not verified");
 }
 
+std::string as_text(const RecordOutcome& outcome, const std::string& path) {
+  const std::string files =
+      outcome.written.size() > 1 ? format_text("each of {} files in ", outcome.written.size()) : "";
+  return format_text("Wrote {} and {} from {} to {}{}\n", count_of(outcome.outputs, "output"),
+                     count_of(outcome.intermediates, "intermediate"), outcome.engine, files, printable(path));
+}
+
 std::string as_text(const RunOutcome& outcome, const std::string& path) {
   std::vector<Row> rows;
   for (const auto& [name, tensor] : outcome.outputs) rows.push_back({name, to_string(tensor)});

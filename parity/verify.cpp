@@ -61,14 +61,15 @@ class Verification {
         *evidence_.obstacle += ". Give recorded outputs with --expect, or convert with --no-verify";
     }
     report_.coverage = schedule.coverage();
+    report_.examples = schedule.given();
     complete_evidence();
 
     const Decision decision = decide(evidence_, policy_);
     if (decision.model.verdict == Verdict::Mismatch) {
       investigation_.locate();
       report_.parting_sizes = parting_sizes(schedule.last_sizes());
-    } else if (options_.layers) {
-      investigation_.list_layers();
+    } else {
+      investigation_.look_inside();
     }
     report_.host_ops = sides_.other.engine->host_ops();
     publish(evidence_, decision, policy_, report_);
@@ -270,6 +271,7 @@ Report verify(Engine& reference, Engine& other, const VerifyOptions& options) {
                 .seed = options.seed,
                 .budget = options.budget,
                 .all_layers = options.layers};
+  report.trials.reserve(options.example_count);
   parity::Verification(sides, options, report).run();
   return report;
 }

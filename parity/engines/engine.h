@@ -33,6 +33,8 @@ struct Intermediate {
   bool nested = false;
   /// It is a view of an operand, so a tensor put in its place would change that operand too.
   bool is_view = false;
+  /// What the model's file calls it; may be empty.
+  std::string name;
 };
 
 /// Sees an intermediate's value, which need only live for the call. It may put another tensor of the same dtype and

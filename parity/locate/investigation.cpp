@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "parity/locate/losses.h"
 #include "parity/locate/near_ties.h"
 #include "parity/locate/repro.h"
 #include "parity/report/summary.h"
@@ -42,7 +43,55 @@ bool collapses_alike(const Survey& survey) {
 
 }  // namespace
 
-bool Investigation::can_survey() const { return trials_.sides().both_can(&Engine::Abilities::observes); }
+bool Investigation::can_survey() const {
+  const Sides& sides = trials_.sides();
+  return sides.both_can(&Engine::Abilities::observes) && sides.other.can().replaces && sides.reference.can().computes;
+}
+
+bool Investigation::can_pair() const {
+  return Pairing::is_possible(trials_.sides()) && !worst_->stage().gradients && !worst_->stage().widen_to &&
+         !worst_->trial().failure;
+}
+
+/// Whether every op may differ, so that the first that does says nothing.
+bool Investigation::is_lossy() const {
+  const auto has_other_shape = [](const Sample& sample) { return sample.types && !sample.is_narrower; };
+  return (report_.narrowed_to || (trials_.policy().budget.is_given() && !trials_.sides().is_one_model)) &&
+         std::ranges::none_of(worst_->samples(), has_other_shape);
+}
+
+/// Ranks the ops of a lossy port, and finds the first fault of any other that cannot be fed.
+std::optional<Location> Investigation::follow_port(bool has_failed) {
+  const Policy& policy = trials_.policy();
+  const Pairing pairing(trials_, worst_->trial());
+  const OwnErrors errors(pairing, policy);
+  report_.unpaired = pairing.unpaired_keys();
+  if (!report_.narrowed_to) report_.narrowed_to = errors.narrowed_to();
+
+  std::optional<Location> location;
+  const bool ranks = is_lossy() && pairing.hosts_reference();
+  if (ranks) {
+    Ranking& ranking = report_.ranking = rank_losses(pairing, errors, trials_, worst_->trial());
+    const bool would_pass = ranking.keep_wide == 0;
+    ranking.keep_wide = has_failed ? std::max<size_t>(ranking.keep_wide, ranking.losses.empty() ? 0 : 1) : 0;
+    if (!ranking.losses.empty()) location = {ranking.losses.front().place, ranking.losses.front().layer};
+    const std::string figures = format_text("Op by op the other side has an SQNR of {} dB, and optimised {} dB.",
+                                            with_digits(ranking.sqnr, 3), with_digits(ranking.optimized_sqnr, 3));
+    if (has_failed && would_pass && ranking.sqnr > ranking.optimized_sqnr + policy.optimized_decibels) {
+      location = {{.cause = Cause::Optimization, .detail = figures}};
+      ranking = {};
+    } else if (std::abs(ranking.optimized_sqnr - ranking.sqnr) > policy.optimized_decibels) {
+      trials_.warn(figures + " The ranking is of the first.");
+    }
+  } else if (const std::optional<size_t> position = errors.first_fault()) {
+    const OwnErrors::Entry& entry = *errors.find(*position);
+    location = {errors.place_of(*position), position};
+    location->divergence.detail = format_text("On equal inputs it is off by up to {}, where rounding explains {}.",
+                                              brief(entry.own.max), brief(entry.allowed * entry.own.reference_max));
+  }
+  report_.layers = errors.list_layers(has_failed && location ? location->position : std::nullopt, is_lossy());
+  return location;
+}
 
 const Survey& Investigation::survey_of(const Examination& examination) {
   if (std::exchange(surveyed_, &examination) != &examination || !survey_)
@@ -72,8 +121,9 @@ void Investigation::seek_near_ties(Examination& examination) {
 
 void Investigation::consider(std::unique_ptr<Examination> examination) {
   // On a pass the layers are those of the first trial, unless a budget asks for the worst.
-  const bool is_wanted = examination->has_mismatch() || trials_.policy().budget.is_given() ||
-                         (trials_.options().layers && examination->trial().index == 0);
+  const bool is_wanted =
+      examination->has_mismatch() || trials_.policy().budget.is_given() ||
+      (examination->trial().index == 0 && (trials_.options().layers || !trials_.sides().other.can().computes));
   if (is_wanted && (!worst_ || severity_of(*examination) > severity_of(*worst_))) std::swap(worst_, examination);
   if (surveyed_ == examination.get()) survey_.reset();
 }
@@ -90,8 +140,11 @@ bool Investigation::agrees_inside(const Trial& trial) const {
 }
 
 std::optional<Location> Investigation::find_place() {
-  if (!can_survey()) return std::nullopt;
   try {
+    if (can_pair() && (is_lossy() || !can_survey())) {
+      if (std::optional<Location> location = follow_port(true)) return location;
+    }
+    if (!can_survey()) return std::nullopt;
     const auto stays = [&](const Sample& sample) { return stays_in_float64(sample, trials_.policy()); };
     // Without rounding to hide in, a fault of about its size stands out.
     if (!worst_->stage().gradients && std::ranges::any_of(worst_->samples(), stays) &&
@@ -134,6 +187,7 @@ void Investigation::blame_draws() {
 
 void Investigation::locate() {
   if (has_failure() || (worst_ && trials_.policy().budget.is_given())) {
+    if (!worst_->stage().widen_to) report_.narrowed_to = narrowed_to(trials_.sides(), worst_->trial());
     std::optional<Location> location = find_place();
     if (capture_differs()) {
       if (!location) location.emplace();
@@ -157,14 +211,17 @@ void Investigation::locate() {
   }
 }
 
-void Investigation::list_layers() {
+void Investigation::look_inside() {
   if (!report_.layers.empty() || !worst_) return;
-  if (!can_survey()) {
-    trials_.warn("One side shows no intermediate values, so there are no layers to compare.");
-    return;
-  }
+  report_.narrowed_to = narrowed_to(trials_.sides(), worst_->trial());
   try {
-    report_.layers = parity::list_layers(survey_of(*worst_), std::nullopt, {});
+    if (can_pair() && (is_lossy() || !can_survey())) {
+      follow_port(false);
+    } else if (trials_.options().layers && can_survey()) {
+      report_.layers = parity::list_layers(survey_of(*worst_), std::nullopt, {});
+    } else if (trials_.options().layers) {
+      trials_.warn("One side shows no intermediate values, so there are no layers to compare.");
+    }
   } catch (const Error& error) {
     trials_.warn(format_text("The layers could not be compared: {}", error.what()));
   }

@@ -10,7 +10,7 @@ namespace lockstep::parity {
 /// Looks inside the trials op by op: whether near ties explain a difference, and where the worst one arises.
 class Investigation {
  public:
-  /// It adds to the report's layers, first divergence and repro.
+  /// It adds to the report's layers, ranking, first divergence and repro.
   Investigation(const Trials& trials, Report& report) : trials_(trials), report_(report) {}
 
   /// Marks the samples that differ, where near ties explain them all.
@@ -26,10 +26,13 @@ class Investigation {
   /// After a mismatch.
   void locate();
   /// After any other verdict.
-  void list_layers();
+  void look_inside();
 
  private:
   bool can_survey() const;
+  bool can_pair() const;
+  bool is_lossy() const;
+  std::optional<Location> follow_port(bool has_failed);
   const Survey& survey_of(const Examination& examination);
   std::optional<Location> find_place();
   bool capture_differs();

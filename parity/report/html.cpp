@@ -39,7 +39,7 @@ th { font-weight: 500; } tr:target, tr:has(.bad) { background: var(--panel); }
 figure { margin: 12px 0; } figcaption { font-size: 13px; } svg { width: 100%; display: block; }
 svg text { font-size: 12px; fill: var(--faint); } .grid { stroke: var(--line); } .ground { fill: var(--panel); }
 .own, .bar { fill: var(--own); background: var(--own); } .fault, .cell { fill: var(--bad); background: var(--bad); }
-.cell { shape-rendering: crispEdges; }
+.cell { shape-rendering: crispEdges; } .rest { fill: var(--line); }
 .accumulated { fill: none; stroke: var(--caution); stroke-width: 2; background: var(--caution); }
 .key { display: inline-block; width: 9px; height: 9px; border-radius: 50%; }
 .key.accumulated { width: 18px; height: 2px; border-radius: 0; vertical-align: middle; }
@@ -101,6 +101,18 @@ std::string show_outputs(const std::vector<OutputReport>& outputs, const std::st
   return html;
 }
 
+std::string show_ranking(const Report& report) {
+  if (report.ranking.losses.empty()) return "";
+  return render::plot_ranking(report.ranking) + list_facts(render::advice_of(report)) +
+         lay_out(render::loss_table(report.ranking));
+}
+
+std::string show_examples(const Report& report) {
+  const Table worst = render::example_table(report);
+  return worst.rows.empty() ? ""
+                            : render::plot_spread(std::span(report.trials).first(report.examples)) + lay_out(worst);
+}
+
 std::string show_layers(const std::vector<Layer>& layers) {
   if (layers.empty()) return "";
   return R"(<input type="checkbox" id="only-differing"> <label for="only-differing">Only the layers that differ</label>)" +
@@ -117,11 +129,14 @@ std::string render_html(const Report& report) {
   body += list_facts(render::setting_of(report));
   body += section("warnings", "Warnings", warnings.empty() ? "" : "<ul>" + warnings + "</ul>");
   if (report.first_divergence)
-    body += section("divergence", "First divergence", list_facts(render::details_of(*report.first_divergence)));
+    body += section("divergence", report.ranking.losses.empty() ? "First divergence" : "Largest loss",
+                    list_facts(render::details_of(*report.first_divergence)));
   if (!report.repro_command.empty()) {
     body += section("repro", "To see it again",
                     element("p", "In " + report.repro_folder + ":") + element("pre", report.repro_command));
   }
+  body += section("losses", "Where the accuracy goes", show_ranking(report));
+  body += section("examples", "Spread over the examples", show_examples(report));
   body += section("depth", "Error against depth", render::plot_error_by_depth(report.layers));
   body += section("outputs", "Outputs", show_outputs(report.outputs, "output", Verdict::Close));
   body += section("widened", "Widened to float32", show_outputs(report.widened, "output", Verdict::Rounding));

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "parity/report/render.h"
+#include "parity/report/tables.h"
 
 namespace lockstep {
 namespace {
@@ -11,6 +12,11 @@ using Json = nlohmann::ordered_json;
 Json number(double value) {
   if (std::isfinite(value)) return value;
   return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+}
+
+/// Names from a model need not be UTF-8.
+std::string text_of(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 template <typename Item>
@@ -133,6 +139,24 @@ Json describe(const Divergence& divergence) {
   return json;
 }
 
+Json describe(const Loss& loss) {
+  Json json = describe(loss.place.origin);
+  json["share"] = loss.share;
+  json.update(describe(loss.place));
+  json.update({{"layer", loss.layer},
+               {"own_error", number(loss.own_error)},
+               {"sqnr_if_wide", std::isnan(loss.sqnr_if_wide) ? Json() : number(loss.sqnr_if_wide)}});
+  return json;
+}
+
+Json describe(const Ranking& ranking) {
+  if (ranking.losses.empty()) return nullptr;
+  return {{"trial", ranking.trial},
+          {"sqnr", number(ranking.sqnr)},
+          {"keep_wide", ranking.keep_wide},
+          {"runs", ranking.runs}};
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
@@ -146,7 +170,7 @@ std::string render_json(const Report& report) {
       {"seed", report.seed},
       {"tolerance", describe(report.tolerance)},
       {"budget", describe(report.budget)},
-      {"trials", list_of(report.trials, describe)},
+      {"worst_examples", render::worst_examples(report)},
       {"coverage", describe(report.coverage)},
       {"outputs", list_of(report.outputs, describe)},
       {"widened", list_of(report.widened, describe)},
@@ -154,6 +178,9 @@ std::string render_json(const Report& report) {
       {"written_inputs", list_of(report.written_inputs, describe)},
       {"random_sites", list_of(report.draw_sites, describe)},
       {"first_divergence", report.first_divergence ? describe(*report.first_divergence) : Json()},
+      {"losses", list_of(report.ranking.losses, describe)},
+      {"ranking", describe(report.ranking)},
+      {"unpaired", report.unpaired},
       {"layers", list_of(report.layers, describe)},
       {"host_ops", report.host_ops},
       {"repro", report.repro_command.empty()
@@ -161,8 +188,16 @@ std::string render_json(const Report& report) {
                     : Json({{"folder", report.repro_folder}, {"command", report.repro_command}})},
       {"warnings", report.warnings},
       {"unsupported", Json::array()}};
-  // Names from a model need not be UTF-8.
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return text_of(json, 2) + "\n";
+}
+
+void write_with_trials(std::string_view json, const Report& report,
+                       const std::function<void(std::string_view)>& write) {
+  write(json.substr(0, json.rfind("\n}")));
+  write(",\n  \"trials\": [");
+  for (const TrialReport& trial : report.trials)
+    write((&trial == report.trials.data() ? "\n    " : ",\n    ") + text_of(describe(trial), -1));
+  write("\n  ]\n}\n");
 }
 
 }  // namespace lockstep

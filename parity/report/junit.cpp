@@ -4,6 +4,7 @@
 #include "parity/report/markup.h"
 #include "parity/report/render.h"
 #include "parity/report/tables.h"
+#include "parity/verdict/statistics.h"
 
 namespace lockstep {
 namespace {
@@ -57,6 +58,11 @@ std::string render_junit(const Report& report) {
     for (const auto& [label, value] : render::details_of(output)) details += format_text("{}: {}\n", label, value);
     cases.push_back({"output " + output.name, result_of(output.verdict),
                      format_text("{}: {}", output.verdict, output.reason), details});
+  }
+  for (size_t i = 0; i < report.examples; ++i) {
+    const TrialReport& trial = report.trials[i];
+    cases.push_back({trial.values, result_of(trial.verdict),
+                     format_text("{}: a relative error of {}", trial.verdict, brief(trial.error))});
   }
   return render_junit(report.model, cases);
 }

@@ -1,9 +1,11 @@
 #include "parity/report/plots.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "parity/report/markup.h"
+#include "parity/report/tables.h"
 #include "parity/verdict/statistics.h"
 
 namespace lockstep::render {
@@ -61,8 +63,9 @@ int64_t label_step(int64_t count, int64_t wanted) { return std::max<int64_t>(1, 
 
 std::string plot_error_by_depth(const std::vector<Layer>& layers) {
   if (layers.empty()) return "";
-  int lowest = -8;
-  int highest = -5;
+  const bool is_lossy = std::ranges::count(layers, LayerStatus::Loses, &Layer::status) > 0;
+  int lowest = is_lossy ? -3 : -8;
+  int highest = lowest + 3;
   for (const Layer& layer : layers) {
     for (const double error : {layer.own_error, layer.accumulated_error}) {
       if (!(error > 0) || std::isinf(error)) continue;
@@ -103,7 +106,80 @@ std::string plot_error_by_depth(const std::vector<Layer>& layers) {
   return figure(
       "depth", frame, marks + format_text(R"(<polyline class="accumulated" points="{}"/>)", line) + dots, "layer",
       R"(RMS error relative to the layer's values: <span class="key accumulated"></span> accumulated, as both sides run )"
-      R"(freely; <span class="key own"></span> the op's own, fed the reference's inputs; <span class="key fault"></span> at fault.)");
+      R"(freely; <span class="key own"></span> the op's own, on equal inputs; <span class="key fault"></span> at fault.)");
+}
+
+std::string plot_ranking(const Ranking& ranking) {
+  constexpr double kRow = 24;
+  // The names stand to the left of the bars, and the figures to their right.
+  constexpr double kNames = 0.33;
+  constexpr double kBars = 0.53;
+  constexpr size_t kLongestName = 48;
+  double rest = 1;
+  const Frame frame{900, kRow * static_cast<double>(ranking.losses.size() + 1)};
+  double y = frame.y(1);
+  const auto row = [&](const std::string& name, double share, const char* kind, const std::string& note) {
+    const std::string text = format_text("{} {}", as_percent(share), note);
+    const double width = std::max(1.0, share * kBars * frame.width);
+    const std::string shown = name.size() > kLongestName ? "…" + name.substr(name.size() - kLongestName) : name;
+    y += kRow;
+    return label(frame.x(kNames) - 8, y - 8, "end", shown) +
+           box(frame.x(kNames), y - kRow + 3, width, kRow - 6, format_text(R"(class="{}")", kind), name + ": " + text) +
+           label(frame.x(kNames) + width + 6, y - 8, "start", text);
+  };
+  std::string marks;
+  for (const Loss& loss : ranking.losses) {
+    const Origin& origin = loss.place.origin;
+    const bool is_ordinary = loss.place.cause == Cause::Precision;
+    marks += format_text(R"(<a href="#layer-{}">{}</a>)", loss.layer,
+                         row(origin.module + " " + origin.op, loss.share, is_ordinary ? "bar" : "fault",
+                             is_ordinary ? "" : to_string(loss.place.cause)));
+    rest -= loss.share;
+  }
+  marks += row("all other ops", std::max(0.0, std::round(rest * 1e4) / 1e4), "rest", "");
+  return figure("ranking", frame, marks, "share of the outputs' squared error", "");
+}
+
+std::string plot_spread(std::span<const TrialReport> examples) {
+  constexpr size_t kBins = 60;
+  const auto sqnr_of = [](const TrialReport& example) { return -20 * std::log10(example.error); };
+  double lowest = HUGE_VAL;
+  double highest = -HUGE_VAL;
+  for (const TrialReport& example : examples) {
+    if (!std::isfinite(sqnr_of(example))) continue;
+    lowest = std::min(lowest, std::floor(sqnr_of(example)));
+    highest = std::max(highest, std::floor(sqnr_of(example)) + 1);
+  }
+  if (lowest > highest) return "";
+  const double range = highest - lowest;
+  std::array<std::array<int64_t, 2>, kBins> bins{};
+  int64_t tallest = 0;
+  for (const TrialReport& example : examples) {
+    const double share = std::clamp((sqnr_of(example) - lowest) / range, 0.0, 1.0);
+    auto& [failed, passed] = bins.at(std::min(static_cast<size_t>(share * kBins), kBins - 1));
+    ++(passes(example.verdict) ? passed : failed);
+    tallest = std::max(tallest, failed + passed);
+  }
+
+  const Frame frame{900, 160};
+  std::string marks = grid_line(frame, 0, "0") + grid_line(frame, 1, to_string(tallest));
+  for (int64_t step = 0; step <= std::llround(range); step += label_step(std::llround(range), 12))
+    marks += tick(frame, static_cast<double>(step) / range, to_string(lowest + static_cast<double>(step)));
+  for (size_t bin = 0; bin < kBins; ++bin) {
+    const double share = static_cast<double>(bin) / kBins;
+    double top = frame.y(0);
+    for (const auto& [count, kind] : {std::pair(bins[bin][0], "fault"), std::pair(bins[bin][1], "bar")}) {
+      if (count == 0) continue;
+      const double height = std::max(3.0, frame.height * static_cast<double>(count) / static_cast<double>(tallest));
+      top -= height;
+      marks += box(frame.x(share) + 1, top, (frame.width / kBins) - 2, height, format_text(R"(class="{}")", kind),
+                   format_text("{} from {} dB", count_of(count, "example"), with_digits(lowest + (share * range), 3)));
+    }
+  }
+  return figure(
+      "spread", frame, marks, "SQNR in dB",
+      R"(How many examples have each signal-to-noise ratio, in their worst output: <span class="key own"></span> )"
+      R"(pass, <span class="key fault"></span> fail.)");
 }
 
 std::string plot_histogram(const ErrorMap& map) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,10 @@ namespace lockstep::render {
 
 /// Each layer's own and accumulated error, on a logarithmic axis.
 std::string plot_error_by_depth(const std::vector<Layer>& layers);
+/// Each op's share of the outputs' error.
+std::string plot_ranking(const Ranking& ranking);
+/// How many examples have each size of error.
+std::string plot_spread(std::span<const TrialReport> examples);
 std::string plot_histogram(const ErrorMap& map);
 std::string plot_heat_map(const ErrorMap& map);
 

@@ -15,13 +15,13 @@ ExitCode exit_code(Verdict verdict) {
 }
 
 std::string to_string(LayerStatus status) {
-  constexpr std::array kNames = {"agrees", "inherits", "near tie", "at fault", "unpaired"};
+  constexpr std::array kNames = {"agrees", "inherits", "near tie", "at fault", "unpaired", "loses"};
   return kNames.at(static_cast<size_t>(status));
 }
 
 std::string to_string(Cause cause) {
-  constexpr std::array kNames = {"mapping",  "difference", "kernel",  "optimization",
-                                 "gradient", "draw",       "capture", "rounding"};
+  constexpr std::array kNames = {"mapping", "difference", "kernel",    "optimization", "gradient",  "draw",
+                                 "capture", "rounding",   "precision", "overflow",     "underflow", "saturation"};
   return kNames.at(static_cast<size_t>(cause));
 }
 

@@ -165,6 +165,7 @@ enum class LayerStatus : uint8_t {
   NearTie,   ///< It chose otherwise between values that are equal to rounding.
   AtFault,
   Unpaired,  ///< The other side computes nothing like it.
+  Loses,     ///< It adds an error of its own, in a port that loses precision on purpose.
 };
 
 /// One intermediate of the reference. Errors are RMS, relative to the value's own.
@@ -191,6 +192,11 @@ enum class Cause : uint8_t {
   Draw,      ///< The op draws from another distribution.
   Capture,   ///< PyTorch's capture of a live module does not do what the module does.
   Rounding,  ///< No op is at fault: this is where rounding first differs.
+  // In a port that loses precision on purpose.
+  Precision,   ///< Its weights or its result have too few bits.
+  Overflow,    ///< Its values are beyond the dtype's range, and become infinite.
+  Underflow,   ///< Its values are too small to be held.
+  Saturation,  ///< Its values are clipped to a range.
 };
 
 struct Divergence {
@@ -202,6 +208,31 @@ struct Divergence {
   std::string detail;
   /// Ops just before it that the other side has merged or lacks, in which the fault may lie as well.
   std::vector<Origin> merged_with;
+};
+
+/// What one op of a lossy port costs.
+struct Loss {
+  Divergence place;
+  /// Its position among the layers.
+  size_t layer = 0;
+  /// Of the outputs' squared error.
+  double share = 0;
+  double own_error = 0;
+  /// An estimate for the outputs with this op and all that lose more kept wide; NaN where none can be made.
+  double sqnr_if_wide = 0;
+};
+
+struct Ranking {
+  /// The largest share first.
+  std::vector<Loss> losses;
+  /// How many of the first to keep wide, to meet the budget or else to halve the error.
+  size_t keep_wide = 0;
+  /// The trial that was ranked, and the SQNR of its outputs: op by op, and as the port runs for its users.
+  size_t trial = 0;
+  double sqnr = HUGE_VAL;
+  double optimized_sqnr = HUGE_VAL;
+  /// Of either side.
+  int runs = 0;
 };
 
 struct DrawSite {
@@ -230,6 +261,8 @@ struct Report {
   Budget budget;
 
   std::vector<TrialReport> trials;
+  /// How many of them, from the first, are the user's own.
+  size_t examples = 0;
   Coverage coverage;
   /// The outputs, then the gradients.
   std::vector<OutputReport> outputs;
@@ -242,6 +275,11 @@ struct Report {
   std::optional<Divergence> first_divergence;
   /// Where a live module and the conversion of its capture part at sizes of 0 or 1: the condition that holds at those.
   std::optional<Expr> parting_sizes;
+  /// For a port that loses precision on purpose: the narrowest dtype that only it has, and the ops that lose most.
+  std::optional<DType> narrowed_to;
+  Ranking ranking;
+  /// The keys of a recording's intermediates that found no counterpart.
+  std::vector<std::string> unpaired;
   /// After a mismatch, or on request.
   std::vector<Layer> layers;
   /// The user asked for all the layers.

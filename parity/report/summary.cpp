@@ -28,9 +28,23 @@ std::string blame(const Report& report) {
     case Cause::Kernel: return "; a kernel is at fault " + place;
     case Cause::Gradient: return "; the gradient is wrong " + place;
     case Cause::Capture: return "; the module and its capture differ" + (place.empty() ? "" : " " + place);
-    case Cause::Difference: return place.empty() ? "" : "; the two models first differ " + place;
+    case Cause::Difference:
+      if (!report.ranking.losses.empty()) return "; most is lost " + place;
+      return place.empty() ? "" : "; the two models first differ " + place;
+    case Cause::Precision: return "; most is lost " + place;
+    case Cause::Overflow:
+    case Cause::Underflow:
+    case Cause::Saturation: return format_text("; most is lost to {} {}", divergence.cause, place);
     default: return place.empty() ? "" : "; the first op at fault is " + place;
   }
+}
+
+/// A rule that finds another dtype in the outputs or the inputs gives this advice itself.
+std::string advise_budget(const Report& report, const Ruling& ruling) {
+  if (!report.narrowed_to || report.budget.is_given() || report.tolerance.from_user ||
+      ruling.reason.ends_with(kBudgetAdvice))
+    return "";
+  return format_text("; the other side computes in {}, so {}", *report.narrowed_to, kBudgetAdvice);
 }
 
 std::string describe_mismatch(const Report& report, const Ruling& ruling) {
@@ -38,7 +52,8 @@ std::string describe_mismatch(const Report& report, const Ruling& ruling) {
   const Statistics& statistics = ruling.tensor->statistics;
   const bool has_size = statistics.unequal > 0 && std::isfinite(statistics.max_abs.error);
   const std::string size = has_size ? " by up to " + brief(statistics.max_abs.error) : "";
-  return format_text("{} differs{}: {}{}", subject_of(*ruling.tensor), size, ruling.reason, blame(report));
+  return format_text("{} differs{}: {}{}{}", subject_of(*ruling.tensor), size, ruling.reason, blame(report),
+                     advise_budget(report, ruling));
 }
 
 std::string describe(const Report& report, const Ruling& ruling) {
@@ -86,10 +101,12 @@ void publish(const Evidence& evidence, const Decision& decision, const Policy& p
   for (const Ruling& ruling : decision.tensors) list_for(*ruling.tensor, report).push_back(report_on(ruling));
   for (size_t trial = 0; trial < decision.trials.size(); ++trial) report.trials[trial].verdict = decision.trials[trial];
   for (const TensorEvidence& tensor : evidence.tensors) {
-    for (const Sample& sample : tensor.samples) {
-      double& error = report.trials[sample.trial].error;
-      if (tensor.part == Part::Output && !tensor.is_widened) error = std::max(error, relative_error(sample.statistics));
-    }
+    if (tensor.part != Part::Output || tensor.is_widened) continue;
+    const auto note = [&](size_t trial, double error) {
+      report.trials[trial].error = std::max(report.trials[trial].error, error);
+    };
+    for (const Sample& sample : tensor.samples) note(sample.trial, relative_error(sample.statistics));
+    for (const Digest& digest : tensor.digests) note(digest.trial, digest.error);
   }
   const Ruling& ruling = decision.model;
   report.verdict = ruling.verdict;

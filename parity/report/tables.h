@@ -26,6 +26,9 @@ struct Table {
   std::vector<Row> rows;
 };
 
+/// "4.5%"
+std::string as_percent(double share);
+
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
 /// The two sides, the trials and the tolerance.
@@ -35,6 +38,12 @@ Facts details_of(const OutputReport& output);
 Facts details_of(const Divergence& divergence);
 
 Table output_table(const std::vector<OutputReport>& outputs, const std::string& heading);
+/// The user's examples with the largest errors, worst first, each by its trial; none of a single one.
+std::vector<size_t> worst_examples(const Report& report);
+Table example_table(const Report& report);
+Table loss_table(const Ranking& ranking);
+/// Which trial was ranked, which layers to keep wide, and what that would gain.
+Facts advice_of(const Report& report);
 Table layer_table(const std::vector<Layer>& layers);
 Table draw_table(const std::vector<DrawSite>& sites);
 

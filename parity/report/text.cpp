@@ -44,6 +44,8 @@ class TextWriter {
       write_line(indent + label + std::string(width + 2 - label.size(), ' '), Tone::Faint, value);
   }
 
+  void write_table(const Table& table) { write_table(table, std::vector(table.rows.size(), true)); }
+
   /// Each run of rows that are not shown becomes a line that counts them.
   void write_table(const Table& table, const std::vector<bool>& shown) {
     if (table.rows.empty()) return;
@@ -115,7 +117,16 @@ void write_outputs(TextWriter& writer, const std::vector<OutputReport>& outputs,
   }
 }
 
+void write_ranking(TextWriter& writer, const Report& report) {
+  if (report.ranking.losses.empty()) return;
+  writer.write_table(render::loss_table(report.ranking));
+  writer.start_section();
+  writer.write_facts(render::advice_of(report), "");
+}
+
 void write_layers(TextWriter& writer, const Report& report) {
+  // Where every op differs, its neighbours say nothing of one.
+  if (!report.ranking.losses.empty() && !report.all_layers) return;
   std::vector<bool> shown(report.layers.size(), report.all_layers);
   for (size_t i = 0, faults = 0; i < shown.size() && faults < kMostFaultRows; ++i) {
     if (report.layers[i].status != LayerStatus::AtFault) continue;
@@ -143,11 +154,13 @@ std::string render_text(const Report& report, bool colour) {
     sites_shown.push_back(report.all_layers || sites_shown.size() < kMostOutputRows || site.pinned == "unpaired");
   }
   writer.write_table(render::draw_table(report.draw_sites), sites_shown);
+  writer.write_table(render::example_table(report));
   write_layers(writer, report);
+  write_ranking(writer, report);
 
   if (report.first_divergence) {
     writer.start_section();
-    writer.write_line("first divergence", Tone::Plain, "");
+    writer.write_line(report.ranking.losses.empty() ? "first divergence" : "largest loss", Tone::Plain, "");
     writer.write_facts(render::details_of(*report.first_divergence), "  ");
   }
   if (!report.repro_command.empty()) {

@@ -42,7 +42,8 @@ Schedule::Schedule(Trials& trials, Examine examine)
 
 void Schedule::run() {
   add_given();
-  const auto given = static_cast<int>(trials_.count());
+  given_ = trials_.count();
+  const auto given = static_cast<int>(given_);
   const int wanted = options_.trials.value_or(given > 0 ? given : kDefaultTrials);
   if (given == 0) add_first();
   if (!sides_.both_can(&Engine::Abilities::computes)) {

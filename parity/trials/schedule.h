@@ -23,6 +23,8 @@ class Schedule {
 
   void run();
   Coverage coverage() const;
+  /// How many trials were the user's own.
+  size_t given() const { return given_; }
   /// The sizes of the last trial.
   const SizeChoice& last_sizes() const { return last_sizes_; }
 
@@ -61,6 +63,7 @@ class Schedule {
   bool keeps_to_start_ = false;
   std::set<SizeChoice> tried_;
   SizeChoice last_sizes_;
+  size_t given_ = 0;
   bool agrees_ = true;
 };
 

@@ -44,7 +44,11 @@ void Comparison::record(const Examination& examination) {
       evidence.map = map_errors(pair.reference, pair.other);
       evidence.statistics = sample.statistics;
     }
-    evidence.samples.push_back(sample);
+    if (const std::optional<Digest> digest = digest_of(sample, evidence, trials().policy())) {
+      evidence.digests.push_back(*digest);
+    } else {
+      evidence.samples.push_back(sample);
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <tuple>
 #include <variant>
 
 #include "parity/verdict/statistics.h"
@@ -12,8 +13,6 @@ namespace {
 
 /// Why a rule applies; nothing where it does not.
 using Reason = std::optional<std::string>;
-
-constexpr const char* kBudgetAdvice = "to accept a loss, give --min-cosine, --min-sqnr, --min-top1 or a tolerance";
 
 bool is_within(const Deviation& deviation, const Policy& policy) {
   const double by_chance = policy.chance / std::sqrt(std::max<double>(static_cast<double>(deviation.count), 1));
@@ -42,6 +41,10 @@ bool may_be_rounding(const Sample& sample, const Policy& policy) {
 bool has_values(const Sample& sample) {
   const Statistics& statistics = sample.statistics;
   return sample.types || statistics.count > statistics.reference_special.nan + statistics.reference_special.infinite;
+}
+
+bool shows_something(const Sample& sample, const Policy& policy) {
+  return has_values(sample) && !(sample.rounding && sample.rounding->share_of_values >= policy.drowning_share);
 }
 
 std::string count_outside(const Sample& sample) {
@@ -164,10 +167,8 @@ Reason has_no_yardstick(const Sample& sample, const Policy& /*policy*/) {
 Reason is_drowned(const TensorEvidence& tensor, const Policy& policy) {
   // The terms of a gradient may cancel exactly, and a widened run shows what half precision cannot.
   if (tensor.part == Part::Gradient || tensor.has_widened_twin) return {};
-  const auto shows_something = [&](const Sample& sample) {
-    return has_values(sample) && !(sample.rounding && sample.rounding->share_of_values >= policy.drowning_share);
-  };
-  if (tensor.statistics.count == 0 || std::ranges::any_of(tensor.samples, shows_something)) return {};
+  const auto shows = [&](const Sample& sample) { return shows_something(sample, policy); };
+  if (tensor.statistics.count == 0 || std::ranges::any_of(tensor.samples, shows)) return {};
   return "the reference's own rounding error is as large as its values";
 }
 
@@ -318,6 +319,12 @@ Decision decide(const Evidence& evidence, const Policy& policy) {
         trial = Verdict::Mismatch;
       if (precedes(own, ruling)) ruling = std::move(own);
     }
+    for (const Digest& digest : tensor.digests) {
+      const Ruling own{.verdict = digest.verdict, .tensor = &tensor, .sample = &tensor.samples.front()};
+      Verdict& trial = decision.trials.at(digest.trial);
+      if (counts_for_model(own)) trial = std::max(trial, own.verdict);
+      if (misses_in_all && digest.misses_budget) trial = Verdict::Mismatch;
+    }
     ruling.tensor = &tensor;
     if (counts_for_model(ruling) && precedes(ruling, decision.model)) decision.model = ruling;
     decision.tensors.push_back(std::move(ruling));
@@ -325,6 +332,21 @@ Decision decide(const Evidence& evidence, const Policy& policy) {
   // A model that gives nothing but its state has had that compared.
   if (decision.model.rank == kRules.size()) decision.model = *std::ranges::min_element(decision.tensors, precedes);
   return decision;
+}
+
+std::optional<Digest> digest_of(const Sample& sample, const TensorEvidence& tensor, const Policy& policy) {
+  if (tensor.samples.size() < policy.kept_samples) return std::nullopt;
+  const Ruling ruling = decide(sample, policy);
+  const auto shown_by = [&](const Sample& own) {
+    return std::tuple(has_values(own), shows_something(own, policy), own.may_differ_by_draws);
+  };
+  const auto stands_for_it = [&](const Sample& kept) {
+    return kept.statistics.max_abs.error >= sample.statistics.max_abs.error && shown_by(kept) == shown_by(sample) &&
+           decide(kept, policy).rank == ruling.rank;
+  };
+  if (std::ranges::none_of(tensor.samples, stands_for_it)) return std::nullopt;
+  return Digest{sample.trial, relative_error(sample.statistics), ruling.verdict,
+                misses_budget(sample.statistics, is_integer(tensor), policy.budget).has_value()};
 }
 
 std::vector<std::string_view> rule_names() {

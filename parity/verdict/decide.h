@@ -11,6 +11,9 @@
 // The one place where verdicts are made. All of it is pure.
 namespace lockstep::parity {
 
+inline constexpr const char* kBudgetAdvice =
+    "to accept a loss, give --min-cosine, --min-sqnr, --min-top1 or a tolerance";
+
 struct Ruling {
   /// The rule's name, and its place in the table.
   std::string_view rule;
@@ -39,6 +42,9 @@ Ruling decide(const Sample& sample, const Policy& policy);
 bool is_mismatch(const Sample& sample, const Policy& policy);
 /// Whether a difference stays in float64, which only more runs with last-bit noise could still explain.
 bool stays_in_float64(const Sample& sample, const Policy& policy);
+
+/// A digest of the sample where no decision would change if that took its place among the tensor's; else nothing.
+std::optional<Digest> digest_of(const Sample& sample, const TensorEvidence& tensor, const Policy& policy);
 
 /// In the order of the table.
 std::vector<std::string_view> rule_names();

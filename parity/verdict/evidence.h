@@ -61,6 +61,14 @@ struct Sample {
   bool may_differ_by_draws = false;
 };
 
+/// All that is kept of a sample that shows nothing that others do not.
+struct Digest {
+  size_t trial = 0;
+  double error = 0;
+  Verdict verdict = Verdict::Exact;
+  bool misses_budget = false;
+};
+
 enum class Part : uint8_t { Output, Gradient, State, WrittenInput };
 
 /// One tensor over all trials.
@@ -79,6 +87,7 @@ struct TensorEvidence {
   Statistics statistics;
   ErrorMap map;
   std::vector<Sample> samples;
+  std::vector<Digest> digests;
 };
 
 struct Evidence {

@@ -93,6 +93,23 @@ struct Policy {
   /// Values further apart than this share of their size are not taken for one another by value alone.
   double alike_share = 0.7;
 
+  // Ranking the ops of a port that loses precision on purpose.
+
+  /// Bisection ends once this many ops are known to lose most, and looks into no group with a smaller share than this.
+  int ranked_losses = 5;
+  double least_loss = 0.01;
+  /// Nor does it start on another group after this many runs of either side.
+  int ranking_runs = 40;
+  /// No choice of 8 bits or more explains an op's own error of this share of its values.
+  double lossy_share = 0.25;
+  /// A port whose SQNR changes by this many decibels when it runs op by op is not the same port that way.
+  double optimized_decibels = 6;
+
+  // Data sets.
+
+  /// Beyond this many samples of a tensor, one is kept whole only if it shows something new.
+  size_t kept_samples = 32;
+
   // Steering.
 
   /// The trials that steering may add for values, for sizes, and for the rows of tables.

@@ -33,13 +33,13 @@ class Engine(ABC):
         """
 
     def intermediates(self, inputs: dict[str, Any]) -> Mapping[str, Any]:
-        """The values on the way by name, in the order that they are computed. They locate a mismatch."""
+        """The values on the way by name, in the order that they are computed. They locate and rank errors."""
         raise NotImplementedError
 
     def step(self, inputs: dict[str, Any], visit: Visit) -> Any:
         """Like `run`, but it passes each value on the way through `visit`.
 
-        That also tells a layer's own error from what it inherits, and ranks the layers of a lossy port.
+        Each op can then be fed the reference's values, which locates a small fault more finely.
         """
         raise NotImplementedError
 

@@ -1,6 +1,7 @@
 #include "parity/engines/native/native_engine.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 #include <utility>
 
@@ -85,6 +86,22 @@ Subject with_graphs_signature(Subject subject) {
   }
   return subject;
 }
+
+/// For each value of a run, the last intermediates on the way to it.
+struct Trail {
+  explicit Trail(size_t values) : sources(values) {}
+
+  std::vector<int64_t> read_by(const Node& node) const {
+    std::set<int64_t> read;
+    for (const Value input : node.inputs()) {
+      if (input) read.insert(sources[input.id()].begin(), sources[input.id()].end());
+    }
+    return {read.begin(), read.end()};
+  }
+
+  std::vector<std::vector<int64_t>> sources;
+  int64_t shown = 0;
+};
 
 class NativeInstance : public Instance {
  public:
@@ -227,14 +244,20 @@ void TapeDraws::draw(const Node& node, const std::vector<Tensor>& inputs, const 
 NodeCallback watch_probes(const Model& model, const Observer& observer) {
   std::vector<std::vector<int64_t>> probes_of(model.graph->value_count());
   for (int64_t i = 0; i < std::ssize(model.probes); ++i) probes_of[model.probes[i].value.id()].push_back(i);
-  return [&model, &observer, probes_of = std::move(probes_of), outermost = outermost_nodes(model)](
+  return [&model, &observer, probes_of = std::move(probes_of), outermost = outermost_nodes(model),
+          trail = std::make_shared<Trail>(model.graph->value_count())](
              const Node& node, const std::vector<Tensor>& /*inputs*/, std::vector<Tensor>& outputs) {
+    const std::vector<int64_t> read = trail->read_by(node);
     for (size_t i = 0; i < outputs.size(); ++i) {
+      std::vector<int64_t>& sources = trail->sources[node.output(i).id()] = read;
       for (const int64_t handle : probes_of[node.output(i).id()]) {
         const Probe& probe = model.probes[handle];
-        observer(
-            {.origin = *probe.origin, .result = probe.result, .handle = handle, .nested = !outermost.contains(&node)},
-            outputs[i]);
+        observer({.origin = *probe.origin,
+                  .result = probe.result,
+                  .sources = std::exchange(sources, {trail->shown++}),
+                  .handle = handle,
+                  .nested = !outermost.contains(&node)},
+                 outputs[i]);
       }
     }
   };

@@ -41,7 +41,7 @@ Tensor TapCall::pin_draw(const Tap& tap, const Tensor& drawn) {
 
 Tensor TapCall::observe(int64_t index, Tensor value) {
   const Tap& tap = taps_[index];
-  Intermediate intermediate{tap.origin, tap.result};
+  Intermediate intermediate{.origin = tap.origin, .result = tap.result, .name = tap.name};
   for (const int64_t source : tap.sources) {
     if (positions_[source] >= 0) intermediate.sources.push_back(positions_[source]);
   }

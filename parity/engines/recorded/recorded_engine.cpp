@@ -4,54 +4,62 @@
 #include <utility>
 
 #include "core/files/tensor_file.h"
+#include "parity/engines/recorded/recording.h"
 
 namespace lockstep {
 namespace {
 
-class RecordedInstance : public Instance {
- public:
-  explicit RecordedInstance(const std::vector<EngineResult>& results) : results_(results) {}
-  EngineResult call(const EngineCall& call) override { return results_.at(call.trial); }
-
- private:
-  const std::vector<EngineResult>& results_;
-};
-
 class RecordedEngine : public Engine {
  public:
-  RecordedEngine(Subject subject, std::vector<EngineResult> results)
-      : Engine(std::move(subject)), results_(std::move(results)) {}
+  RecordedEngine(Subject subject, const TensorFiles& files, Role role, EngineResult like)
+      : Engine(std::move(subject)), files_(files), role_(role), like_(std::move(like)) {
+    // A wrong file is named before the slow work.
+    for (size_t i = 0; i < files.size(); ++i) has_intermediates_ |= !read(i).intermediates.empty();
+  }
 
-  std::string name() const override { return "recorded outputs"; }
-  Abilities abilities() const override { return {.computes = false, .differentiates = true}; }
+  std::string name() const override { return has_intermediates_ ? "a recording" : "recorded outputs"; }
+  Abilities abilities() const override {
+    return {.computes = false, .observes = has_intermediates_, .differentiates = true};
+  }
   std::unique_ptr<Instance> start(std::optional<DType> /*widen_to*/) override {
-    return std::make_unique<RecordedInstance>(results_);
+    return std::make_unique<Playback>(*this);
   }
 
  private:
-  std::vector<EngineResult> results_;
-};
+  class Playback : public Instance {
+   public:
+    explicit Playback(const RecordedEngine& engine) : engine_(engine) {}
 
-EngineResult arrange(NamedTensors tensors, const EngineResult& like) {
-  NamedTensors wanted = like.outputs;
-  wanted.insert(wanted.end(), like.gradients.begin(), like.gradients.end());
-  std::vector<std::string> names;
-  for (const NamedTensor& named : wanted) names.push_back(named.name);
+    EngineResult call(const EngineCall& call) override {
+      const Recording recording = engine_.read(call.trial);
+      if (call.observer) {
+        for (auto [key, value] : recording.intermediates) call.observer({.origin = {.module = key}}, value);
+        for (auto [name, value] : recording.result.outputs) call.observer({}, value);
+      }
+      return recording.result;
+    }
 
-  // What `run --grad` wrote serves for the outputs alone, too.
-  std::erase_if(tensors, [&](const NamedTensor& named) {
-    const bool is_gradient = named.name.starts_with("grad.") || named.name.starts_with("grad2.");
-    return is_gradient && std::ranges::find(names, named.name) == names.end();
-  });
-  const std::vector<Tensor> matched = match_by_key(tensors, names, "output");
+   private:
+    const RecordedEngine& engine_;
+  };
 
-  EngineResult result;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    NamedTensors& group = i < like.outputs.size() ? result.outputs : result.gradients;
-    group.push_back({names[i], restore_complex(matched[i], wanted[i].tensor.dtype())});
+  Recording read(size_t trial) const {
+    if (trial >= files_.size())
+      throw Error::bad_input("there are more examples than the {}", count_of(std::ssize(files_), "recording"));
+    const GivenTensors file = files_.read(trial);
+    try {
+      return read_recording(file, like_, role_ == Role::Other);
+    } catch (Error& error) {
+      error.add_line("in " + file.path);
+      throw;
+    }
   }
-  return result;
-}
+
+  const TensorFiles& files_;
+  Role role_;
+  EngineResult like_;
+  bool has_intermediates_ = false;
+};
 
 EngineResult first_result(Engine& engine, const VerifyOptions& options) {
   DrawTape tape(options.seed);
@@ -63,25 +71,17 @@ EngineResult first_result(Engine& engine, const VerifyOptions& options) {
 
 }  // namespace
 
-std::unique_ptr<Engine> open_recording(const std::vector<GivenTensors>& files, Engine& like,
+std::unique_ptr<Engine> open_recording(const TensorFiles& files, Role role, Engine& like,
                                        const VerifyOptions& options) {
   const std::vector<ModelInput>& inputs = like.subject().inputs;
-  if (files.size() != (inputs.empty() ? std::max<size_t>(options.inputs.size(), 1) : options.inputs.size())) {
+  const size_t examples = std::max<size_t>(options.inputs.size(), options.example_count);
+  if (files.size() != (inputs.empty() ? std::max<size_t>(examples, 1) : examples)) {
     throw Error::bad_input(
-        "each --expect needs the --inputs that it was recorded with, but there are {} of the one and {} of the other",
-        files.size(), options.inputs.size());
+        "each {} needs the --inputs that it was recorded with, but there are {} of the one and {} of the other",
+        role == Role::Reference ? "--expect" : "--actual", files.size(), examples);
   }
-  const EngineResult sample = first_result(like, options);
-  std::vector<EngineResult> results;
-  for (const GivenTensors& file : files) {
-    try {
-      results.push_back(arrange(file.tensors, sample));
-    } catch (Error& error) {
-      error.add_line("in " + file.path);
-      throw;
-    }
-  }
-  return std::make_unique<RecordedEngine>(Subject{files.front().path, inputs}, std::move(results));
+  return std::make_unique<RecordedEngine>(Subject{files.read(0).path, inputs}, files, role,
+                                          first_result(like, options));
 }
 
 }  // namespace lockstep

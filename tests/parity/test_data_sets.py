@@ -1,0 +1,88 @@
+"""Folders and many files of inputs."""
+
+from __future__ import annotations
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+COUNT = 100
+
+
+@pytest.fixture
+def data(lockstep, save_onnx):
+    """Two models that part only in the examples 37 and 83, and differ a little in all."""
+    folder, rng = lockstep.folder / "data", np.random.default_rng(0)
+    folder.mkdir()
+    for index in range(COUNT):
+        x = rng.uniform(-1, 1, size=(1 + index % 3, 3)).astype(np.float32)
+        x[0, 0] = {37: 50, 83: 9}.get(index, x[0, 0])
+        np.save(folder / f"{index}.npy", x)
+    (folder / ".hidden").write_text("no tensors")
+    save_onnx("y = Neg(x)", "a.onnx")
+    save_onnx(
+        "top = Constant<value_float=5.0>() k = Constant<value_float=-1.001>() m = Min(x, top) y = Mul(m, k)", "b.onnx"
+    )
+    return folder
+
+
+@pytest.mark.parametrize("rule", [("--min-sqnr", 30), ("--atol", 0.01)])
+def test_the_worst_examples_are_named_in_every_report(lockstep, data, rule):
+    arguments = "verify", "a.onnx", "b.onnx", "--inputs", "data", *rule
+    report = lockstep.report(*arguments, "--junit", "report.xml", "--html", "report.html", exit=1)
+    assert [trial["values"] for trial in report["trials"]] == [f"data/{index}.npy" for index in range(COUNT)]
+    assert report["worst_examples"][:2] == [37, 83]
+    assert report["trials"][-1]["error"] == pytest.approx(0.001, rel=0.01)
+    assert report["outputs"][0]["values"] == sum(np.load(path).size for path in data.glob("*.npy"))
+
+    cases = ElementTree.parse(lockstep.folder / "report.xml").findall(".//testcase")[2:]
+    assert len(cases) == COUNT
+    assert [case.get("name") for case in cases if case.find("failure") is not None] == ["data/37.npy", "data/83.npy"]
+    assert 'class="spread"' in (lockstep.folder / "report.html").read_text()
+    assert "data/37.npy" in lockstep(*arguments, exit=1).stdout
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "a.onnx b.onnx --inputs data/1.npy data/2.npy",
+        "--inputs data/1.npy data/2.npy a.onnx b.onnx",
+        "a.onnx --inputs data/1.npy data/2.npy b.onnx",
+        "--inputs data/1.npy a.onnx --inputs data/2.npy b.onnx",
+    ],
+)
+def test_files_of_inputs_are_told_from_models(lockstep, data, words):
+    report = lockstep.report("verify", *words.split(), "--atol", 0.01)
+    assert (report["reference"]["path"], report["other"]["path"], len(report["trials"])) == ("a.onnx", "b.onnx", 2)
+
+
+def test_a_batch_takes_a_folder_of_inputs_before_its_folder_of_models(lockstep, data, save_onnx):
+    save_onnx("y = Neg(x)", "models/a.onnx")
+    assert len(lockstep.report("batch", "--inputs", "data", "models", "-o", "out")["models"]) == 1
+
+
+@pytest.mark.parametrize("content", [b"", b"labels", np.zeros((2, 4), np.float32), np.zeros((2, 3), np.int64)])
+def test_one_bad_file_is_named(lockstep, data, content):
+    (data / "50.npy").write_bytes(content) if isinstance(content, bytes) else np.save(data / "50.npy", content)
+    assert "data/50.npy" in lockstep("verify", "a.onnx", "--inputs", "data", exit=2).stderr
+
+
+def test_an_empty_folder_is_refused_and_no_report_replaces_an_example(lockstep, data):
+    (lockstep.folder / "empty").mkdir()
+    assert "no files in the folder empty" in lockstep("verify", "a.onnx", "--inputs", "empty", exit=2).stderr
+    assert "would replace" in lockstep("verify", "a.onnx", "--inputs", "data", "--json", "data/9.npy", exit=2).stderr
+
+
+def test_a_trace_takes_the_sizes_that_its_examples_have(lockstep, data, save_model):
+    report = lockstep.report("verify", save_model(nn.Linear(3, 2), torch.zeros(1, 3)), "--inputs", "data")
+    assert report["trials"][2]["inputs"] == ["input=f32[3,3]"]
+
+
+def test_a_folder_is_recorded_and_played_back(lockstep, data):
+    lockstep("record", "a.onnx", "--inputs", "data", "-o", "expected")
+    report = lockstep.report("verify", "b.onnx", "--inputs", "data", "--expect", "expected", "--atol", 0.01, exit=1)
+    assert report["worst_examples"][:2] == [37, 83]
+    lockstep("verify", "a.onnx", "--inputs", "data", "--actual", "expected")

@@ -79,7 +79,7 @@ std::optional<Location> Investigation::follow_port(bool has_failed) {
                                             with_digits(ranking.sqnr, 3), with_digits(ranking.optimized_sqnr, 3));
     if (has_failed && would_pass && ranking.sqnr > ranking.optimized_sqnr + policy.optimized_decibels) {
       location = {{.cause = Cause::Optimization, .detail = figures}};
-      ranking = {};
+      ranking.keep_wide = 0;
     } else if (std::abs(ranking.optimized_sqnr - ranking.sqnr) > policy.optimized_decibels) {
       trials_.warn(figures + " The ranking is of the first.");
     }

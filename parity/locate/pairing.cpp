@@ -79,18 +79,17 @@ void Pairing::look_at_host() {
 
 void Pairing::look_at_guest() {
   std::vector<std::optional<size_t>> kept_as;
-  std::vector<int> readers;
   const Observer keep = [&](const Intermediate& intermediate, const Tensor& value) {
     GuestValue guest{Sketch(value, false), intermediate.origin.op.empty() ? intermediate.origin.module : ""};
+    const bool fits = by_count_.contains(value.count()) && (holds_reals(value.dtype()) || !guest.key.empty());
     std::vector<size_t> operands;
     for (const int64_t source : intermediate.sources) {
       const std::optional<size_t> kept = kept_as.at(source);
       if (!kept || !holds_reals(value.dtype())) continue;
-      ++readers[*kept];
+      guests_[*kept].readers.push_back(fits ? std::optional(guests_.size()) : std::nullopt);
       guest.sources.push_back(*kept);
       if (kept_[*kept].dims == value.dims()) operands.push_back(*kept);
     }
-    const bool fits = by_count_.contains(value.count()) && (holds_reals(value.dtype()) || !guest.key.empty());
     kept_as.push_back(fits ? std::optional(guests_.size()) : std::nullopt);
     if (!fits) {
       if (!guest.key.empty()) unfit_keys_.push_back(guest.key);
@@ -99,14 +98,13 @@ void Pairing::look_at_guest() {
     if (operands.size() == 1 && kept_[operands.front()].dtype != value.dtype()) guest.converted_from = operands.front();
     kept_.add(intermediate, value);
     guests_.push_back(std::move(guest));
-    readers.push_back(0);
   };
   ++runs_;
   guest_outcome_ = Replay(trials_, *guest_side_).run(trial_, {.observer = keep});
   // A conversion that only some readers go through belongs to those, and not to the value.
   for (size_t i = 0; i < guests_.size(); ++i) {
     const std::optional<size_t> from = guests_[i].converted_from;
-    if (from && readers[*from] == 1) guests_[*from].converted_to = i;
+    if (from && guests_[*from].readers.size() == 1) guests_[*from].converted_to = i;
   }
 }
 
@@ -260,18 +258,46 @@ void Pairing::fill_gaps() {
   }
 }
 
+std::pair<size_t, Likeness> Pairing::nearest_from(size_t position, size_t guest) const {
+  std::pair nearest(position, values_[position].sketch.recognise(guests_[guest].sketch));
+  for (std::optional<size_t> tried = merged_reader(position); tried; tried = merged_reader(*tried)) {
+    Likeness likeness = values_[*tried].sketch.recognise(guests_[guest].sketch);
+    if (likeness.distance < nearest.second.distance) nearest = {*tried, std::move(likeness)};
+  }
+  return nearest;
+}
+
+/// Far from all, a value may have paired with only a part of its layer: a convolution without the norm that the guest
+/// has folded into it, or a product without the bias that the guest adds next.
+void Pairing::follow_modules() {
+  std::set<size_t> paired;
+  for (const auto& [position, pair] : pairs_) paired.insert(pair.guest);
+  for (const auto& [position, pair] : std::map(pairs_)) {
+    if (pair.likeness.distance <= kDoubtfulDistance) continue;
+    size_t guest = pair.guest;
+    const std::string& module = kept_[guest].intermediate.origin.module;
+    const auto& readers = guests_[last_conversion(guest)].readers;
+    const std::optional<size_t> reader = readers.size() == 1 ? readers.front() : std::nullopt;
+    if (reader && std::ranges::count(values_[position].keys, module) > 0) {
+      const StoredValue& next = kept_[*reader];
+      if (next.intermediate.origin.module == module && next.dims == kept_[guest].dims && is_floating(next.dtype) &&
+          paired.insert(*reader).second)
+        guest = *reader;
+    }
+    const auto [nearest, likeness] = nearest_from(position, guest);
+    if (refuted_.contains({nearest, guest})) continue;
+    pairs_.erase(position);
+    pairs_[nearest] = {guest, guest, likeness};
+  }
+}
+
 /// What the guest's next op reads is a value after all its conversions. A quantizer may stand for a ReLU too.
 void Pairing::follow_conversions() {
   for (const auto& [position, pair] : std::map(pairs_)) {
     const size_t last = last_conversion(pair.guest);
     if (last == pair.guest) continue;
-    size_t best = position;
-    Likeness nearest;
-    for (std::optional<size_t> tried = position; tried; tried = merged_reader(*tried)) {
-      Likeness likeness = values_[*tried].sketch.recognise(guests_[last].sketch);
-      if (likeness.distance < nearest.distance) std::tie(best, nearest) = std::pair(*tried, std::move(likeness));
-    }
-    if (std::isfinite(nearest.distance)) pairs_[best] = {last, pair.computed, nearest};
+    const auto [nearest, likeness] = nearest_from(position, last);
+    if (std::isfinite(likeness.distance)) pairs_[nearest] = {last, pair.computed, likeness};
   }
 }
 
@@ -293,6 +319,7 @@ void Pairing::match() {
     }
   }
   fill_gaps();
+  follow_modules();
   follow_conversions();
 }
 

@@ -67,6 +67,8 @@ class Pairing {
     /// What a recording calls it.
     std::string key;
     std::vector<size_t> sources;
+    /// Nothing for one that is not kept.
+    std::vector<std::optional<size_t>> readers;
     /// The value that it is a cast, a quantization or a dequantization of.
     std::optional<size_t> converted_from;
     std::optional<size_t> converted_to;
@@ -82,7 +84,10 @@ class Pairing {
   void match();
   void match_among(const std::vector<size_t>& guests);
   void fill_gaps();
+  void follow_modules();
   void follow_conversions();
+  /// Of a value and those that the guest may have merged with it, the one that is most like the guest's.
+  std::pair<size_t, Likeness> nearest_from(size_t position, size_t guest) const;
   size_t last_conversion(size_t guest) const;
   bool refute();
   double score(size_t position, size_t guest, double distance, double nearest) const;

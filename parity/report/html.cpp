@@ -129,7 +129,7 @@ std::string render_html(const Report& report) {
   body += list_facts(render::setting_of(report));
   body += section("warnings", "Warnings", warnings.empty() ? "" : "<ul>" + warnings + "</ul>");
   if (report.first_divergence)
-    body += section("divergence", report.ranking.losses.empty() ? "First divergence" : "Largest loss",
+    body += section("divergence", report.ranking.keep_wide == 0 ? "First divergence" : "Largest loss",
                     list_facts(render::details_of(*report.first_divergence)));
   if (!report.repro_command.empty()) {
     body += section("repro", "To see it again",

@@ -160,7 +160,7 @@ std::string render_text(const Report& report, bool colour) {
 
   if (report.first_divergence) {
     writer.start_section();
-    writer.write_line(report.ranking.losses.empty() ? "first divergence" : "largest loss", Tone::Plain, "");
+    writer.write_line(report.ranking.keep_wide == 0 ? "first divergence" : "largest loss", Tone::Plain, "");
     writer.write_facts(render::details_of(*report.first_divergence), "  ");
   }
   if (!report.repro_command.empty()) {

@@ -56,6 +56,7 @@ def ports(module_lockstep):
     plant("clipped.onnx", lambda _: "/act1/Relu_output_0_scale", lambda scale: scale / 8)
     plant("nameless.onnx", lambda _: "/act1/Relu_output_0_scale", lambda scale: scale / 8, keeps_names=False)
     plant("coarse.onnx", weight, lambda levels: levels // 64 * 64 + 32)
+    plant("severe.onnx", weight, lambda levels: levels // 128 * 255)
     return module_lockstep
 
 
@@ -77,6 +78,21 @@ def test_the_fault_ranks_first_and_the_gain_is_foretold(ports, reference, port, 
     assert report["ranking"]["keep_wide"] == 1
     sound = ports.report("verify", reference, "sound.onnx", "--engine", engine, *BUDGET)
     assert first["sqnr_if_wide"] == pytest.approx(sound["outputs"][0]["sqnr"], abs=4)
+
+
+def test_a_convolution_that_is_like_nothing_keeps_its_folded_norm(ports):
+    first = ports.report("verify", "a.pt", "severe.onnx", *BUDGET, exit=1)["losses"][0]
+    assert (first["module"], first["cause"]) == ("conv2", "difference")
+
+
+def test_a_wrong_bias_is_blamed_on_its_layer_where_the_port_adds_it_apart(lockstep, save_model):
+    net, x = nn.Sequential(nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 16)), torch.randn(2, 8, 16)
+    twin = copy.deepcopy(net)
+    twin[0].bias.data *= -3
+    pair = save_model(net, x), save_model(twin, x, form="onnx")
+    first = lockstep.report("verify", *pair, "--min-sqnr", 30, exit=1)["losses"][0]
+    assert (first["module"], first["other"]["op"]) == ("0", "onnx::Add")
+    assert first["share"] > 0.99
 
 
 def test_a_sound_port_is_ranked_and_no_op_is_at_fault(ports):

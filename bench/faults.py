@@ -108,7 +108,9 @@ def verify(program: str, original: Path, twin: Path, inputs: Path) -> dict[str, 
 def size_of(planted: Planted) -> float:
     x = planted.witness
     wide = x.double() if x.is_floating_point() else x
-    exact, moved = (planted.shown(copy.deepcopy(net).double(), wide.clone()) for net in (planted.original, planted.twin))
+    exact, moved = (
+        planted.shown(copy.deepcopy(net).double(), wide.clone()) for net in (planted.original, planted.twin)
+    )
     return float((moved - exact).norm() / (planted.shown(planted.original, x.clone()) - exact).norm())
 
 

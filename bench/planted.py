@@ -43,7 +43,9 @@ def some_size() -> float:
     return float(10 ** random.uniform(-6, -2))
 
 
-def in_layer(kinds: tuple[type[nn.Module], ...], change: Callable[[nn.Module, float], object], *, in_weights: bool = True) -> Plant:
+def in_layer(
+    kinds: tuple[type[nn.Module], ...], change: Callable[[nn.Module, float], object], *, in_weights: bool = True
+) -> Plant:
     """`change` alters a layer by about the given share, or returns its stand-in."""
 
     def plant(net: nn.Module, x: torch.Tensor) -> Planted | None:
@@ -183,7 +185,12 @@ def move_by_one_place(layer: nn.Module, _size: float) -> None:
 def lost_branch(net: nn.Module, x: torch.Tensor) -> Planted | None:
     if table := word_table(net):
         token = random.randrange(net.get_submodule(table).num_embeddings)
-        return Planted(wrapped(net, table, lambda layer: torch.jit.script(HalvedAtToken(layer, token))), net, table, with_token(x, token))
+        return Planted(
+            wrapped(net, table, lambda layer: torch.jit.script(HalvedAtToken(layer, token))),
+            net,
+            table,
+            with_token(x, token),
+        )
     path = pick(net, NORMS) or ""
     branch = torch.jit.script(HalvedAbove(largest_result(net, path, x) * random.uniform(1.5, 10)))
     return Planted(followed_by(net, path, branch), followed_by(net, path, nn.Identity()), path, x * 32)
@@ -191,7 +198,9 @@ def lost_branch(net: nn.Module, x: torch.Tensor) -> Planted | None:
 
 def changed_clamp(net: nn.Module, x: torch.Tensor) -> Planted | None:
     path = pick(net, ACTIVATIONS) or ""
-    limit = largest_result(net, path, x) * (random.uniform(0.7, 5) if x.is_floating_point() else random.uniform(0.5, 0.9))
+    limit = largest_result(net, path, x) * (
+        random.uniform(0.7, 5) if x.is_floating_point() else random.uniform(0.5, 0.9)
+    )
     original, twin = (followed_by(net, path, nn.Hardtanh(-bound, bound)) for bound in (limit, limit * 1.05))
     return Planted(original, twin, path, x * 32 if x.is_floating_point() else x)
 
@@ -204,7 +213,9 @@ def lost_state(net: nn.Module, x: torch.Tensor) -> Planted | None:
         model(x)
         return model.get_submodule(path)[1].mean
 
-    return Planted(followed_by(net, path, Tracker(True)), followed_by(net, path, Tracker(False)), path, x, shown=state_after)
+    return Planted(
+        followed_by(net, path, Tracker(True)), followed_by(net, path, Tracker(False)), path, x, shown=state_after
+    )
 
 
 def lost_write(net: nn.Module, x: torch.Tensor) -> Planted | None:
@@ -235,7 +246,9 @@ def in_small_output(net: nn.Module, x: torch.Tensor) -> Planted | None:
 
 FAULTS: dict[str, Plant] = {
     "scaled weights": in_layer(WEIGHTED, lambda layer, size: layer.weight.mul_(1 + size)),
-    "noisy weights": in_layer(WEIGHTED, lambda layer, size: layer.weight.mul_(1 + size * torch.randn_like(layer.weight))),
+    "noisy weights": in_layer(
+        WEIGHTED, lambda layer, size: layer.weight.mul_(1 + size * torch.randn_like(layer.weight))
+    ),
     "one weight": in_layer(WEIGHTED, lambda layer, size: nudge_one(layer.weight, 100 * size)),
     "float16 weights": in_layer(WEIGHTED, lambda layer, _: layer.weight.copy_(layer.weight.half())),
     "one bias": in_layer((nn.Linear, *NORMS), lambda layer, size: nudge_one(layer.bias, 100 * size)),
@@ -243,7 +256,9 @@ FAULTS: dict[str, Plant] = {
     "stale statistics": in_layer((nn.BatchNorm2d,), lambda layer, size: layer.running_mean.mul_(1 + 10 * size)),
     "epsilon": in_layer(NORMS, lambda layer, size: setattr(layer, "eps", layer.eps + size), in_weights=False),
     "activation": in_layer(ACTIVATIONS, other_activation, in_weights=False),
-    "padding mode": in_layer((nn.Conv2d,), lambda layer, _: setattr(layer, "padding_mode", "replicate"), in_weights=False),
+    "padding mode": in_layer(
+        (nn.Conv2d,), lambda layer, _: setattr(layer, "padding_mode", "replicate"), in_weights=False
+    ),
     "lost branch": lost_branch,
     "lost state": lost_state,
     "lost write": lost_write,

@@ -12,12 +12,16 @@ namespace {
 constexpr int kMostBranchWarnings = 5;
 
 void warn_of_unused_inputs(const Trials& trials) {
-  const Side& other = trials.sides().other;
-  const std::vector<ModelInput>& inputs = trials.sides().reference.subject().inputs;
-  const std::vector<bool> counts =
-      other.subject().graph ? inputs_that_count(*other.subject().graph) : std::vector(other.positions.size(), true);
+  const Sides& sides = trials.sides();
+  const std::vector<ModelInput>& inputs = sides.reference.subject().inputs;
   std::vector<bool> used(inputs.size(), false);
-  for (size_t i = 0; i < other.positions.size(); ++i) used[other.positions[i]] = counts[i];
+  for (const Side* side : {&sides.reference, &sides.other}) {
+    const std::shared_ptr<const Model>& graph = side->subject().graph;
+    if (!side->can().computes) continue;
+    const std::vector<bool> counts = graph ? inputs_that_count(*graph) : std::vector(side->positions.size(), true);
+    for (size_t i = 0; i < side->positions.size(); ++i)
+      used[side->positions[i]] = used[side->positions[i]] || counts[i];
+  }
   for (size_t i = 0; i < used.size(); ++i) {
     if (!used[i]) trials.warn(format_text("No output depends on the values of input {}.", inputs[i].name));
   }

@@ -6,6 +6,7 @@
 #include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
 #include "ops/movement/ops.h"
+#include "ops/structure/ops.h"
 #include "parity/verdict/statistics.h"
 #include "runtime/interpreter.h"
 #include "runtime/liveness.h"
@@ -75,6 +76,16 @@ void mark_needed(const Block& block, std::vector<bool>& needed) {
   }
 }
 
+int64_t count_weights(const Model& model, bool (*counts)(DType)) {
+  int64_t count = 0;
+  for_each_node(model.graph->main(), [&](const Node& node) {
+    for (const Value operand : node.inputs()) {
+      if (operand && counts(operand.dtype()) && operand.constant().count() > 1) count += operand.constant().count();
+    }
+  });
+  return count;
+}
+
 bool is_one_of(const Node& node, std::initializer_list<const OpDef*> ops) {
   return std::ranges::count(ops, &node.op()) > 0;
 }
@@ -118,14 +129,17 @@ bool has_half_precision(const Model& model) {
   return found;
 }
 
-int64_t half_precision_weights(const Model& model) {
-  int64_t count = 0;
+int64_t half_precision_weights(const Model& model) { return count_weights(model, is_half); }
+
+int64_t weight_count(const Model& model) { return count_weights(model, is_inexact); }
+
+std::set<std::string> position_sizes(const Model& model) {
+  std::set<std::string> names;
   for_each_node(model.graph->main(), [&](const Node& node) {
-    for (const Value operand : node.inputs()) {
-      if (operand && is_half(operand.dtype()) && operand.constant().count() > 1) count += operand.constant().count();
-    }
+    if (&node.op() != &ops::iota_op()) return;
+    for (const Expr& symbol : symbols_read_by(node)) names.insert(*symbol.symbol_name());
   });
-  return count;
+  return names;
 }
 
 std::vector<bool> values_that_vary(const Model& model) {

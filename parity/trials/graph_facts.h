@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "core/model.h"
@@ -17,6 +19,12 @@ bool is_same_model(const Model& a, const Model& b);
 bool has_half_precision(const Model& model);
 /// The elements of its weights that are stored so.
 int64_t half_precision_weights(const Model& model);
+
+/// The elements of all its weights.
+int64_t weight_count(const Model& model);
+
+/// The sizes up to which it counts positions, which is where windows and tables of positions come in.
+std::set<std::string> position_sizes(const Model& model);
 
 /// By value id: whether its elements follow from those of the inputs or the state.
 std::vector<bool> values_that_vary(const Model& model);

@@ -12,6 +12,8 @@ namespace {
 
 /// Tables that differ in every row differ by rounding, or in a way that any row shows.
 constexpr size_t kMostDifferingRows = 64;
+constexpr int64_t kFewElements = 8;
+constexpr int64_t kLargerValue = 3;
 
 std::vector<std::vector<Lookup>> lookups_by_input(const Side& side, size_t count) {
   std::vector<std::vector<Lookup>> lookups(count);
@@ -134,7 +136,9 @@ std::vector<std::optional<ValueRange>> IntegerInputs::wider_ranges(const SizeCho
   bool is_wider = false;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const DType dtype = sides_.reference.subject().inputs[i].type.dtype;
-    if (wider[i] || !is_integer(dtype) || inputs_[i].is_flag || !inputs_[i].lookups.empty()) continue;
+    const bool is_beyond_bits =
+        wider[i] && (sides_.reference.subject().inputs[i].range || wider[i]->high - wider[i]->low > 2);
+    if (is_beyond_bits || !is_integer(dtype) || inputs_[i].is_flag || !inputs_[i].lookups.empty()) continue;
     // Bytes are pixels as a rule, and any other integer may be a count of rounds.
     wider[i] = {0, dtype == DType::U8 ? 256.0 : 8.0};
     is_wider = true;
@@ -142,9 +146,27 @@ std::vector<std::optional<ValueRange>> IntegerInputs::wider_ranges(const SizeCho
   return is_wider ? wider : std::vector<std::optional<ValueRange>>();
 }
 
+std::vector<int64_t> IntegerInputs::untried_values(size_t position, const SizeChoice& sizes) const {
+  const Input& input = inputs_[position];
+  const ModelInput& declared = sides_.reference.subject().inputs[position];
+  const std::optional<ValueRange> range = declared.range ? declared.range : range_of_tables(input, to_bindings(sizes));
+  std::vector<int64_t> values = {0, 1};
+  if (is_integer(declared.type.dtype) && !input.is_flag) values.push_back(kLargerValue);
+  std::erase_if(values, [&](int64_t value) {
+    const auto real = static_cast<double>(value);
+    return input.tried.contains(value) || (range && (real < range->low || real >= range->high));
+  });
+  // One that has been both small and large has shown what it does.
+  const bool has_varied = input.tried.size() > 1 && (input.tried.contains(kLargerValue) || input.is_flag);
+  return input.tried.empty() || has_varied ? std::vector<int64_t>() : values;
+}
+
 void IntegerInputs::note(const std::vector<Tensor>& inputs) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     Input& input = inputs_[i];
+    if (!is_inexact(inputs[i].dtype()) && inputs[i].count() <= kFewElements) {
+      for (const int64_t value : inputs[i].integers()) input.tried.insert(std::clamp<int64_t>(value, -1, kLargerValue));
+    }
     if (input.is_read.empty()) continue;
     for (const int64_t id : inputs[i].integers()) {
       if (id >= input.first && id - input.first < std::ssize(input.is_read)) input.is_read[id - input.first] = true;

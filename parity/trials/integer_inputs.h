@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "parity/report/report.h"
@@ -25,6 +26,9 @@ class IntegerInputs {
   /// The same with more than 0 and 1 for those that are neither indices nor flags. Empty where there are none.
   std::vector<std::optional<ValueRange>> wider_ranges(const SizeChoice& sizes, Basis basis) const;
 
+  /// For an input of a few elements: those of 0, 1 and a larger value that no trial has given it, since chance may not.
+  std::vector<int64_t> untried_values(size_t position, const SizeChoice& sizes) const;
+
   void note(const std::vector<Tensor>& inputs);
   /// Puts rows that no trial has read into up to `share` of each input: those in which the two sides' tables differ,
   /// the first and the last, and all others where the tables cannot be compared.
@@ -38,6 +42,8 @@ class IntegerInputs {
     std::vector<Lookup> lookups;
     std::optional<ValueRange> example;
     bool is_flag = false;
+    /// The values that it has had, while it has few elements.
+    std::set<int64_t> tried;
     /// Where it indexes constant tables: the first id, and whether each from there has been read.
     int64_t first = 0;
     std::vector<bool> is_read;

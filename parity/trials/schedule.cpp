@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "core/files/tensor_file.h"
@@ -65,6 +66,7 @@ void Schedule::run() {
   steer_integers();
   steer_values();
   shake_outputs();
+  add_further_calls();
 }
 
 Trials::Attempt Schedule::attempt(std::vector<Tensor> inputs, const std::string& values, Need need) {
@@ -194,6 +196,11 @@ void Schedule::steer_sizes() {
     if (!inputs || !sides_.reference.takes(*inputs)) return true;
     return run({keeps_to_start_ ? "the first" : to_string(InputValues::Ordinary), std::move(*inputs)});
   });
+  for (const auto& [name, size] : start_sizes_) {
+    for (const SizeChoice& sizes : long_sizes(trials_, start_sizes_, name)) {
+      if (!agrees_ || attempt_at(sizes, format_text("with {} long", name)).trial) break;
+    }
+  }
 }
 
 void Schedule::steer_integers() {
@@ -202,6 +209,15 @@ void Schedule::steer_integers() {
     std::vector<Tensor> inputs = start_;
     integers_.plant_rows(inputs, 1);
     goes_on = run({"other indices", std::move(inputs)});
+  }
+  const ValueSearch::Try vary = steered("to give a small input another value");
+  for (size_t i = 0; i < start_.size(); ++i) {
+    for (const int64_t value : integers_.untried_values(i, start_sizes_)) {
+      Variant variant{format_text("{} in {}", value, sides_.reference.subject().inputs[i].name), start_};
+      variant.inputs[i] =
+          Tensor::from_integers(start_[i].dtype(), start_[i].dims(), std::vector(start_[i].count(), value));
+      vary(std::move(variant));
+    }
   }
   const Ranges wider = integers_.wider_ranges(start_sizes_, basis_);
   if (wider.empty() || !agrees_ || keeps_to_start_) return;
@@ -224,6 +240,10 @@ void Schedule::steer_values() {
   const bool only_control = trials_.policy().is_users();
   search.reach_targets(only_control, steered("to reach the other side of a condition"));
   if (agrees_ && !only_control) search.test_thresholds(steered("beside a threshold"));
+  // A capture may have lost the very condition that it would steer by.
+  const bool is_blind =
+      !sides_.reference.subject().graph || !sides_.other.subject().graph || sides_.capture() != nullptr;
+  if (is_blind && !only_control) search.try_blindly(steered("for conditions that no graph shows"));
 }
 
 void Schedule::shake_outputs() {
@@ -239,6 +259,18 @@ void Schedule::shake_outputs() {
     // Two models may spread NaN differently and both be sound.
     if (!goes_on() || (values == InputValues::NotFinite && !sides_.is_one_model)) return;
     attempt(inputs_at(generator_.example_sizes(), values).value(), format_text("{}, {}", to_string(values), purpose));
+  }
+}
+
+/// What the last trials left in the state shows only in later calls, and a counter or a buffer needs many to fill.
+void Schedule::add_further_calls() {
+  if (trials_.history().empty()) return;
+  const Policy& policy = trials_.policy();
+  // Each call is made again for those after it.
+  const double affordable = std::sqrt(policy.affordable_products / std::max(products_at(sides_, start_sizes_), 1.0));
+  const int calls = std::max(1, static_cast<int>(std::min<double>(affordable, policy.further_calls)));
+  for (int call = 0; call < calls && agrees_; ++call) {
+    if (!attempt(call == 0 ? start_ : generator_.vary(start_), "the first again, to carry the state on").trial) return;
   }
 }
 

@@ -44,6 +44,7 @@ class Schedule {
   void steer_integers();
   void steer_values();
   void shake_outputs();
+  void add_further_calls();
   /// Runs steered trials until the budget is spent.
   ValueSearch::Try steered(std::string purpose);
 

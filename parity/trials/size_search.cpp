@@ -6,6 +6,7 @@
 
 #include "core/expr_node.h"
 #include "ops/structure/ops.h"
+#include "parity/trials/graph_facts.h"
 #include "runtime/liveness.h"
 
 namespace lockstep::parity {
@@ -129,7 +130,8 @@ void search_sizes(const Trials& trials, const SizeChoice& example, const std::se
       if (!example.contains(name) || (sides.is_one_model && std::ranges::any_of(tried, has_turned))) continue;
       const std::optional<int64_t> turn = turning_point(condition, example, name, trials.policy().largest_size);
       const bool is_branch = condition.node()->op == ExprOp::Eq || sides.is_one_model;
-      if (!turn || (*turn == 0 && !is_branch)) continue;
+      // ONNX Runtime crashes on some empty tensors, so only a branch between two models is worth one.
+      if (!turn || (*turn == 0 && (!is_branch || sides.is_one_model))) continue;
       // Two models may turn at different sizes, so the last before the turn counts too.
       for (const int64_t size : {*turn, *turn + (*turn > example.at(name) ? -1 : 1)}) {
         SizeChoice sizes = example;
@@ -140,6 +142,31 @@ void search_sizes(const Trials& trials, const SizeChoice& example, const std::se
       }
     }
   }
+}
+
+double products_at(const Sides& sides, const SizeChoice& sizes) {
+  int64_t weights = 0;
+  for (const Side* side : sides.with_graphs()) weights = std::max(weights, weight_count(*side->subject().graph));
+  return static_cast<double>(weights) * input_elements(sides.reference.subject(), sizes);
+}
+
+std::vector<SizeChoice> long_sizes(const Trials& trials, const SizeChoice& example, const std::string& name) {
+  const Sides& sides = trials.sides();
+  const Policy& policy = trials.policy();
+  const auto counts_positions = [&](const Side* side) { return position_sizes(*side->subject().graph).contains(name); };
+  const bool is_blind = !sides.reference.subject().graph || !sides.other.subject().graph;
+  if (sides.is_one_model || !(is_blind || std::ranges::any_of(sides.with_graphs(), counts_positions))) return {};
+  // Without a graph nothing tells the work, so the inputs stay small.
+  const auto most = static_cast<double>(is_blind ? policy.most_elements / 32 : policy.most_elements);
+  std::vector<SizeChoice> choices;
+  for (int64_t size = policy.long_size; size > 2 * example.at(name); size = size * 2 / 3) {
+    SizeChoice sizes = example;
+    sizes[name] = size;
+    if (input_elements(sides.reference.subject(), sizes) <= most &&
+        products_at(sides, sizes) <= policy.affordable_products)
+      choices.push_back(std::move(sizes));
+  }
+  return choices;
 }
 
 }  // namespace lockstep::parity

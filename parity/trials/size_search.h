@@ -14,4 +14,11 @@ namespace lockstep::parity {
 void search_sizes(const Trials& trials, const SizeChoice& example, const std::set<SizeChoice>& tried,
                   const std::function<bool(const SizeChoice&)>& attempt);
 
+/// Sizes with one axis long, the longest first. Two models may part there by a window or a table of positions, which
+/// they put into tensors and not into conditions on sizes.
+std::vector<SizeChoice> long_sizes(const Trials& trials, const SizeChoice& example, const std::string& name);
+
+/// A rough measure of a call's work: its weights times its inputs' elements.
+double products_at(const Sides& sides, const SizeChoice& sizes);
+
 }  // namespace lockstep::parity

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/sorting/ops.h"
 #include "ops/structure/ops.h"
 #include "parity/engines/native/native_engine.h"
 #include "parity/verdict/statistics.h"
@@ -23,8 +24,12 @@ bool only_raises(const Block& block) {
   });
 }
 
-std::optional<double> single_number(Value value) {
-  const Tensor tensor = product(value.shape()).is(1) ? evaluate_constant(value) : Tensor();
+/// A constant's one element; or for a comparison with a few, the first of them.
+std::optional<double> threshold_in(Value value, bool decides) {
+  constexpr int64_t kFewThresholds = 16;
+  const Expr count = product(value.shape());
+  const bool is_few = count.is_constant() && count.integer() > 0 && count.integer() <= (decides ? kFewThresholds : 1);
+  const Tensor tensor = is_few ? evaluate_constant(value) : Tensor();
   return tensor ? std::optional(tensor.reals().front()) : std::nullopt;
 }
 
@@ -91,7 +96,8 @@ void Targets::add_thresholds(Watched& watched, const Node& node, const std::opti
     watched.tests[&node].push_back(
         {operand, threshold.value_or(0), add(*watched.side, node, target), add(*watched.side, node, second)});
   };
-  for (size_t i = 1; node.op().compares && i < node.inputs().size(); ++i) add_test(i, single_number(node.input(i)));
+  for (size_t i = 1; node.op().compares && i < node.inputs().size(); ++i)
+    add_test(i, threshold_in(node.input(i), decides));
   for (const double kink : node.op().kinks) {
     // Any input falls on both sides of 0, so within one model that is not worth a run to confirm.
     if (kink != 0 || !trials_.sides().is_one_model) add_test(0, kink);
@@ -108,6 +114,10 @@ void Targets::watch(const Side& side) {
       add_control(watched, node);
     } else if ((node.op().compares || !node.op().kinks.empty()) && varies[node.output().id()]) {
       add_thresholds(watched, node, provenance[node.input().id()]);
+    } else if (&node.op() == &ops::searchsorted_op()) {
+      const std::optional<Provenance>& sought = provenance[node.input(1).id()];
+      const std::optional<double> first = sought ? threshold_in(node.input(0), true) : std::nullopt;
+      if (first) landmarks_.emplace(side.positions[sought->input], *first - static_cast<double>(sought->least_offset));
     }
   });
 }

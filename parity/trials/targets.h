@@ -50,6 +50,8 @@ class Targets {
   };
 
   const std::vector<Target>& list() const { return targets_; }
+  /// Values that a graph looks up an input among, as `isin` does, by the reference's input.
+  const std::set<std::pair<size_t, double>>& landmarks() const { return landmarks_; }
   Sight look(const std::vector<Tensor>& inputs);
   bool reaches_more(const Sight& sight, bool only_control) const;
   /// Counts what a trial reaches, and moves the graphs' state on with it.
@@ -86,6 +88,7 @@ class Targets {
   /// The rounds of an unrolled loop share their targets.
   std::map<std::tuple<const Side*, int64_t, std::string, std::string>, size_t> by_place_;
   std::vector<const Side*> owners_;
+  std::set<std::pair<size_t, double>> landmarks_;
   double bytes_ = 0;
 };
 

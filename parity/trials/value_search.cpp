@@ -94,9 +94,9 @@ std::vector<Variant> ValueSearch::plantings() const {
   const auto offer = [&](size_t input, double value, int64_t step) {
     if (std::optional<Variant> variant = planted(input, value, step)) variants.push_back(std::move(*variant));
   };
-  std::set<std::pair<size_t, double>> thresholds;
+  std::set<std::pair<size_t, double>> thresholds = targets_.landmarks();
   for (const Target& target : targets_.list()) {
-    if (target.is_reached || !target.threshold || !target.provenance || thresholds.size() == kMostThresholds) continue;
+    if (target.is_reached || !target.threshold || !target.provenance || thresholds.size() >= kMostThresholds) continue;
     thresholds.emplace(target.provenance->input,
                        *target.threshold - static_cast<double>(target.provenance->least_offset));
   }
@@ -182,6 +182,11 @@ void ValueSearch::test_thresholds(const Try& attempt) {
     }
     if (!attempt(moved(near)) || !attempt(moved(far))) return;
   }
+}
+
+void ValueSearch::try_blindly(const Try& attempt) const {
+  const double scale = trials_.policy().largest_scale_alone;
+  if (!moves(scale).empty() && attempt(moved({scale}))) attempt(moved({1 / (scale * scale)}));
 }
 
 void ValueSearch::shake(const std::function<bool()>& goes_on, const Try& attempt) const {

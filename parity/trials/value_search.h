@@ -30,6 +30,8 @@ class ValueSearch {
   void reach_targets(bool only_control, const Try& attempt);
   /// Tries the inputs on either side of each disputed threshold, so near it that another threshold would show.
   void test_thresholds(const Try& attempt);
+  /// Tries larger and smaller values than ordinary ones.
+  void try_blindly(const Try& attempt) const;
   /// Tries inputs of many kinds, whatever they reach, while `goes_on` says so.
   void shake(const std::function<bool()>& goes_on, const Try& attempt) const;
 

@@ -14,9 +14,9 @@ namespace {
 /// Why a rule applies; nothing where it does not.
 using Reason = std::optional<std::string>;
 
-bool is_within(const Deviation& deviation, const Policy& policy) {
+bool is_within(const Deviation& deviation, double rms, const Policy& policy) {
   const double by_chance = policy.chance / std::sqrt(std::max<double>(static_cast<double>(deviation.count), 1));
-  return deviation.rms <= policy.deviation * (1 + by_chance) && deviation.largest <= policy.element_deviation;
+  return deviation.rms <= rms * (1 + by_chance) && deviation.largest <= policy.element_deviation;
 }
 
 bool is_fault(const Deviation& in_float64, const Rounding& rounding, const Policy& policy) {
@@ -26,7 +26,9 @@ bool is_fault(const Deviation& in_float64, const Rounding& rounding, const Polic
 bool is_explained(const Sample& sample, const Policy& policy) {
   if (!sample.rounding) return false;
   const Rounding& rounding = *sample.rounding;
-  if (is_within(rounding.strict, policy) || (rounding.lenient && is_within(*rounding.lenient, policy))) return true;
+  const double rms = sample.epsilon > epsilon_of(DType::F32) ? policy.deviation_in_half : policy.deviation;
+  if (is_within(rounding.strict, rms, policy) || (rounding.lenient && is_within(*rounding.lenient, rms, policy)))
+    return true;
   // However coarse it is, rounding vanishes in float64.
   return sample.statistics.outside == 0 && rounding.in_float64 &&
          !is_fault(rounding.in_float64->whole, rounding, policy);

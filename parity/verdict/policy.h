@@ -24,15 +24,18 @@ struct Policy {
   double last_places = 2;
   /// The RMS deviation that is still rounding. Sound kernels that sum in another order stay below 3.
   double deviation = 4;
+  /// The same in half precision, whose kernels all sum in float32 and differ only in how often they round.
+  double deviation_in_half = 2.5;
   /// An RMS over n elements may be larger by this over the root of n, by chance.
   double chance = 2;
   /// One element's deviation. Among millions, and with spreads estimated from a few runs, sound ones reach half of it.
   double element_deviation = 16;
   /// A few runs may move an element little by chance, so it gets the spread of elements no larger than itself, up to
-  /// this many times its own.
+  /// this many times its own; and four times as far while there have been only two.
   double borrowed_spread = 16;
-  /// "No larger" reaches this many powers of two above it.
+  /// "No larger" reaches this many powers of two above it, and up to the second number where few are so small.
   int neighbouring_binades = 2;
+  int chance_binades = 12;
   /// This share of the elements, and two more, may lie where rounding crosses a kink or a pole.
   double rare_share = 1e-3;
   /// This share may be NaN or infinite where only a noisy run of the reference is. More would leave little to compare.
@@ -119,6 +122,12 @@ struct Policy {
   /// No size is sought beyond this, nor inputs of more elements than this and four times the example's.
   int64_t largest_size = 4100;
   int64_t most_elements = int64_t{1} << 21;
+  /// An axis of positions is tried at this length or the longest that is affordable, to pass a window or a table's end.
+  int64_t long_size = 600;
+  /// Affordable are trials whose weights times input elements come to this, about a second's work.
+  double affordable_products = 5e10;
+  /// A model with state is called this many times more, as far as that is affordable, to fill a buffer or a counter.
+  int further_calls = 16;
   /// How far inputs are scaled to reach a comparison, where both sides have one graph. Beyond it most models only
   /// saturate. A branch, or a comparison in one of two models, is sought further.
   double largest_scale_alone = 16;

@@ -55,17 +55,19 @@ class Peers {
     std::partial_sum(sums_.begin(), sums_.end(), sums_.begin());
     std::partial_sum(counts_.begin(), counts_.end(), counts_.begin());
     for (size_t i = 0; i < kBinades; ++i) sums_[i] = counts_[i] == 0 ? 0 : std::exp(sums_[i] / counts_[i]);
-  }
-
-  double up_to(double value, int binades_above) const {
-    return value == 0 ? 0 : sums_[std::min(binade_of(value) + binades_above, kBinades - 1)];
-  }
-
-  /// Of the smallest few.
-  double nearest_zero() const {
     constexpr double kFew = 8;
-    return sums_[std::ranges::lower_bound(counts_, std::min(kFew, counts_.back())) - counts_.begin()];
+    smallest_few_ = std::ranges::lower_bound(counts_, std::min(kFew, counts_.back())) - counts_.begin();
   }
+
+  /// The smallest few of a tensor are small by chance, so their peers reach further up.
+  double up_to(double value, const Policy& policy) const {
+    if (value == 0) return 0;
+    const size_t own = binade_of(value);
+    const size_t reach = std::clamp(smallest_few_, own + policy.neighbouring_binades, own + policy.chance_binades);
+    return sums_[std::min(reach, kBinades - 1)];
+  }
+
+  double nearest_zero() const { return sums_[smallest_few_]; }
 
  private:
   static constexpr size_t kBinades = 2100;
@@ -73,6 +75,8 @@ class Peers {
 
   Values sums_;
   Values counts_;
+  /// The binade up to which they lie.
+  size_t smallest_few_ = 0;
 };
 
 }  // namespace
@@ -117,10 +121,10 @@ Values Spread::scales(const Sums& sums, const Policy& policy) const {
   const Peers peers(reference_, own);
   // The geometric mean of a normal error's size is this much below its RMS, over so few runs.
   const double correction = std::exp(0.6 / std::max(sums.runs, 1));
+  const double most = policy.borrowed_spread * (sums.runs <= 2 ? 4 : 1);
   for (size_t i = 0; i < own.size(); ++i) {
     if (!std::isfinite(reference_[i])) continue;
-    own[i] = std::clamp(correction * peers.up_to(reference_[i], policy.neighbouring_binades), own[i],
-                        policy.borrowed_spread * own[i]);
+    own[i] = std::clamp(correction * peers.up_to(reference_[i], policy), own[i], most * own[i]);
   }
   return own;
 }

@@ -84,4 +84,4 @@ def test_a_published_model_converts_for_two_lengths(lockstep, tmp_path, reposito
         np.savez(tmp_path / f"{length}.npz", **inputs_of(length))
     report = lockstep.report("convert", path, "-o", "net.lks", "--inputs", "7.npz", "--inputs", "16.npz")
     assert report["verdict"] in PASSES
-    assert len(report["trials"]) == 2
+    assert [trial["values"] for trial in report["trials"][:2]] == ["7.npz", "16.npz"]

@@ -198,11 +198,11 @@ class Autocasts(nn.Module):
             return torch.mm(x, x)
 
 
-def test_autocast_casts_in_a_script_and_is_refused_in_an_export(lockstep, save_model):
+@pytest.mark.parametrize("form", ["script", "pt2"])
+def test_autocast_casts(lockstep, save_model, form):
     x = torch.randn(3, 3)
-    lockstep("convert", save_model(Autocasts(), form="script"), "-o", "m.lks", "--input", "f32[3,3]")
+    lockstep("convert", save_model(Autocasts(), x, form=form), "-o", "m.lks", "--input", "f32[3,3]")
     torch.testing.assert_close(lockstep.run("m.lks", [x])["0"], Autocasts()(x))
-    assert "run_decompositions" in lockstep("verify", save_model(Autocasts(), x, form="pt2"), exit=3).stderr
 
 
 class Odd(nn.Module):

@@ -165,3 +165,42 @@ def test_an_output_that_cannot_change_passes(lockstep, save_model):
 def test_inputs_are_sought_that_change_an_output(lockstep, save_model):
     model = save_model(Function(lambda x: x.sum() > 40), torch.randn(9))
     assert lockstep.report("verify", model)["coverage"]["unchanged_outputs"] == []
+
+
+def test_a_window_of_positions_is_passed(compare):
+    def windowed(width):
+        def function(x):
+            positions = torch.arange(x.size(0))
+            return (positions[:, None] - positions < width).float() @ x
+
+        return function
+
+    compare(windowed(100), windowed(200), torch.randn(4, 3), "--input", "f32[n=4,3]", exit=1)
+
+
+def test_one_of_several_special_ids_is_tried(compare):
+    special, ids = torch.tensor([5001, 5002]), torch.ones(20, dtype=torch.int64)
+    compare(lambda ids: ids * ~torch.isin(ids, special), lambda ids: ids * 1, ids, exit=1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_single_integer_takes_several_values(lockstep, save_model, seed):
+    example = torch.randn(9), torch.ones(1, dtype=torch.int64)
+    save_model(Function(lambda x, k: x * k), *example, name="a.pt")
+    save_model(Function(lambda x, k: x * k * k), *example, name="b.pt")
+    lockstep("verify", "a.pt", "b.pt", "--seed", seed, exit=1)
+
+
+class Ring(nn.Module):
+    def __init__(self, length: int):
+        super().__init__()
+        self.length = length
+        self.register_buffer("slot", torch.zeros((), dtype=torch.int64))
+
+    def forward(self, x):
+        self.slot.copy_((self.slot + 1) % self.length)
+        return x + self.slot
+
+
+def test_a_model_with_state_is_called_until_its_counter_wraps(pair):
+    pair(Ring(10), Ring(11), "--input", "f32[9]", exit=1)

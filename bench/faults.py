@@ -25,9 +25,12 @@ import timm
 import torch
 import torchvision
 import transformers
-from planted import FAULTS, SOUND, Plant, Planted
 from safetensors.torch import save_file
 from torch import nn
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from bench.planted import FAULTS, SOUND, Plant, Planted
 
 SIGNIFICANT = 5
 

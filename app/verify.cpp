@@ -136,7 +136,11 @@ class Setup {
                                     const GivenInputs& described) const {
     Subject subject{live.label, inputs};
     try {
-      if (!live.capture.empty()) subject.graph = graph_of(bind_beside(read({.path = live.capture}), described, inputs));
+      if (!live.capture.empty()) {
+        const SourceModel capture = bind_beside(read({.path = live.capture}), described, inputs);
+        subject.graph = graph_of(capture);
+        subject.graph_may_lack_branches = capture.program.traced;
+      }
     } catch (const Error& error) {
       if (error.code() == ExitCode::Internal) throw;
     }

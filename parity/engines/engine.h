@@ -107,6 +107,8 @@ struct Subject {
   std::shared_ptr<const Model> graph;
   /// What it was made from: the file behind a conversion, or the live module behind a capture.
   Engine* source = nullptr;
+  /// `graph` is from a trace of it, which has taken one way through each branch.
+  bool graph_may_lack_branches = false;
 };
 
 class Engine {

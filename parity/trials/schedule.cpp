@@ -241,8 +241,11 @@ void Schedule::steer_values() {
   search.reach_targets(only_control, steered("to reach the other side of a condition"));
   if (agrees_ && !only_control) search.test_thresholds(steered("beside a threshold"));
   // A capture may have lost the very condition that it would steer by.
+  const auto hides_conditions = [](const Side& side) {
+    return !side.subject().graph || side.subject().graph_may_lack_branches;
+  };
   const bool is_blind =
-      !sides_.reference.subject().graph || !sides_.other.subject().graph || sides_.capture() != nullptr;
+      hides_conditions(sides_.reference) || hides_conditions(sides_.other) || sides_.capture() != nullptr;
   if (is_blind && !only_control) search.try_blindly(steered("for conditions that no graph shows"));
 }
 

@@ -46,17 +46,25 @@ int64_t rare_count(size_t elements, const Policy& policy) {
 /// not move, and a large element has no part in that of a small one.
 class Peers {
  public:
-  Peers(const Values& values, const Values& spreads) : sums_(kBinades), counts_(kBinades) {
+  /// Spreads from a few runs scatter, which puts their geometric mean below their RMS by up to `scatter`.
+  Peers(const Values& values, const Values& spreads, double scatter = 1) : typical_(kBinades) {
+    Values logarithms(kBinades);
+    Values squares(kBinades);
+    Values counts(kBinades);
     for (size_t i = 0; i < values.size(); ++i) {
       if (values[i] == 0 || !std::isfinite(values[i])) continue;
-      sums_[binade_of(values[i])] += std::log(spreads[i]);
-      ++counts_[binade_of(values[i])];
+      const size_t binade = binade_of(values[i]);
+      logarithms[binade] += std::log(spreads[i]);
+      squares[binade] += spreads[i] * spreads[i];
+      ++counts[binade];
     }
-    std::partial_sum(sums_.begin(), sums_.end(), sums_.begin());
-    std::partial_sum(counts_.begin(), counts_.end(), counts_.begin());
-    for (size_t i = 0; i < kBinades; ++i) sums_[i] = counts_[i] == 0 ? 0 : std::exp(sums_[i] / counts_[i]);
+    for (Values* sums : {&logarithms, &squares, &counts}) std::partial_sum(sums->begin(), sums->end(), sums->begin());
+    for (size_t i = 0; i < kBinades; ++i) {
+      if (counts[i] > 0)
+        typical_[i] = std::min(scatter * std::exp(logarithms[i] / counts[i]), std::sqrt(squares[i] / counts[i]));
+    }
     constexpr double kFew = 8;
-    smallest_few_ = std::ranges::lower_bound(counts_, std::min(kFew, counts_.back())) - counts_.begin();
+    smallest_few_ = std::ranges::lower_bound(counts, std::min(kFew, counts.back())) - counts.begin();
   }
 
   /// The smallest few of a tensor are small by chance, so their peers reach further up.
@@ -64,17 +72,16 @@ class Peers {
     if (value == 0) return 0;
     const size_t own = binade_of(value);
     const size_t reach = std::clamp(smallest_few_, own + policy.neighbouring_binades, own + policy.chance_binades);
-    return sums_[std::min(reach, kBinades - 1)];
+    return typical_[std::min(reach, kBinades - 1)];
   }
 
-  double nearest_zero() const { return sums_[smallest_few_]; }
+  double nearest_zero() const { return typical_[smallest_few_]; }
 
  private:
   static constexpr size_t kBinades = 2100;
   static size_t binade_of(double value) { return std::ilogb(value) + 1075; }
 
-  Values sums_;
-  Values counts_;
+  Values typical_;
   /// The binade up to which they lie.
   size_t smallest_few_ = 0;
 };
@@ -118,13 +125,12 @@ Values Spread::scales(const Sums& sums, const Policy& policy) const {
     const double one_rounding = std::isfinite(reference_[i]) ? limits.epsilon * std::abs(reference_[i]) / 4 : 0;
     own[i] = std::max({std::sqrt(sums.squares[i] / std::max(sums.runs, 1)), one_rounding, smallest});
   }
-  const Peers peers(reference_, own);
-  // The geometric mean of a normal error's size is this much below its RMS, over so few runs.
-  const double correction = std::exp(0.6 / std::max(sums.runs, 1));
+  // That of normal errors over so few runs.
+  const Peers peers(reference_, own, std::exp(0.6 / std::max(sums.runs, 1)));
   const double most = policy.borrowed_spread * (sums.runs <= 2 ? 4 : 1);
   for (size_t i = 0; i < own.size(); ++i) {
     if (!std::isfinite(reference_[i])) continue;
-    own[i] = std::clamp(correction * peers.up_to(reference_[i], policy), own[i], most * own[i]);
+    own[i] = std::clamp(peers.up_to(reference_[i], policy), own[i], most * own[i]);
   }
   return own;
 }

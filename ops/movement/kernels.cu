@@ -1,3 +1,4 @@
+#include "ops/autograd/ops.h"
 #include "ops/cuda/elements.cuh"
 #include "ops/cuda/indices.cuh"
 #include "ops/cuda/kernel_table.h"
@@ -275,6 +276,7 @@ void add_movement_kernels(KernelTable& table) {
   table.add(ops::reshape_op(), run_view);
   table.add(ops::detach_op(), run_view);
   table.add(ops::redirect_op(), run_view);
+  table.add(ops::custom_backward_op(), run_view);
   table.add(ops::bitcast_op(), run_view);
   table.add(ops::cast_op(), run_cast);
   table.add(ops::broadcast_op(), run_broadcast);

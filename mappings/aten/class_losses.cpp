@@ -70,7 +70,8 @@ Value cross_entropy(Call& call) {
   const Value target =
       soft["target"] * (1 - smoothing) + true_div(smoothing, max_of(scores.size(class_axis(scores)), 1));
   const Value terms = ops::to_dtype(log_probabilities, target.dtype()) * target;
-  const Value loss = reduced_losses(call, -weighted_total(terms, soft["weight"]));
+  // Negating last gives a perfect score PyTorch's -0.
+  const Value loss = -reduced_losses(call, weighted_total(terms, soft["weight"]));
   const Expr has_no_classes = eq(scores.size(class_axis(scores)), 0);
   if (reduction_of(call) != LossReduction::Mean || provably(!has_no_classes)) return soft.rounded(loss);
   return soft.rounded(ops::where(ops::scalar(call.graph(), has_no_classes, DType::Bool),

@@ -89,3 +89,14 @@ def test_soft_activations_curve_at_any_distance(lockstep, save_model):
     *_, second = lockstep.run("m.lks", [x], "--grad", 2).values()
     # Twice the slope, 1/2, times the curvature, -1/4.
     torch.testing.assert_close(second, torch.tensor([0.0, -0.25, 0.0]))
+
+
+def test_a_perfect_cross_entropy_is_a_negative_zero(lockstep, save_model):
+    class Loss(torch.nn.Module):
+        def forward(self, x):
+            return 1 / F.cross_entropy(x, x.softmax(1))
+
+    x = torch.ones(3, 1)
+    lockstep("convert", save_model(Loss(), x), "-o", "m.lks", "--no-verify")
+    (result,) = lockstep.run("m.lks", [x]).values()
+    assert result == Loss()(x) == -torch.inf

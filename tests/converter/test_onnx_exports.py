@@ -46,7 +46,8 @@ def export(request, tmp_path):
 def test_an_export_agrees_with_its_source(lockstep, save_model, export):
     report = lockstep.report("verify", save_model(Reader().eval(), IMAGE), export(Reader()), "--input", SPEC)
     assert report["verdict"] in PASSES
-    assert len({tuple(trial["inputs"]) for trial in report["trials"]}) == 3
+    sizes = {"1,3,6,1", "2,3,6,8", "3,3,6,11", "2,3,6,600"}
+    assert {trial["inputs"][0] for trial in report["trials"]} == {f"image=f32[{each}]" for each in sizes}
 
 
 def test_a_faulty_export_is_blamed_on_its_module(lockstep, save_model, export):

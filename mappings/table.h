@@ -25,6 +25,7 @@ enum class Trait : uint8_t {
   Rectifier,  ///< A kink whose gradient goes by its result alone.
   Sum,        ///< It adds up many terms, which PyTorch does more exactly than their dtype requires.
   Tail,       ///< Its result decays to 0, where usual formulas keep a fixed number of decimals and not of digits.
+  Saturates,  ///< Its result levels off at 1 or -1, so even those whole numbers have been rounded.
 };
 
 /// The mappings by operator name: "aten::add", "torchvision::nms", "onnx::Relu", "com.microsoft::Gelu".

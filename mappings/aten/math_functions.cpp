@@ -191,6 +191,7 @@ void add_elementary_functions(MappingTable& table) {
 
 void add_error_and_gamma_functions(MappingTable& table) {
   table.declare(Trait::Tail, {"aten::erfc", "aten::special_erfc", "aten::special_ndtr", "aten::special_log_ndtr"});
+  table.declare(Trait::Saturates, {"aten::erf", "aten::special_erf", "aten::tanh"});
 
   table.add({"aten::erf", "aten::special_erf"}, native(ops::erf));
   table.add({"aten::erfc", "aten::special_erfc"}, native(ops::erfc));

@@ -159,6 +159,7 @@ void add_elementwise(MappingTable& table) {
                                                                         {"onnx::Tanh", ops::tanh},
                                                                         {"onnx::HardSwish", ops::hardswish}};
   for (const auto& [name, op] : unaries) table.add(name, unary(op));
+  table.declare(Trait::Saturates, {"onnx::Erf", "onnx::Tanh"});
 
   const std::initializer_list<std::pair<const char*, Binary>> binaries = {{"onnx::Add", ops::add},
                                                                           {"onnx::Sub", ops::sub},

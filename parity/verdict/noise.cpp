@@ -94,6 +94,7 @@ Tensor NoiseSource::disturb(const Intermediate& intermediate, const Tensor& valu
         is_complex(value.dtype()) ? distance(value, value).reference_rms : median_magnitude(value);
     moved = with_error(moved, std::sqrt(terms_of(intermediate, value)) / 3, partial_sum);
   }
+  if (mapping_table().has(Trait::Saturates, intermediate.origin.op)) return with_error(moved, 1, 0);
   return mapping_table().has(Trait::Tail, intermediate.origin.op) ? with_error(moved, 2, 1) : moved;
 }
 

@@ -180,9 +180,11 @@ Values Spread::with_slack(Values strict, const Values& lenient, const Values& er
   const double slack = dtype_ == DType::F64 ? policy.slack_in_float64
                        : source_.is_inside  ? policy.slack
                                             : policy.slack_from_outside;
+  // Only a wider run shows what is left of terms that cancel inside one op, and float64 has none.
+  const double residue = dtype_ == DType::F64 ? epsilon_of(dtype_) * root_mean_square(reference_) : 0;
   for (size_t i = 0; i < strict.size(); ++i) {
-    const bool is_within = std::abs(errors[i]) <= tolerance.at(reference_[i]);
-    strict[i] = std::max(strict[i], lenient[i]) * (is_within ? slack : 1);
+    strict[i] = std::max(strict[i], lenient[i]);
+    if (std::abs(errors[i]) <= tolerance.at(reference_[i])) strict[i] = std::max(strict[i] * slack, residue);
   }
   return strict;
 }

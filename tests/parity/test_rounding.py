@@ -84,3 +84,24 @@ def test_a_step_passes_on_the_rounding_before_it(compare):
 def test_a_transform_of_integers_has_a_float64_run(lockstep, save_model):
     model = save_model(Function(lambda n: torch.fft.fft(n).real * 1), torch.ones(200, 5, dtype=torch.int32))
     assert lockstep.report("verify", model, "--input", "i32[200,5]:-3..4")["outputs"][0]["float64"]["reference_rms"] > 0
+
+
+def test_what_is_left_of_cancelling_terms_in_float64_is_no_fault(lockstep, save_model):
+    def stretched(x):
+        # The output that never changes brings on a trial of small whole numbers.
+        return nn.functional.interpolate(x, size=[6, 130], mode="bilinear"), x.isnan()
+
+    model = save_model(Function(stretched), torch.ones(2, 6, 4, 4, dtype=torch.float64))
+    assert any("ties" in trial["values"] for trial in lockstep.report("verify", model)["trials"])
+
+
+def test_a_saturated_tanh_has_been_rounded(compare):
+    def written_out(x):
+        x = x - 5
+        return 0.5 * x * (1 + torch.tanh(0.7978845608028654 * (x + 0.044715 * x**3)))
+
+    def by_sigmoid(x):
+        x = x - 5
+        return x * torch.sigmoid(2 * 0.7978845608028654 * (x + 0.044715 * x**3))
+
+    compare(written_out, by_sigmoid, torch.randn(300), exit=0)

@@ -194,9 +194,9 @@ def run_model(lockstep: str, task: tuple[str, str, int]) -> list[Result]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lockstep", default="build/bin/lockstep", help="the program")
-    parser.add_argument("--programs", type=int, default=1250)
+    parser.add_argument("--programs", type=int, default=1300)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first program")
-    parser.add_argument("--tail-seeds", type=int, default=16, help="seeds for each heavy-tailed model")
+    parser.add_argument("--tail-seeds", type=int, default=45, help="seeds for each heavy-tailed model")
     parser.add_argument("--zoo-seeds", type=int, default=6, help="seeds for each architecture")
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()

@@ -1,5 +1,7 @@
 #include "core/machine.h"
 
+#include <gtest/gtest.h>
+
 #include <map>
 
 #include "core/files/output_file.h"

@@ -47,11 +47,14 @@ Sample measured(const Tensor& reference, const Tensor& other, const Runs& runs, 
 
 /// The rule that decides on a model with one output.
 std::string rule_on(const std::vector<Sample>& samples, const Policy& policy = {}, Part part = Part::Output) {
-  const Evidence evidence{.trials = 1, .tensors = {{.part = part, .statistics = samples.back().statistics, .samples = samples}}};
+  const Evidence evidence{.trials = 1,
+                          .tensors = {{.part = part, .statistics = samples.back().statistics, .samples = samples}}};
   return std::string(decide(evidence, policy).model.rule);
 }
 
-std::string rule_on(const Tensor& reference, const Tensor& other, const Runs& runs) { return rule_on({measured(reference, other, runs)}); }
+std::string rule_on(const Tensor& reference, const Tensor& other, const Runs& runs) {
+  return rule_on({measured(reference, other, runs)});
+}
 
 /// A reference whose error is `size`.
 Runs rounding_by(double size, int64_t count = 64) { return {off_by(0, count, DType::F64), {off_by(-size, count)}}; }
@@ -194,7 +197,9 @@ TEST(Rules, FindNothingInValuesThatAreAllRounding) {
 }
 
 TEST(Rules, GoByTheTrialsThatShowSomething) {
-  const auto sample = [](double reference, double other) { return sample_of({floats({reference}), floats({other})}, 0, {}); };
+  const auto sample = [](double reference, double other) {
+    return sample_of({floats({reference}), floats({other})}, 0, {});
+  };
   EXPECT_EQ(rule_on({sample(kNan, kNan), sample(1, 1)}), "equal");
   EXPECT_EQ(rule_on({sample(kNan, kNan), sample(1, 2)}), "beyond rounding");
 }
@@ -212,7 +217,8 @@ TEST(Rules, AreThoseOfTheManualInItsOrder) {
 
 TEST(Statistics, MeasureEachKindOfError) {
   StatisticsSum sum;
-  sum += StatisticsSum(2, floats({4, 1, 0.25, 3}).reshaped({2, 2}), floats({3, 1, 0.5, 0}).reshaped({2, 2}), {.atol = 0.5});
+  sum += StatisticsSum(2, floats({4, 1, 0.25, 3}).reshaped({2, 2}), floats({3, 1, 0.5, 0}).reshaped({2, 2}),
+                       {.atol = 0.5});
   const Statistics statistics = sum.result();
   EXPECT_EQ(statistics.max_abs.error, 3);
   EXPECT_EQ(statistics.max_abs.index, (Dims{1, 1}));

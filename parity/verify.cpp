@@ -180,13 +180,17 @@ class Verification {
     }
   }
 
+  /// The user's rule on the user's inputs makes no claim beyond them.
+  bool claims_all_inputs() const { return !policy_.is_users() || (options_.inputs.empty() && !options_.examples); }
+
   /// The outputs that never changed, unless what they are made of has shown the two sides to be alike.
   std::vector<std::string> uninformative_outputs() const {
     const Coverage& coverage = report_.coverage;
     if (coverage.unchanged_outputs.empty() || has_differed_) return coverage.unchanged_outputs;
-    // Two models may differ on the side of a condition that no trial reached.
+    // Two models may differ on the side of a condition that no trial reached, or in weights that only met zeros.
     const bool may_differ_unseen =
-        !sides_.is_one_model && (sides_.with_graphs().size() < 2 || coverage.reached < coverage.targets);
+        !sides_.is_one_model &&
+        (sides_.with_graphs().size() < 2 || coverage.reached < coverage.targets || !claims_all_inputs());
     return !may_differ_unseen && investigation_.agrees_inside(*first_) ? std::vector<std::string>()
                                                                        : coverage.unchanged_outputs;
   }
@@ -214,10 +218,8 @@ class Verification {
             format_text("the random draws cannot be paired: {}{}", conflict.reason, place.empty() ? "" : ", " + place);
       }
     }
-    // The user's rule on the user's inputs makes no claim beyond them.
-    const bool claims_all_inputs = !policy_.is_users() || (options_.inputs.empty() && !options_.examples);
     const auto branch = std::ranges::find_if(report_.coverage.unreached, &Coverage::Gap::is_control);
-    if (branch != report_.coverage.unreached.end() && !sides_.is_one_model && claims_all_inputs &&
+    if (branch != report_.coverage.unreached.end() && !sides_.is_one_model && claims_all_inputs() &&
         sides_.both_can(&Engine::Abilities::computes))
       evidence_.unreached_branch = branch->origin;
 

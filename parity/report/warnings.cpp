@@ -62,6 +62,25 @@ void warn_of_loose_tolerance(const Trials& trials, const TensorEvidence& output)
                           brief(largest)));
 }
 
+/// A budget holds for all values together, so the largest speak for the rest.
+void warn_of_hidden_losses(const Trials& trials, const TensorEvidence& output) {
+  const Budget& budget = trials.policy().budget;
+  if (!budget.is_given() || output.samples.front().epsilon == 0) return;
+  const auto is_lost = [](double error) { return error >= 1; };
+  const auto error_of = [](const Sample& sample) { return relative_error(sample.statistics); };
+  const int64_t lost = std::ranges::count_if(output.samples, is_lost, error_of) +
+                       std::ranges::count_if(output.digests, is_lost, &Digest::error);
+  if (lost > 0) {
+    trials.warn(format_text("Output {} meets the budget, but in {} its error is as large as its values.", output.name,
+                            count_of(lost, "trial")));
+  }
+  const Statistics& statistics = output.statistics;
+  if (!budget.top1 && 2 * statistics.top1_agreeing < statistics.rows) {
+    trials.warn(format_text("Output {} meets the budget, but its top-1 agrees in only {} of {}; see --min-top1.",
+                            output.name, statistics.top1_agreeing, count_of(statistics.rows, "row")));
+  }
+}
+
 void warn_of_coarse_rounding(const Trials& trials, const TensorEvidence& output) {
   // The trial in which it rounds least is the one that would show a fault.
   double share = HUGE_VAL;
@@ -87,6 +106,7 @@ void warn_of_blind_spots(const Trials& trials, const Evidence& evidence, const R
   for (const TensorEvidence& tensor : evidence.tensors) {
     if (tensor.part != Part::Output) continue;
     warn_of_loose_tolerance(trials, tensor);
+    warn_of_hidden_losses(trials, tensor);
     warn_of_coarse_rounding(trials, tensor);
   }
 }

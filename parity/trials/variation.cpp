@@ -18,6 +18,10 @@ std::pair<double, double> extent_of(const Tensor& tensor) {
   return extent;
 }
 
+int64_t count_nan(const Tensor& tensor) {
+  return std::ranges::count_if(real_values(tensor), [](double value) { return std::isnan(value); });
+}
+
 /// At other sizes an output that is all bias repeats the same values.
 bool differs(const Tensor& a, const Tensor& b) {
   if (a.dims() != b.dims()) return extent_of(a) != extent_of(b);
@@ -48,7 +52,8 @@ void Variation::note(const Trial& trial) {
     Output& output = outputs_[i];
     if (output.is_settled || tensor.count() == 0) continue;
     output.is_settled = output.first && differs(output.first, tensor);
-    if (output.is_settled || !output.first) output.first = output.is_settled ? Tensor() : tensor;
+    const bool shows_more = !output.first || count_nan(tensor) < count_nan(output.first);
+    if (output.is_settled || shows_more) output.first = output.is_settled ? Tensor() : tensor;
   }
 }
 

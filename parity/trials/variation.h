@@ -22,7 +22,7 @@ class Variation {
  private:
   struct Output {
     std::string name;
-    /// Its first value with any elements; dropped once it has changed.
+    /// Its first value with any elements and the fewest NaN; dropped once it has changed.
     Tensor first;
     bool is_settled = false;
   };

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <limits>
 #include <map>
+#include <optional>
+#include <span>
 
 namespace lockstep {
 namespace {
@@ -55,6 +57,12 @@ double last_place(DType dtype, double value) {
 void count_special(double value, SpecialValues& special) {
   special.nan += std::isnan(value) ? 1 : 0;
   special.infinite += std::isinf(value) ? 1 : 0;
+}
+
+/// A row of equal values has none.
+std::optional<int64_t> top_of(std::span<const double> row) {
+  const auto top = std::ranges::max_element(row);
+  return *top == std::ranges::min(row) ? std::nullopt : std::optional(top - row.begin());
 }
 
 bool picks_equal_values(const std::vector<double>& values, const Dims& dims, int64_t axis, int64_t picked,
@@ -208,9 +216,10 @@ void StatisticsSum::add_top1(const Dims& dims, const std::vector<double>& refere
   if (dims.empty() || dims.size() > 3 || dims.back() < 2) return;
   const int64_t classes = dims.back();
   for (int64_t start = 0; start < std::ssize(reference); start += classes) {
-    const auto top = [&](const double* row) { return std::max_element(row, row + classes) - row; };
+    const std::span own = std::span(reference).subspan(start, classes);
+    if (std::ranges::any_of(own, [](double value) { return std::isnan(value); })) continue;
     ++statistics_.rows;
-    if (top(reference.data() + start) == top(other.data() + start)) ++statistics_.top1_agreeing;
+    if (top_of(own) == top_of(std::span(other).subspan(start, classes))) ++statistics_.top1_agreeing;
   }
 }
 

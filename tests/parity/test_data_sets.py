@@ -86,3 +86,47 @@ def test_a_folder_is_recorded_and_played_back(lockstep, data):
     report = lockstep.report("verify", "b.onnx", "--inputs", "data", "--expect", "expected", "--atol", 0.01, exit=1)
     assert report["worst_examples"][:2] == [37, 83]
     lockstep("verify", "a.onnx", "--inputs", "data", "--actual", "expected")
+
+
+def save_examples(lockstep, name, examples):
+    (lockstep.folder / name).mkdir()
+    for index, example in enumerate(examples):
+        np.save(lockstep.folder / name / f"{index}.npy", np.array([example], np.float32))
+    return name
+
+
+def verify_dump(lockstep, save_onnx, inputs, outputs, *rule, exit):
+    files = "--inputs", save_examples(lockstep, "in", inputs), "--actual", save_examples(lockstep, "out", outputs)
+    return lockstep.report("verify", save_onnx("y = Identity(x)"), *files, *rule, exit=exit)
+
+
+NAN = [np.nan] * 3
+
+
+@pytest.mark.parametrize("rule", [("--min-sqnr", 30), ("--atol", 1e-5)])
+def test_inputs_of_zeros_do_not_vouch_for_another_model(lockstep, save_onnx, rule):
+    files = [save_onnx(f"k = Constant<value_float={k}.0>() y = Mul(x, k)", f"{k}.onnx") for k in (2, 3)]
+    inputs = save_examples(lockstep, "zeros", [[0, 0, 0]] * 3)
+    assert lockstep.report("verify", *files, "--inputs", inputs, *rule, exit=4)["rule"] == "never changed"
+
+
+def test_rows_of_nan_do_not_count_for_top1(lockstep, save_onnx):
+    inputs, outputs = [[1, 2, 3], [2, 1, 0], *[NAN] * 8], [[1, 2, 3], [0, 1, 2], *[NAN] * 8]
+    assert "1 of 2 rows" in verify_dump(lockstep, save_onnx, inputs, outputs, "--min-top1", 0.8, exit=1)["summary"]
+
+
+def test_a_flat_row_has_no_top1(lockstep, save_onnx):
+    report = verify_dump(lockstep, save_onnx, [[3, 2, 1], [5, 1, 0]], [[0, 0, 0]] * 2, "--min-top1", 1, exit=1)
+    assert "0 of 2 rows" in report["summary"]
+
+
+def test_a_first_example_of_nan_hides_no_change(lockstep, save_onnx):
+    examples = [NAN, [1, 2, 3], [4, 5, 6]]
+    assert verify_dump(lockstep, save_onnx, examples, examples, exit=0)["verdict"] == "exact"
+
+
+def test_a_budget_warns_of_what_large_values_hide(lockstep, save_onnx):
+    inputs, outputs = [[1e6, 0, 0], [1, 2, 3], [3, 2, 1]], [[1e6, 0, 0], [-1, -2, -3], [-3, -2, -1]]
+    warnings = " ".join(verify_dump(lockstep, save_onnx, inputs, outputs, "--min-sqnr", 40, exit=0)["warnings"])
+    assert "in 2 trials its error is as large as its values" in warnings
+    assert "only 1 of 3 rows" in warnings

@@ -66,12 +66,12 @@ void warn_of_loose_tolerance(const Trials& trials, const TensorEvidence& output)
 void warn_of_hidden_losses(const Trials& trials, const TensorEvidence& output) {
   const Budget& budget = trials.policy().budget;
   if (!budget.is_given() || output.samples.front().epsilon == 0) return;
-  const auto is_lost = [](double error) { return error >= 1; };
+  const auto is_lost = [](double error) { return error > 0.5; };
   const auto error_of = [](const Sample& sample) { return relative_error(sample.statistics); };
   const int64_t lost = std::ranges::count_if(output.samples, is_lost, error_of) +
                        std::ranges::count_if(output.digests, is_lost, &Digest::error);
   if (lost > 0) {
-    trials.warn(format_text("Output {} meets the budget, but in {} its error is as large as its values.", output.name,
+    trials.warn(format_text("Output {} meets the budget, but in {} its error is over half of its values.", output.name,
                             count_of(lost, "trial")));
   }
   const Statistics& statistics = output.statistics;

@@ -128,5 +128,5 @@ def test_a_first_example_of_nan_hides_no_change(lockstep, save_onnx):
 def test_a_budget_warns_of_what_large_values_hide(lockstep, save_onnx):
     inputs, outputs = [[1e6, 0, 0], [1, 2, 3], [3, 2, 1]], [[1e6, 0, 0], [-1, -2, -3], [-3, -2, -1]]
     warnings = " ".join(verify_dump(lockstep, save_onnx, inputs, outputs, "--min-sqnr", 40, exit=0)["warnings"])
-    assert "in 2 trials its error is as large as its values" in warnings
+    assert "in 2 trials its error is over half of its values" in warnings
     assert "only 1 of 3 rows" in warnings

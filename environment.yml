@@ -20,6 +20,8 @@ dependencies:
   - cli11
   - nlohmann_json
   - zlib
+  - fmt
+  - xxhash
   - gtest
   # The generator, the Python package, the samples, the benchmark and the tests
   - python=3.11

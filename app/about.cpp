@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "converter/read.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 #include "core/version.h"
 
 namespace lockstep {

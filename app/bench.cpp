@@ -8,7 +8,7 @@
 #include "app/source_model.h"
 #include "core/files/tensor_file.h"
 #include "parity/trials/inputs.h"
-#include "runtime/lks_file.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "app/inspect.h"
 #include "app/options.h"
-#include "core/origin.h"
-#include "runtime/differentiate.h"
+#include "core/graph/origin.h"
+#include "runtime/transforms/differentiate.h"
 
 namespace lockstep {
 

@@ -8,7 +8,7 @@
 #include "mappings/table.h"
 #include "ops/kernel.h"
 #include "ops/structure/ops.h"
-#include "runtime/lks_file.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {
@@ -32,7 +32,7 @@ bool lacks_cuda_kernel(const Node& node) {
 }
 
 /// What a pass over all of a graph's blocks finds.
-struct Survey {
+struct GraphContents {
   Counts ops;
   Counts cuda_host_ops;
   /// The op of each source instruction, by its number.
@@ -79,7 +79,7 @@ void describe_model(const Model& model, Inspection& inspection) {
   for (const size_t input : model.written)
     inspection.written.push_back({model.inputs[input].name, to_string((written++)->type())});
 
-  Survey survey;
+  GraphContents survey;
   survey.add(main);
   std::set<const void*> counted;  // Tied weights count once.
   for (const auto& [id, weight] : survey.weights) {

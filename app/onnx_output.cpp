@@ -2,7 +2,7 @@
 
 #include "app/written_engine.h"
 #include "core/files/safetensors.h"
-#include "runtime/gradient_model.h"
+#include "runtime/transforms/gradient_model.h"
 #include "writer/translate.h"
 
 namespace lockstep {
@@ -40,7 +40,7 @@ std::unique_ptr<Engine> OnnxOutput::open(EngineRequest request) const {
   return open_written_onnx(file_.value().temporary_path(), written_, std::move(request));
 }
 
-void OnnxOutput::commit(Outcome& outcome) {
+void OnnxOutput::commit(JobResult& outcome) {
   outcome.written = path_;
   outcome.written_bytes = file_.value().byte_size();
   if (state_) state_->commit();

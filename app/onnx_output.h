@@ -23,7 +23,7 @@ class OnnxOutput {
   /// The file in ONNX Runtime. `request.subject.graph` is the model.
   std::unique_ptr<Engine> open(EngineRequest request) const;
   /// Puts the files in place, and says so in `outcome`.
-  void commit(Outcome& outcome);
+  void commit(JobResult& outcome);
 
  private:
   std::string path_;

@@ -7,8 +7,8 @@
 #include "app/plugins.h"
 #include "core/files/output_file.h"
 #include "core/files/source_guard.h"
-#include "runtime/devices.h"
-#include "runtime/passes.h"
+#include "runtime/execution/devices.h"
+#include "runtime/passes/passes.h"
 
 namespace lockstep {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/session.h"
+#include "runtime/execution/session.h"
 
 // What several jobs have in common.
 namespace lockstep {

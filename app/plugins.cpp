@@ -4,7 +4,7 @@
 #include <set>
 
 #include "app/selftest/cases.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 #include "mappings/plugin.h"
 #include "ops/registry.h"
 #include "parity/engines/registry.h"

@@ -4,7 +4,7 @@
 #include "core/files/file_kind.h"
 #include "core/files/safetensors.h"
 #include "core/files/tensor_file.h"
-#include "runtime/lks_file.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {

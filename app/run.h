@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "app/options.h"
-#include "runtime/differentiate.h"
+#include "runtime/transforms/differentiate.h"
 
 namespace lockstep {
 

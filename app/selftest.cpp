@@ -6,7 +6,7 @@
 #include "app/selftest/cases.h"
 #include "app/selftest/finite_differences.h"
 #include "ops/registry.h"
-#include "runtime/run_node.h"
+#include "runtime/execution/run_node.h"
 
 namespace lockstep {
 namespace {

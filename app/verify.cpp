@@ -10,11 +10,11 @@
 #include "app/verification_record.h"
 #include "converter/read.h"
 #include "converter/training_mode.h"
-#include "core/bindings.h"
+#include "core/sizes/bindings.h"
 #include "ops/build.h"
 #include "parity/engines/recorded/recorded_engine.h"
 #include "parity/engines/remote/caller.h"
-#include "runtime/lks_file.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {
@@ -287,7 +287,7 @@ Expr apart_from_example(Expr sizes, const ModelInputs& inputs) {
 }
 
 /// Where a live module and its capture part at a size of 0 or 1, a guard keeps the conversion from that size.
-Outcome convert_and_check(const Setup& setup, const SourceModel& source, const Store& store) {
+JobResult convert_and_check(const Setup& setup, const SourceModel& source, const Store& store) {
   for (std::vector<Expr> refused;;) {
     Conversion conversion = setup.convert(source);
     if (!conversion.model) return {.unsupported = conversion.unsupported};
@@ -311,7 +311,7 @@ Outcome convert_and_check(const Setup& setup, const SourceModel& source, const S
   }
 }
 
-Outcome verify_alone(const VerifyJob& job, const Setup& setup) {
+JobResult verify_alone(const VerifyJob& job, const Setup& setup) {
   if (is_for_engine_alone(job.model.path, job.engine)) {
     ModelInputs inputs;
     for (const auto& [name, tensor] : setup.inputs().files.at(0).tensors) inputs.push_back({name, type_of(tensor)});
@@ -328,9 +328,9 @@ Outcome verify_alone(const VerifyJob& job, const Setup& setup) {
   return convert_and_check(setup, source, [](const Model& model) { return Stored{shared(as_stored(model))}; });
 }
 
-Outcome verify_pair(const VerifyJob& job, const Setup& setup) {
+JobResult verify_pair(const VerifyJob& job, const Setup& setup) {
   const auto against = [&](const Reference& reference, const std::unique_ptr<Engine>& other) {
-    return Outcome{.report = setup.check(*reference.engine, *other)};
+    return JobResult{.report = setup.check(*reference.engine, *other)};
   };
   if (const std::optional<LiveModel>& live = setup.caller().other) {
     const Reference reference = setup.open_reference(job.model, ModelInputs());
@@ -358,7 +358,7 @@ Outcome verify_pair(const VerifyJob& job, const Setup& setup) {
   return against(reference, setup.open_other(job.engine, other, shared(as_stored(*conversion.model))));
 }
 
-Outcome convert_to_onnx(const ConvertJob& job, const Setup& setup) {
+JobResult convert_to_onnx(const ConvertJob& job, const Setup& setup) {
   std::optional<OnnxOutput> onnx;
   const auto store = [&](const Model& model) { return Stored{shared(model), &onnx.emplace(job, model)}; };
   std::optional<SourceModel> source;
@@ -370,7 +370,7 @@ Outcome convert_to_onnx(const ConvertJob& job, const Setup& setup) {
     throw Error::bad_input("the dynamic sizes of {} were chosen at its conversion", job.model.path)
         .add_line("Leave them out to keep those, or write ONNX from its source.");
   }
-  Outcome outcome;
+  JobResult outcome;
   if (!source || job.skip_verify) {
     const Conversion conversion = source ? setup.convert(*source) : Conversion{read_lks(job.model.path)};
     if (!conversion.model) return {.unsupported = conversion.unsupported};
@@ -392,19 +392,19 @@ std::string ConvertJob::destination() const {
                         : output;
 }
 
-ExitCode Outcome::exit_code() const {
+ExitCode JobResult::exit_code() const {
   if (!unsupported.empty()) return ExitCode::Unsupported;
   return report ? lockstep::exit_code(report->verdict) : ExitCode::Done;
 }
 
-Outcome run_job(const ConvertJob& job, const Progress& progress) {
+JobResult run_job(const ConvertJob& job, const Progress& progress) {
   const Setup setup(job, progress);
   if (job.writes_onnx()) return convert_to_onnx(job, setup);
   if (!setup.caller().reference && is_lks_file(job.model.path))
     throw Error::bad_input("{} is a converted model already", job.model.path);
   const SourceModel source = setup.source(job.model);
   std::optional<OutputFile> file;
-  Outcome outcome;
+  JobResult outcome;
   if (job.skip_verify) {
     const Conversion conversion = setup.convert(source);
     if (!conversion.model) return {.unsupported = conversion.unsupported};
@@ -424,7 +424,7 @@ Outcome run_job(const ConvertJob& job, const Progress& progress) {
   return outcome;
 }
 
-Outcome run_job(const VerifyJob& job, const Progress& progress) {
+JobResult run_job(const VerifyJob& job, const Progress& progress) {
   const Setup setup(job, progress);
   check_sides(job, setup.caller());
   if (!job.actual_files.empty()) {

@@ -52,7 +52,7 @@ struct VerifyJob : CheckedJob {
 };
 
 /// How a conversion or a verification ended, short of an error.
-struct Outcome {
+struct JobResult {
   /// Where there are any, the job went no further.
   std::vector<UnsupportedOperator> unsupported;
   std::optional<Report> report;
@@ -66,8 +66,8 @@ struct Outcome {
 };
 
 /// Converts, verifies the file as it was saved, and puts it in its place only on a pass.
-Outcome run_job(const ConvertJob& job, const Progress& progress = {});
+JobResult run_job(const ConvertJob& job, const Progress& progress = {});
 
-Outcome run_job(const VerifyJob& job, const Progress& progress = {});
+JobResult run_job(const VerifyJob& job, const Progress& progress = {});
 
 }  // namespace lockstep

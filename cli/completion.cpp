@@ -38,18 +38,18 @@ std::string bash_script(const std::vector<Command>& commands) {
     }
     options += "' ;;\n";
   }
-  return format_text(R"(_lockstep() {
-  local current=${COMP_WORDS[COMP_CWORD]} words=
+  return format_text(R"(_lockstep() {{
+  local current=${{COMP_WORDS[COMP_CWORD]}} words=
   if ((COMP_CWORD == 1)); then
     words='{}--help --version'
   elif [[ $current == -* ]]; then
-    case ${COMP_WORDS[1]} in
+    case ${{COMP_WORDS[1]}} in
 {}    esac
   fi
-  case ${COMP_WORDS[COMP_CWORD - 1]} in
+  case ${{COMP_WORDS[COMP_CWORD - 1]}} in
 {}  esac
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
-}
+}}
 complete -o default -F _lockstep lockstep
 )",
                      names, options, values);

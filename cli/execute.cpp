@@ -52,7 +52,7 @@ class Executor {
 
   ExitCode operator()(const ConvertJob& job) {
     begin(files_read_by(job), {job.destination()});
-    const Outcome outcome = with_progress(job);
+    const JobResult outcome = with_progress(job);
     const ExitCode exit = deliver(outcome, job.model.path);
     for (const std::string& warning : outcome.warnings) {
       if (!output_.quiet) print_warning(warning);
@@ -188,7 +188,7 @@ class Executor {
     if (!output_.json.empty()) write_json_text(as_json(result));
   }
 
-  void write_json(const Outcome& outcome) const {
+  void write_json(const JobResult& outcome) const {
     if (output_.json.empty()) return;
     if (!outcome.report) {
       write_json_text(as_json(outcome));
@@ -213,7 +213,7 @@ class Executor {
     print_warning("the device lacks these ops, which ran on the CPU: " + join(host_ops, ", "));
   }
 
-  ExitCode deliver(const Outcome& outcome, const std::string& model) const {
+  ExitCode deliver(const JobResult& outcome, const std::string& model) const {
     show(as_text(outcome, output_has_colour()));
     write_json(outcome);
     if (!outcome.unsupported.empty()) {

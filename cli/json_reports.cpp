@@ -45,7 +45,7 @@ Json without_verdict(ExitCode exit) {
 
 }  // namespace
 
-std::string as_json(const Outcome& outcome) {
+std::string as_json(const JobResult& outcome) {
   Json json = without_verdict(outcome.exit_code());
   json["warnings"] = outcome.warnings;
   if (outcome.report) json.update(Json::parse(render_json(*outcome.report)));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 #include "core/text.h"
 
@@ -56,12 +55,6 @@ std::string wrapped(const std::vector<std::string>& words, std::string_view inde
     line += (line.empty() ? "" : " ") + printable(word);
   }
   return line.empty() ? text : format_text("{}{}{}\n", text, indent, line);
-}
-
-std::string fixed(double number, int decimals) {
-  std::array<char, 64> digits{};
-  std::snprintf(digits.data(), digits.size(), "%.*f", decimals, number);
-  return digits.data();
 }
 
 std::string byte_count(int64_t bytes) {

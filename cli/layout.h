@@ -20,8 +20,6 @@ std::string section(std::string_view title, const std::string& body);
 /// The words in lines of at most 100 columns, each line starting with `indent`.
 std::string wrapped(const std::vector<std::string>& words, std::string_view indent);
 
-/// "12.35"
-std::string fixed(double number, int decimals);
 /// "97.7 MiB"
 std::string byte_count(int64_t bytes);
 /// "41.2 ms"

@@ -8,7 +8,7 @@
 // Each job's result, as text for people and as JSON for programs.
 namespace lockstep::cli {
 
-std::string as_text(const Outcome& outcome, bool colour);
+std::string as_text(const JobResult& outcome, bool colour);
 std::string as_text(const RecordOutcome& outcome, const std::string& path);
 std::string as_text(const RunOutcome& outcome, const std::string& path);
 /// Without `all`, long lists are cut short.
@@ -21,7 +21,7 @@ std::string as_text(const SelftestReport& report);
 /// The page that lists the source operators.
 std::string as_markdown(const Catalogue& catalogue);
 
-std::string as_json(const Outcome& outcome);
+std::string as_json(const JobResult& outcome);
 std::string as_json(const RecordOutcome& outcome);
 std::string as_json(const RunOutcome& outcome);
 std::string as_json(const Inspection& inspection);

@@ -89,7 +89,7 @@ std::string dtype_list(const std::vector<DType>& dtypes) {
 
 }  // namespace
 
-std::string as_text(const Outcome& outcome, bool colour) {
+std::string as_text(const JobResult& outcome, bool colour) {
   const std::string report = outcome.report ? render_text(*outcome.report, colour) : "";
   if (outcome.written.empty()) return report;
   return format_text("{}Wrote {} ({}){}.\n", report, printable(outcome.written), byte_count(outcome.written_bytes),

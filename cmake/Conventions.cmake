@@ -35,7 +35,7 @@ function(lockstep_precompile target)
   set(standard algorithm array cmath complex filesystem functional map memory mutex optional set span string
     unordered_map variant vector)
   list(TRANSFORM standard REPLACE ".+" "<\\0>")
-  target_precompile_headers(${target} PRIVATE ${standard} <core/graph.h> ${ARGN})
+  target_precompile_headers(${target} PRIVATE ${standard} <core/graph/graph.h> ${ARGN})
 endfunction()
 
 # For the files with the hot loops. They are optimised in every build type, since they would otherwise be too slow

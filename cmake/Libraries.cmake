@@ -30,14 +30,14 @@ target_include_directories(lockstep PUBLIC
 target_compile_features(lockstep PUBLIC cxx_std_20)
 target_link_libraries(lockstep PRIVATE
   lockstep_conventions nlohmann_json::nlohmann_json ZLIB::ZLIB Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads
-  ${CMAKE_DL_LIBS})
+  fmt::fmt-header-only xxhash_headers ${CMAKE_DL_LIBS})
 target_compile_options(lockstep PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
 lockstep_precompile(lockstep)
 # It finds its own dependencies at run time. A linker with a sysroot, as conda's is, would look for them in vain.
 target_link_options(lockstep INTERFACE LINKER:--allow-shlib-undefined)
 
 set(kernel_sources ${runtime_sources})
-list(FILTER kernel_sources INCLUDE REGEX "/ops/.*(cpu|plain)[^/]*(/[^/]*)?\\.cpp$|/core/(element|convert|strided|files/checksum)\\.cpp$")
+list(FILTER kernel_sources INCLUDE REGEX "/ops/.*(cpu|plain)[^/]*(/[^/]*)?\\.cpp$|/core/(tensors/(element|convert|strided)|files/checksum)\\.cpp$")
 lockstep_optimize_fully(${kernel_sources})
 set_property(SOURCE core/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 

@@ -11,8 +11,8 @@
 #include "converter/walk/walk.h"
 #include "mappings/table.h"
 #include "ops/build.h"
-#include "runtime/interpreter.h"
-#include "runtime/transforms.h"
+#include "runtime/execution/interpreter.h"
+#include "runtime/transforms/transforms.h"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/bindings.h"
+#include "core/sizes/bindings.h"
 #include "core/files/tensor_file.h"
 
 namespace lockstep {

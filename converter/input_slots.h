@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "converter/program.h"
-#include "core/input_spec.h"
+#include "core/graph/input_spec.h"
 
 namespace lockstep {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model.h"
+#include "core/graph/model.h"
 #include "mappings/source_value.h"
 
 // What every reader turns its format into. The walk converts it, and the reference interprets it.

@@ -7,7 +7,7 @@
 #include "converter/torch_module.h"
 #include "core/files/file_kind.h"
 #include "core/files/tensor_file.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "converter/program.h"
-#include "core/strided_array.h"
+#include "core/tensors/strided_array.h"
 
 namespace lockstep {
 

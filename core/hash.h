@@ -18,10 +18,6 @@ constexpr uint64_t hash_combine(uint64_t seed, uint64_t value) {
   return mix_bits(mix_bits(seed + 0x9E3779B97F4A7C15) ^ value);
 }
 
-inline uint64_t hash_bytes(const void* data, size_t size) {
-  uint64_t hash = size;
-  for (size_t i = 0; i < size; ++i) hash = hash_combine(hash, static_cast<const uint8_t*>(data)[i]);
-  return hash;
-}
+uint64_t hash_bytes(const void* data, size_t size);
 
 }  // namespace lockstep

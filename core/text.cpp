@@ -1,5 +1,8 @@
 #include "core/text.h"
 
+#include <fmt/args.h>
+#include <fmt/format.h>
+
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -38,22 +41,21 @@ std::string to_string(double number) {
 }
 
 std::string fill_pattern(std::string_view pattern, std::initializer_list<std::string> arguments) {
-  std::string filled;
-  for (const std::string& argument : arguments) {
-    const size_t hole = pattern.find("{}");
-    if (hole == std::string_view::npos) break;
-    filled.append(pattern.substr(0, hole)).append(argument);
-    pattern.remove_prefix(hole + 2);
-  }
-  return filled.append(pattern);
+  if (arguments.size() == 0) return std::string(pattern);
+  fmt::dynamic_format_arg_store<fmt::format_context> store;
+  for (const std::string& argument : arguments) store.push_back(std::string_view(argument));
+  return fmt::vformat(pattern, store);
 }
+
+std::string fixed(double number, int decimals) { return fmt::format("{:.{}f}", number, decimals); }
+
+std::string with_digits(double number, int significant_digits) { return fmt::format("{:.{}g}", number, significant_digits); }
 
 std::string count_of(int64_t count, std::string_view noun) {
   return format_text(count == 1 ? "{} {}" : "{} {}s", count, noun);
 }
 
 std::string printable(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string shown;
   while (!text.empty()) {
     const auto [length, point] = decode_utf8(text);
@@ -61,8 +63,7 @@ std::string printable(std::string_view text) {
       shown += text.substr(0, length);
       text.remove_prefix(length);
     } else {
-      const auto byte = static_cast<uint8_t>(text[0]);
-      shown += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
+      shown += fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
       text.remove_prefix(1);
     }
   }

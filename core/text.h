@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-// Message formatting. <format> would do, but it adds seconds to every file that uses it.
+// Message formatting. {fmt} stays behind this header, which plug-ins include and which must be quick to compile.
 namespace lockstep {
 
 inline std::string to_string(std::string_view text) { return std::string(text); }
@@ -47,11 +47,18 @@ std::string to_string(const std::vector<T>& items) {
 
 std::string fill_pattern(std::string_view pattern, std::initializer_list<std::string> arguments);
 
-/// Replaces each `{}` in `pattern` with the next argument's `to_string`.
+/// Replaces each `{}` in `pattern` with the next argument's `to_string`. Other braces must be doubled,
+/// unless there are no arguments.
 template <typename... Arguments>
 std::string format_text(std::string_view pattern, const Arguments&... arguments) {
   return fill_pattern(pattern, {to_string(arguments)...});
 }
+
+/// "3.14", for two decimals.
+std::string fixed(double number, int decimals);
+
+/// "3.1", or "3.1e-07", for two digits.
+std::string with_digits(double number, int significant_digits);
 
 /// "1 input", "2 inputs"
 std::string count_of(int64_t count, std::string_view noun);

@@ -6,7 +6,7 @@
 
 #include "ops/build.h"
 #include "ops/structure/ops.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // Traces and ONNX exporters compute with sizes inside small tensors. These functions bring such numbers
 // back out as expressions, so that they stay symbolic.

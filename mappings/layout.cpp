@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "core/bindings.h"
+#include "core/sizes/bindings.h"
 #include "core/error.h"
 
 namespace lockstep {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/tensor_type.h"
+#include "core/graph/tensor_type.h"
 
 // Native tensors are dense, but PyTorch's strides still show: they decide whether `reshape` and `contiguous`
 // alias or copy, and what `as_strided` reads.

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "core/op_def.h"
+#include "core/graph/op_def.h"
 #include "mappings/table.h"
-#include "runtime/devices.h"
+#include "runtime/execution/devices.h"
 
 // What a plug-in implements. It defines `lockstep_plugin`, which is declared at the end.
 namespace lockstep {

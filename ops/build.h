@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "ops/operand.h"
 
 // Shorthands over the generated builders, for mappings and gradient rules. Each adds no node where it

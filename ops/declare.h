@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // What the code generated from ops.yaml calls. Little of it is inline, so that those files compile quickly.
 namespace lockstep::ops {

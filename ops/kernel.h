@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/graph.h"
-#include "core/tensor.h"
+#include "core/graph/graph.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep {
 

@@ -3,7 +3,7 @@
 #include <concepts>
 #include <utility>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 namespace lockstep::ops {
 

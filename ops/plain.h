@@ -4,7 +4,7 @@
 #include <exception>
 #include <type_traits>
 
-#include "core/element.h"
+#include "core/tensors/element.h"
 #include "ops/kernel.h"
 
 // What plain kernels share. They compute in the widest type of their kind (double or int64_t) and round

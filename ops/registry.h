@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/op_def.h"
+#include "core/graph/op_def.h"
 
 namespace lockstep::ops {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // What shape rules share.
 namespace lockstep::ops {

@@ -15,7 +15,7 @@
 #include "core/files/tensor_file.h"
 #include "core/version.h"
 #include "parity/engines/remote/channel.h"
-#include "runtime/runner.h"
+#include "runtime/api/runner.h"
 
 namespace lockstep {
 namespace {

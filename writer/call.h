@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "writer/onnx_model.h"
 
 namespace lockstep {

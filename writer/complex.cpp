@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
 #include "ops/movement/ops.h"
 #include "ops/structure/ops.h"
-#include "runtime/liveness.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep::writer {
 namespace {

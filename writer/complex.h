@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 namespace lockstep::writer {
 

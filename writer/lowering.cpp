@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/at_origin.h"
+#include "core/graph/at_origin.h"
 #include "ops/build.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 #include "writer/table.h"
 
 namespace lockstep::writer {

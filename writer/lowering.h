@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/device.h"
 #include "writer/operators.h"
 

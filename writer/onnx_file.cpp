@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "core/error.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 
 namespace lockstep::writer {
 namespace {

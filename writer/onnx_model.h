@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/files/output_file.h"
-#include "core/tensor_type.h"
+#include "core/graph/tensor_type.h"
 
 // An ONNX model as plain data, so that nothing but its serialization needs protobuf.
 namespace lockstep::writer {

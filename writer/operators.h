@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "writer/onnx_model.h"
 
 // ONNX's operators as nodes of a `Graph`, where they stand beside the native ops until those are all lowered.

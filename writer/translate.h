@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "converter/convert.h"
-#include "core/model.h"
+#include "core/graph/model.h"
 #include "writer/onnx_model.h"
 
 namespace lockstep::writer {

@@ -18,8 +18,8 @@
 #include "core/files/checksum.h"
 #include "core/files/mapped_file.h"
 #include "core/files/output_file.h"
-#include "core/machine.h"
-#include "runtime/lks_file.h"
+#include "core/system/machine.h"
+#include "runtime/storage/lks_file.h"
 
 // A model is converted into a work folder, its results are moved into place, and only then is its record
 // written. So wherever a run is killed, the next one finds the model either finished or not begun.

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/graph.h"
-#include "core/named_attributes.h"
+#include "core/graph/graph.h"
+#include "core/graph/named_attributes.h"
 
 namespace lockstep {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "app/selftest/cases.h"
-#include "runtime/gradient_model.h"
-#include "runtime/interpreter.h"
+#include "runtime/transforms/gradient_model.h"
+#include "runtime/execution/interpreter.h"
 
 namespace lockstep {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/model.h"
+#include "core/graph/model.h"
 #include "ops/device.h"
 
 namespace lockstep {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/tensor_type.h"
+#include "core/graph/tensor_type.h"
 
 namespace lockstep::exported {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "converter/onnx/records.h"
-#include "core/model.h"
+#include "core/graph/model.h"
 
 namespace lockstep::onnx {
 

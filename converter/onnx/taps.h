@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/origin.h"
+#include "core/graph/origin.h"
 
 // A copy of a model with a node spliced in behind some of its values, so that whoever runs it can see and replace
 // them as they pass. Unlike extra outputs, taps work inside loops and keep no value alive.

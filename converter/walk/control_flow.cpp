@@ -2,7 +2,7 @@
 
 #include "converter/walk/markers.h"
 #include "converter/walk/walk.h"
-#include "core/bindings.h"
+#include "core/sizes/bindings.h"
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
 
@@ -168,7 +168,7 @@ SourceValues Walk::branch(const Instruction& instruction, const Expr& condition,
   if (!both.error && failures_.size() == start.failures) {
     try {
       const SourceValues results = join_arms(graph_, condition, before, both.when_true, both.when_false);
-      for (const Arm* arm : {&both.when_true, &both.when_false}) twins_.add(results, arm->results, before);
+      for (const Arm* arm : {&both.when_true, &both.when_false}) aliases_.add(results, arm->results, before);
       kept_size_control_ |= on_sizes;
       return results;
     } catch (const Error& error) {
@@ -240,7 +240,7 @@ std::optional<SourceValues> Walk::try_while(const Instruction& instruction, cons
   }
   --while_depth_;
   if (results) {
-    twins_.add(*results, state.carried, before);
+    aliases_.add(*results, state.carried, before);
     kept_size_control_ |= !is_last_resort;
     return results;
   }

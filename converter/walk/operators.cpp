@@ -9,7 +9,7 @@
 #include "mappings/python/builtins.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
-#include "runtime/liveness.h"
+#include "runtime/planning/liveness.h"
 
 // The part of the walk that calls a mapping, and that makes its result behave as PyTorch's would.
 namespace lockstep::walk {
@@ -159,7 +159,7 @@ SourceValues Walk::spread(const Instruction& instruction, const SourceValue& res
 }
 
 SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arguments) {
-  const bool needs_text = writes_text(instruction.op) && survey_.affects_results(instruction.results.at(0));
+  const bool needs_text = writes_text(instruction.op) && lookahead_.affects_results(instruction.results.at(0));
   Call call = make_call(instruction, needs_text ? spelled_out(graph_, arguments) : arguments);
   const Mapping* mapping = mapping_table().find(instruction.op, instruction.overload);
   const Mapping* builtin = python_builtins().find(instruction.op, instruction.overload);
@@ -178,7 +178,7 @@ SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arg
   }
 
   // A list that is unpacked at once has as many items as it has names.
-  if (instruction.results.size() == 1 && !survey_.is_unpacked(instruction.results[0])) {
+  if (instruction.results.size() == 1 && !lookahead_.is_unpacked(instruction.results[0])) {
     if (const std::optional<Rows> rows = make_rows(call, size_control_ == SizeControl::Keep)) {
       kept_size_control_ |= rows->count().example().has_value();
       if (arguments[0].is_tensor()) tensor_instructions_.insert(&instruction);
@@ -247,7 +247,7 @@ void Walk::finish_tensors(const Instruction& instruction, const Call& call, int 
     const TensorType& type = tensor->type();
     if (is_floating(real_dtype(type.dtype))) {
       // A mapping that has nothing to do gives an older value, which `aten::grad` must tell from this tensor.
-      const bool is_borrowed = survey_.takes_gradients() && tensor->read().id() < first_new_value;
+      const bool is_borrowed = lookahead_.takes_gradients() && tensor->read().id() < first_new_value;
       Value& contents = tensor->storage()->contents();
       if (!is_alias) {
         tensor->requires_grad |= tracked && grad_enabled_;

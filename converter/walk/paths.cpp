@@ -18,7 +18,7 @@ Sample sample_of(const Snapshot& before, const SourceValues& values, const Snaps
 }
 
 /// The inverse of `sample_of`.
-SourceValues put_back(const Snapshot& before, const std::set<size_t>& cells, const Form& form, const Values& tensors) {
+SourceValues put_back(const Snapshot& before, const std::set<size_t>& cells, const JoinedType& form, const Values& tensors) {
   before.restore(before.initial());
   std::span<const Value> rest = tensors;
   const SourceValue joined = form.rebuild(rest);
@@ -39,7 +39,7 @@ SourceValues join_arms(Graph& graph, const Expr& condition, const Snapshot& befo
     const Graph::BlockScope scope(graph, *arm->block);
     samples.push_back(sample_of(before, arm->results, arm->contents, cells));
   }
-  const Form form(graph, {&samples[0], &samples[1]}, before, condition);
+  const JoinedType form(graph, {&samples[0], &samples[1]}, before, condition);
   for (size_t side = 0; side < arms.size(); ++side) {
     const Graph::BlockScope scope(graph, *arms[side]->block);
     form.flatten(&samples[side], arms[side]->block->results);
@@ -59,7 +59,7 @@ Repetition::Repetition(Graph& graph, const Snapshot& before, SourceValues carrie
 void Repetition::generalize() {
   before_.add_changes(moments_.back().contents, cells_);
   samples_.clear();
-  for (const Moment& moment : moments_) {
+  for (const RoundState& moment : moments_) {
     std::optional<Graph::BlockScope> scope;
     if (moment.block != nullptr) scope.emplace(graph_, *moment.block);
     samples_.push_back(sample_of(before_, moment.carried, moment.contents, cells_));
@@ -83,7 +83,7 @@ Block* Repetition::settle(const Round& round) {
       if (!next) return nullptr;
       moments_.push_back({&block, *next, before_.capture()});
     }
-    const Form assumed = *form_;
+    const JoinedType assumed = *form_;
     generalize();
     // A round that casts doubt on a tensor is walked again, since the next one may read it.
     if (!form_->matches(assumed) || before_.count_in_doubt() != in_doubt) continue;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "converter/walk/form.h"
+#include "converter/walk/joined_type.h"
 
 // Turns code that a run may take or repeat into subgraphs, along with everything that it changes.
 namespace lockstep::walk {
@@ -44,7 +44,7 @@ class Repetition {
 
  private:
   /// A round's end, or the first one's start.
-  struct Moment {
+  struct RoundState {
     Block* block;
     SourceValues carried;
     Snapshot::Contents contents;
@@ -54,10 +54,10 @@ class Repetition {
 
   Graph& graph_;
   const Snapshot& before_;
-  std::vector<Moment> moments_;
+  std::vector<RoundState> moments_;
   std::set<size_t> cells_;
   std::vector<Sample> samples_;
-  std::optional<Form> form_;
+  std::optional<JoinedType> form_;
 };
 
 }  // namespace lockstep::walk

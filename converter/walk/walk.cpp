@@ -99,7 +99,7 @@ Walk::Walk(const Program& program, Graph& graph, SizeControl size_control)
       graph_(graph),
       size_control_(size_control),
       values_(program.variables.size()),
-      survey_(program) {}
+      lookahead_(program) {}
 
 const std::map<std::string_view, Walk::Evaluator>& Walk::evaluators() {
   using Step = const Instruction&;
@@ -180,7 +180,7 @@ SourceValues Walk::walk_block(const SourceBlock& block, const SourceValues& argu
   for (const Instruction& instruction : block.instructions) step(instruction);
   SourceValues results;
   for (const VariableId result : block.results) results.push_back(values_[result]);
-  if (&block == &program_.main) twins_.require_current(results);
+  if (&block == &program_.main) aliases_.require_current(results);
   return results;
 }
 
@@ -195,7 +195,7 @@ void Walk::step(const Instruction& instruction) {
     for (size_t i = 0; i < std::min(results.size(), instruction.results.size()) && !had_failed; ++i) {
       // Results that nothing reads, such as those kept for a backward pass, differ between PyTorch's own kernels.
       const std::optional<StatedType>& stated = program_.variables[instruction.results[i]].stated;
-      if (stated && survey_.affects_results(instruction.results[i]))
+      if (stated && lookahead_.affects_results(instruction.results[i]))
         require_as_stated(*stated, results[i], has_stated_sizes_);
     }
   } catch (Error& error) {
@@ -216,7 +216,7 @@ SourceValues Walk::evaluate(const Instruction& instruction, const SourceValues& 
     skim(instruction);
     return {};
   }
-  twins_.require_current(arguments);
+  aliases_.require_current(arguments);
   const auto evaluator = evaluators().find(instruction.op);
   return evaluator == evaluators().end() ? apply(instruction, arguments)
                                          : evaluator->second(*this, instruction, arguments);

@@ -9,8 +9,8 @@
 
 #include "converter/program.h"
 #include "converter/walk/paths.h"
-#include "converter/walk/survey.h"
-#include "converter/walk/twins.h"
+#include "converter/walk/lookahead.h"
+#include "converter/walk/alias_check.h"
 #include "mappings/table.h"
 
 namespace lockstep::walk {
@@ -95,8 +95,8 @@ class Walk {
   Graph& graph_;
   SizeControl size_control_;
   SourceValues values_;
-  Survey survey_;
-  Twins twins_;
+  Lookahead lookahead_;
+  AliasCheck aliases_;
   bool grad_enabled_ = true;
   bool has_stated_sizes_ = false;
 

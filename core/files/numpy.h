@@ -4,7 +4,7 @@
 
 #include "core/files/mapped_file.h"
 #include "core/files/zip.h"
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep {
 

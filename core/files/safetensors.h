@@ -5,7 +5,7 @@
 
 #include "core/files/mapped_file.h"
 #include "core/files/output_file.h"
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/files/mapped_file.h"
-#include "core/model.h"
+#include "core/graph/model.h"
 
 namespace lockstep {
 

@@ -5,8 +5,8 @@
 #include "ops/autograd/ops.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
-#include "runtime/differentiate.h"
-#include "runtime/liveness.h"
+#include "runtime/transforms/differentiate.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep {
 namespace {

@@ -6,7 +6,7 @@
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
 #include "ops/movement/ops.h"
-#include "runtime/differentiate.h"
+#include "runtime/transforms/differentiate.h"
 
 namespace lockstep::aten {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // The op set has no complex arithmetic. It is composed here from real and imaginary parts.
 namespace lockstep::aten {

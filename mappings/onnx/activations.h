@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // The activations that recurrent and fused operators share with the operators of the same names.
 namespace lockstep::onnx {

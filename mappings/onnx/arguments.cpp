@@ -4,7 +4,7 @@
 
 #include "mappings/elements.h"
 #include "mappings/onnx/element_types.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 
 namespace lockstep::onnx {
 

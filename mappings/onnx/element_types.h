@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/dtype.h"
+#include "core/tensors/dtype.h"
 
 // ONNX's codes for element types: `TensorProto.DataType`.
 namespace lockstep::onnx {

@@ -4,7 +4,7 @@
 #include "mappings/onnx/element_types.h"
 #include "ops/elementwise/ops.h"
 #include "ops/movement/ops.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 
 namespace lockstep::onnx {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "core/named_attributes.h"
+#include "core/graph/named_attributes.h"
 #include "mappings/onnx/arguments.h"
 #include "mappings/onnx/element_types.h"
 #include "ops/registry.h"

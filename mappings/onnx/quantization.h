@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // What the standard's quantized operators share with those of ONNX Runtime. A zero point is optional throughout.
 namespace lockstep::onnx {

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "core/expr_node.h"
+#include "core/sizes/expr_node.h"
 #include "mappings/elements.h"
 #include "mappings/python/builtins.h"
 #include "ops/build.h"

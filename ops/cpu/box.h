@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 #include "ops/cpu/vector_kernels.h"
 
 namespace lockstep::cpu {

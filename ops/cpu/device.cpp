@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "ops/cpu/kernels.h"
 
 namespace lockstep {

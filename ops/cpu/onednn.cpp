@@ -1,6 +1,6 @@
 #include "ops/cpu/onednn.h"
 
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 
 namespace lockstep::cpu {
 

@@ -7,7 +7,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 
 // Kernels are compiled for each type that they compute in, not for each dtype: float serves f16, bf16 and f32,
 // double any float, and a 64-bit integer bool and the integers. The dtype is looked at on each load and store,

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "ops/cuda/libraries.h"
 
 namespace lockstep::cuda {

@@ -43,7 +43,7 @@ def builders(family: Family) -> str:
                 yield f"{spelling.builder_result(op)} {op.name}({parameters});"
             yield ""
 
-    return header(["<limits>", "<optional>", '"core/graph.h"', '"ops/operand.h"'], lines())
+    return header(["<limits>", "<optional>", '"core/graph/graph.h"', '"ops/operand.h"'], lines())
 
 
 def rules(family: Family) -> str:
@@ -78,4 +78,4 @@ def formula_list(families: Sequence[Family]) -> str:
         "/// In the order of `Formula`.",
         f"using AllFormulas = FormulaList<{', '.join(f'formulas::{name}' for name in names)}>;",
     ]
-    return header(["<cstdint>", '"core/op_def.h"'], lines)
+    return header(["<cstdint>", '"core/graph/op_def.h"'], lines)

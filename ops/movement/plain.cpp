@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/strided.h"
+#include "core/tensors/strided.h"
 #include "ops/movement/rules.h"
 
 namespace lockstep::ops {

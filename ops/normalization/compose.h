@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // Normalization composed of plain ops, for gradients and for layers that learn their statistics.
 namespace lockstep::ops {

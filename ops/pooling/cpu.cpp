@@ -3,7 +3,7 @@
 #include <atomic>
 #include <limits>
 
-#include "core/element.h"
+#include "core/tensors/element.h"
 #include "ops/build.h"
 #include "ops/cpu/kernels.h"
 #include "ops/pooling/geometry.h"

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/dtype.h"
+#include "core/tensors/dtype.h"
 
 // The matrix product of the plain kernels.
 namespace lockstep::ops {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // Recurrent layers, composed of plain ops so that they run on every device and have gradients of any order.
 namespace lockstep::ops {

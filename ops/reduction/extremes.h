@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "core/dtype.h"
+#include "core/tensors/dtype.h"
 #include "ops/elementwise/formula_kinds.h"
 
 namespace lockstep::ops {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/element.h"
+#include "core/tensors/element.h"
 #include "ops/indexing/ops.h"
 #include "ops/movement/ops.h"
 #include "ops/shape_rule.h"

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/expr.h"
-#include "core/tensor.h"
+#include "core/sizes/expr.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep::ops {
 

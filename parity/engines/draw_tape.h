@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/origin.h"
-#include "core/tensor.h"
+#include "core/graph/origin.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep {
 

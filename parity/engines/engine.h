@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/model.h"
+#include "core/graph/model.h"
 #include "parity/engines/draw_tape.h"
-#include "runtime/differentiate.h"
+#include "runtime/transforms/differentiate.h"
 
 // Something that runs a model, as the reference or as the other side. All tensors here are on the host.
 // Code outside this folder asks an engine what it can do, and never which one it is.

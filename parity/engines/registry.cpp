@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 #include "parity/engines/native/native_engine.h"
 #include "parity/engines/remote/python_engine.h"
 

@@ -23,18 +23,18 @@ auto severity_of(const Examination& examination) {
 }
 
 /// Whether each op that makes a uniform tensor of varied ones is the same op, on the same values, on the other side.
-bool collapses_alike(const Survey& survey) {
-  const ValueStore& values = survey.values();
+bool collapses_alike(const LayerScan& scan) {
+  const ValueStore& values = scan.values();
   const auto is_uniform = [&](size_t position) { return values[position].fingerprint.is_uniform(); };
   const auto agrees = [&](size_t position) {
-    return survey.counterpart(position) && survey.counterpart(position)->agrees;
+    return scan.counterpart(position) && scan.counterpart(position)->agrees;
   };
   bool collapses = false;
   for (size_t position = 0; position < values.size(); ++position) {
     const Intermediate& own = values[position].intermediate;
     if (!is_uniform(position) || (!own.sources.empty() && std::ranges::all_of(own.sources, is_uniform))) continue;
     const bool is_alike = agrees(position) &&
-                          plain_op_name(own.origin) == plain_op_name(survey.counterpart(position)->intermediate.origin);
+                          plain_op_name(own.origin) == plain_op_name(scan.counterpart(position)->intermediate.origin);
     if (!is_alike || !std::ranges::all_of(own.sources, agrees)) return false;
     collapses = true;
   }
@@ -93,10 +93,10 @@ std::optional<Location> Investigation::follow_port(bool has_failed) {
   return location;
 }
 
-const Survey& Investigation::survey_of(const Examination& examination) {
-  if (std::exchange(surveyed_, &examination) != &examination || !survey_)
-    survey_.emplace(trials_, examination.trial(), examination.stage().widen_to);
-  return *survey_;
+const LayerScan& Investigation::survey_of(const Examination& examination) {
+  if (std::exchange(surveyed_, &examination) != &examination || !scan_)
+    scan_.emplace(trials_, examination.trial(), examination.stage().widen_to);
+  return *scan_;
 }
 
 void Investigation::seek_near_ties(Examination& examination) {
@@ -105,15 +105,15 @@ void Investigation::seek_near_ties(Examination& examination) {
       trials_.policy().budget.is_given())
     return;
   try {
-    const Survey& survey = survey_of(examination);
-    const std::optional<std::vector<size_t>> ties = explain_by_near_ties(examination, survey);
+    const LayerScan& scan = survey_of(examination);
+    const std::optional<std::vector<size_t>> ties = explain_by_near_ties(examination, scan);
     if (!ties) return;
     for (Sample& sample : examination.samples()) {
       if (is_mismatch(sample, trials_.policy()))
-        sample.near_tie = ties->empty() ? Origin() : survey.values()[ties->front()].intermediate.origin;
+        sample.near_tie = ties->empty() ? Origin() : scan.values()[ties->front()].intermediate.origin;
     }
     if (trials_.options().layers && report_.layers.empty())
-      report_.layers = parity::list_layers(survey, std::nullopt, *ties);
+      report_.layers = parity::list_layers(scan, std::nullopt, *ties);
   } catch (const Error& error) {
     if (error.code() == ExitCode::Internal) throw;
   }
@@ -125,14 +125,14 @@ void Investigation::consider(std::unique_ptr<Examination> examination) {
       examination->has_mismatch() || trials_.policy().budget.is_given() ||
       (examination->trial().index == 0 && (trials_.options().layers || !trials_.sides().other.can().computes));
   if (is_wanted && (!worst_ || severity_of(*examination) > severity_of(*worst_))) std::swap(worst_, examination);
-  if (surveyed_ == examination.get()) survey_.reset();
+  if (surveyed_ == examination.get()) scan_.reset();
 }
 
 bool Investigation::agrees_inside(const Trial& trial) const {
   if (!can_survey()) return false;
   try {
-    const Survey survey(trials_, trial, std::nullopt);
-    return survey.faults().empty() && (trials_.sides().is_one_model || collapses_alike(survey));
+    const LayerScan scan(trials_, trial, std::nullopt);
+    return scan.faults().empty() && (trials_.sides().is_one_model || collapses_alike(scan));
   } catch (const Error& error) {
     if (error.code() == ExitCode::Internal) throw;
     return false;
@@ -149,13 +149,13 @@ std::optional<Location> Investigation::find_place() {
     // Without rounding to hide in, a fault of about its size stands out.
     if (!worst_->stage().gradients && std::ranges::any_of(worst_->samples(), stays) &&
         trials_.sides().both_can(&Engine::Abilities::widens) && !survey_of(*worst_).has_clear_fault()) {
-      survey_.emplace(trials_, worst_->trial(), DType::F64);
+      scan_.emplace(trials_, worst_->trial(), DType::F64);
     }
-    const Survey& survey = survey_of(*worst_);
-    report_.layers = parity::list_layers(survey, std::nullopt, {});
-    std::optional<Location> location = parity::locate(*worst_, survey);
+    const LayerScan& scan = survey_of(*worst_);
+    report_.layers = parity::list_layers(scan, std::nullopt, {});
+    std::optional<Location> location = parity::locate(*worst_, scan);
     if (location && location->divergence.cause != Cause::Rounding)
-      report_.layers = parity::list_layers(survey, location->position, {});
+      report_.layers = parity::list_layers(scan, location->position, {});
     return location;
   } catch (const Error& error) {
     // The verdict stands without its place.
@@ -199,7 +199,7 @@ void Investigation::locate() {
     if (location) report_.first_divergence = location->divergence;
     if (const std::string& folder = trials_.options().repro_folder; !folder.empty()) {
       report_.repro_folder = folder;
-      report_.repro_command = write_repro(folder, *worst_, survey_ ? &*survey_ : nullptr, location);
+      report_.repro_command = write_repro(folder, *worst_, scan_ ? &*scan_ : nullptr, location);
     }
   }
   blame_draws();

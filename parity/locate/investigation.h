@@ -33,7 +33,7 @@ class Investigation {
   bool can_pair() const;
   bool is_lossy() const;
   std::optional<Location> follow_port(bool has_failed);
-  const Survey& survey_of(const Examination& examination);
+  const LayerScan& survey_of(const Examination& examination);
   std::optional<Location> find_place();
   bool capture_differs();
   void blame_draws();
@@ -42,7 +42,7 @@ class Investigation {
   Report& report_;
   std::unique_ptr<Examination> worst_;
   /// The last that was made, and of what.
-  std::optional<Survey> survey_;
+  std::optional<LayerScan> scan_;
   const Examination* surveyed_ = nullptr;
 };
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "runtime/liveness.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep::parity {
 namespace {

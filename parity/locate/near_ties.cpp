@@ -27,30 +27,30 @@ bool decides(const ValueStore& values, size_t position) {
 bool has_kink(const StoredValue& stored) { return has(Trait::Kink, stored) || has(Trait::Rectifier, stored); }
 
 /// What an op reads; in the place of a view that has no counterpart, what that shows.
-void add_operands(const Survey& survey, size_t position, std::set<size_t>& places) {
-  for (const int64_t source : survey.values()[position].intermediate.sources) {
+void add_operands(const LayerScan& scan, size_t position, std::set<size_t>& places) {
+  for (const int64_t source : scan.values()[position].intermediate.sources) {
     const bool is_new = places.insert(source).second;
-    if (is_new && !survey.counterpart(source) && survey.values()[source].intermediate.is_view)
-      add_operands(survey, source, places);
+    if (is_new && !scan.counterpart(source) && scan.values()[source].intermediate.is_view)
+      add_operands(scan, source, places);
   }
 }
 
 /// The decisions and what they read, as far as the other side computes them.
-std::vector<size_t> places_to_hand_over(const Survey& survey, bool gradients) {
+std::vector<size_t> places_to_hand_over(const LayerScan& scan, bool gradients) {
   std::set<size_t> places;
-  for (size_t position = 0; position < survey.values().size(); ++position) {
-    const StoredValue& stored = survey.values()[position];
-    if (!decides(survey.values(), position) && !(gradients && has_kink(stored))) continue;
+  for (size_t position = 0; position < scan.values().size(); ++position) {
+    const StoredValue& stored = scan.values()[position];
+    if (!decides(scan.values(), position) && !(gradients && has_kink(stored))) continue;
     places.insert(position);
     // Asking for a rectifier's input too would undo the fusion of the two.
-    if (!has(Trait::Rectifier, stored)) add_operands(survey, position, places);
+    if (!has(Trait::Rectifier, stored)) add_operands(scan, position, places);
   }
-  std::erase_if(places, [&](size_t place) { return !survey.counterpart(place) || !survey.counterpart(place)->agrees; });
+  std::erase_if(places, [&](size_t place) { return !scan.counterpart(place) || !scan.counterpart(place)->agrees; });
   return {places.begin(), places.end()};
 }
 
-Pin pin_at(const Survey& survey, size_t place, Tensor value) {
-  return {survey.values()[place].intermediate, std::move(value)};
+Pin pin_at(const LayerScan& scan, size_t place, Tensor value) {
+  return {scan.values()[place].intermediate, std::move(value)};
 }
 
 struct OtherRun {
@@ -58,42 +58,42 @@ struct OtherRun {
   Pins values;
 };
 
-OtherRun run_fused(const Survey& survey, const std::vector<size_t>& places, Extras extras) {
-  for (const size_t place : places) extras.exposed.push_back(survey.counterpart(place)->intermediate.handle);
-  OtherRun run{survey.replay_other().run(survey.trial(), extras)};
+OtherRun run_fused(const LayerScan& scan, const std::vector<size_t>& places, CallOptions extras) {
+  for (const size_t place : places) extras.exposed.push_back(scan.counterpart(place)->intermediate.handle);
+  OtherRun run{scan.replay_other().run(scan.trial(), extras)};
   for (size_t i = 0; i < places.size(); ++i)
-    run.values[places[i]] = pin_at(survey, places[i], run.result.exposed.at(i));
+    run.values[places[i]] = pin_at(scan, places[i], run.result.exposed.at(i));
   return run;
 }
 
-Pins run_op_by_op(const Survey& survey, const std::vector<size_t>& places) {
+Pins run_op_by_op(const LayerScan& scan, const std::vector<size_t>& places) {
   std::multimap<int64_t, size_t> wanted;
-  for (const size_t place : places) wanted.emplace(survey.counterpart(place)->position, place);
+  for (const size_t place : places) wanted.emplace(scan.counterpart(place)->position, place);
   Pins values;
   int64_t next = 0;
   const Observer observer = [&](const Intermediate& intermediate, const Tensor& value) {
     for (auto [found, end] = wanted.equal_range(next++); found != end; ++found) {
-      if (same_place(intermediate, survey.counterpart(found->second)->intermediate))
-        values[found->second] = pin_at(survey, found->second, value.clone());
+      if (same_place(intermediate, scan.counterpart(found->second)->intermediate))
+        values[found->second] = pin_at(scan, found->second, value.clone());
     }
   };
-  survey.replay_other().run(survey.trial(), {.observer = observer});
+  scan.replay_other().run(scan.trial(), {.observer = observer});
   return values;
 }
 
 /// The values of the plan that users run. It shows none inside a branch or a loop, so the decisions there are taken op
 /// by op, without what they read: that has other rounding than the plan's.
-Pins values_of_plan(const Examination& examination, const Survey& survey, std::vector<size_t> places) {
-  const auto is_nested = [&](size_t place) { return survey.counterpart(place)->intermediate.nested; };
+Pins values_of_plan(const Examination& examination, const LayerScan& scan, std::vector<size_t> places) {
+  const auto is_nested = [&](size_t place) { return scan.counterpart(place)->intermediate.nested; };
   std::vector<size_t> nested;
   // A kink in there could not be handed over this way.
   if (!examination.stage().gradients) {
     std::ranges::copy_if(places, std::back_inserter(nested),
-                         [&](size_t place) { return is_nested(place) && decides(survey.values(), place); });
+                         [&](size_t place) { return is_nested(place) && decides(scan.values(), place); });
     std::erase_if(places, is_nested);
   }
-  Pins values = run_fused(survey, places, examination.extras_for(examination.trials().sides().other)).values;
-  if (!nested.empty()) values.merge(run_op_by_op(survey, nested));
+  Pins values = run_fused(scan, places, examination.extras_for(examination.trials().sides().other)).values;
+  if (!nested.empty()) values.merge(run_op_by_op(scan, nested));
   return values;
 }
 
@@ -103,29 +103,29 @@ bool has_flipped(const Tensor& own, const Tensor& theirs, bool is_kink) {
   return jumps || (is_kink && distance(own.to(DType::Bool), theirs.to(DType::Bool)).max > 0);
 }
 
-std::vector<size_t> flipped_decisions(const Survey& survey, const Pins& handed, bool gradients) {
+std::vector<size_t> flipped_decisions(const LayerScan& scan, const Pins& handed, bool gradients) {
   std::vector<size_t> flipped;
   for (const auto& [place, theirs] : handed) {
-    const bool is_kink = gradients && has_kink(survey.values()[place]);
-    if (!is_kink && !decides(survey.values(), place)) continue;
-    if (has_flipped(survey.values().load(place), theirs.value, is_kink)) flipped.push_back(place);
+    const bool is_kink = gradients && has_kink(scan.values()[place]);
+    if (!is_kink && !decides(scan.values(), place)) continue;
+    if (has_flipped(scan.values().load(place), theirs.value, is_kink)) flipped.push_back(place);
   }
   return flipped;
 }
 
 }  // namespace
 
-std::optional<std::vector<size_t>> explain_by_near_ties(Examination& examination, const Survey& survey) {
+std::optional<std::vector<size_t>> explain_by_near_ties(Examination& examination, const LayerScan& scan) {
   const Sides& sides = examination.trials().sides();
   const bool gradients = examination.stage().gradients;
-  const std::vector<size_t> places = places_to_hand_over(survey, gradients);
-  if (places.empty() || !survey.faults().empty()) return std::nullopt;
+  const std::vector<size_t> places = places_to_hand_over(scan, gradients);
+  if (places.empty() || !scan.faults().empty()) return std::nullopt;
 
   // However the values were got, what must agree in the end is the result of the plan that users run.
   const auto attempt = [&](const std::function<Pins()>& get_values) -> std::optional<std::vector<size_t>> {
     try {
       const Pins handed = get_values();
-      std::vector<size_t> flipped = flipped_decisions(survey, handed, gradients);
+      std::vector<size_t> flipped = flipped_decisions(scan, handed, gradients);
       if (flipped.empty() && !gradients) return std::nullopt;
       if (examination.agrees_when_handed(handed, examination.other(), examination.extras_for(sides.reference)))
         return flipped;
@@ -135,22 +135,22 @@ std::optional<std::vector<size_t>> explain_by_near_ties(Examination& examination
     return std::nullopt;
   };
   std::optional<std::vector<size_t>> flipped;
-  if (sides.other.can().exposes) flipped = attempt([&] { return values_of_plan(examination, survey, places); });
-  return flipped ? flipped : attempt([&] { return run_op_by_op(survey, places); });
+  if (sides.other.can().exposes) flipped = attempt([&] { return values_of_plan(examination, scan, places); });
+  return flipped ? flipped : attempt([&] { return run_op_by_op(scan, places); });
 }
 
-bool gradients_agree_from(Examination& examination, const Survey& survey, size_t position) {
-  const StoredValue& stored = survey.values()[position];
+bool gradients_agree_from(Examination& examination, const LayerScan& scan, size_t position) {
+  const StoredValue& stored = scan.values()[position];
   const VerifyOptions& options = examination.trials().options();
   const Tensor weights = InputGenerator({}, options.seed).normal_tensor(stored.dtype, stored.dims);
   const auto extras_from = [&](const Intermediate& intermediate, const Dims& dims) {
-    return Extras{.gradients =
+    return CallOptions{.gradients =
                       GradientRequest{options.gradients.value(), {weights.reshaped(dims)}, intermediate.handle}};
   };
-  const Counterpart& counterpart = survey.counterpart(position).value();
-  std::vector<size_t> places = places_to_hand_over(survey, true);
+  const Counterpart& counterpart = scan.counterpart(position).value();
+  std::vector<size_t> places = places_to_hand_over(scan, true);
   std::erase_if(places, [&](size_t place) { return place > position; });
-  const OtherRun other = run_fused(survey, places, extras_from(counterpart.intermediate, counterpart.dims));
+  const OtherRun other = run_fused(scan, places, extras_from(counterpart.intermediate, counterpart.dims));
   return examination.agrees_when_handed(other.values, other.result, extras_from(stored.intermediate, stored.dims));
 }
 

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "parity/engines/recorded/keys.h"
-#include "parity/locate/survey.h"
+#include "parity/locate/layer_scan.h"
 
 namespace lockstep::parity {
 namespace {

@@ -11,7 +11,7 @@
 #include "core/files/safetensors.h"
 #include "parity/engines/native/native_engine.h"
 #include "parity/verdict/decide.h"
-#include "runtime/transforms.h"
+#include "runtime/transforms/transforms.h"
 
 namespace lockstep::parity {
 namespace {
@@ -49,7 +49,7 @@ class Repro {
         trials_(examination.trials()),
         other_(trials_.sides().other) {}
 
-  void add_piece(const Piece& piece, const Distance& allowed) {
+  void add_piece(const IsolatedOp& piece, const Distance& allowed) {
     add_model(&piece.model);
     add_tensors("--inputs", "inputs", by_position(piece.inputs));
     add_tensors("--expect", "expected", by_position({piece.expected}));
@@ -140,7 +140,7 @@ class Repro {
   void add_earlier(const Stimulus& stimulus) {
     add_inputs(stimulus, format_text("inputs.{}", stimulus.index));
     if (!replay_) replay_.emplace(trials_, other_, examination_.stage().widen_to);
-    Extras extras;
+    CallOptions extras;
     if (examination_.stage().gradients) extras.gradients = {trials_.options().gradients.value()};
     EngineResult result = replay_->run(stimulus, extras);
     result.outputs.insert(result.outputs.end(), result.gradients.begin(), result.gradients.end());
@@ -196,7 +196,7 @@ void require_repro_folder(const std::string& folder) {
   }
 }
 
-std::string write_repro(const std::string& folder, const Examination& examination, const Survey* survey,
+std::string write_repro(const std::string& folder, const Examination& examination, const LayerScan* scan,
                         const std::optional<Location>& location) {
   std::error_code error;
   fs::create_directory(folder, error);
@@ -205,7 +205,7 @@ std::string write_repro(const std::string& folder, const Examination& examinatio
   Repro repro(folder, examination);
   if (location && location->piece) {
     const size_t position = location->position.value();
-    repro.add_piece(*location->piece, survey->allowed(position, survey->counterpart(position)->own));
+    repro.add_piece(*location->piece, scan->allowed(position, scan->counterpart(position)->own));
   } else {
     repro.add_whole();
   }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 
 // Recognising a tensor in another form: flattened, channels-last, narrower or quantized.
 namespace lockstep::parity {

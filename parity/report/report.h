@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/expr.h"
-#include "core/origin.h"
-#include "core/tensor.h"
+#include "core/sizes/expr.h"
+#include "core/graph/origin.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep {
 

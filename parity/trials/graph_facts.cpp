@@ -8,8 +8,8 @@
 #include "ops/movement/ops.h"
 #include "ops/structure/ops.h"
 #include "parity/verdict/statistics.h"
-#include "runtime/interpreter.h"
-#include "runtime/liveness.h"
+#include "runtime/execution/interpreter.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep::parity {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model.h"
+#include "core/graph/model.h"
 
 // What a graph says of its inputs without running.
 namespace lockstep::parity {

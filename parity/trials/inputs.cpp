@@ -8,7 +8,7 @@
 #include <numbers>
 #include <utility>
 
-#include "core/element.h"
+#include "core/tensors/element.h"
 
 namespace lockstep {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/bindings.h"
-#include "core/model.h"
+#include "core/sizes/bindings.h"
+#include "core/graph/model.h"
 
 namespace lockstep {
 

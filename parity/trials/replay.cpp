@@ -14,7 +14,7 @@ Instance& Replay::before(const Stimulus& stimulus, bool observed) {
     is_observed_ = observed;
     made_ = 0;
   }
-  Extras extras;
+  CallOptions extras;
   if (observed) extras.observer = [](const Intermediate&, Tensor&) {};
   for (; made_ < earlier; ++made_) {
     DrawTape tape(history[made_].seed, history[made_].draws);
@@ -23,7 +23,7 @@ Instance& Replay::before(const Stimulus& stimulus, bool observed) {
   return *instance_;
 }
 
-EngineResult Replay::call(const Stimulus& stimulus, DrawTape& tape, const Extras& extras) {
+EngineResult Replay::call(const Stimulus& stimulus, DrawTape& tape, const CallOptions& extras) {
   const bool is_other = side_.engine == trials_.sides().other.engine;
   try {
     Instance& instance = before(stimulus, static_cast<bool>(extras.observer));
@@ -39,7 +39,7 @@ EngineResult Replay::call(const Stimulus& stimulus, DrawTape& tape, const Extras
   }
 }
 
-EngineResult Replay::run(const Stimulus& stimulus, const Extras& extras) {
+EngineResult Replay::run(const Stimulus& stimulus, const CallOptions& extras) {
   DrawTape tape(stimulus.seed, stimulus.draws);
   return call(stimulus, tape, extras);
 }

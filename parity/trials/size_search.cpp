@@ -4,10 +4,10 @@
 #include <optional>
 #include <unordered_set>
 
-#include "core/expr_node.h"
+#include "core/sizes/expr_node.h"
 #include "ops/structure/ops.h"
 #include "parity/trials/graph_facts.h"
-#include "runtime/liveness.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep::parity {
 namespace {

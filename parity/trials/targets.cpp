@@ -7,7 +7,7 @@
 #include "ops/structure/ops.h"
 #include "parity/engines/native/native_engine.h"
 #include "parity/verdict/statistics.h"
-#include "runtime/liveness.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep::parity {
 namespace {

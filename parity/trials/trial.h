@@ -34,7 +34,7 @@ inline bool same_place(const Intermediate& a, const Intermediate& b) {
 }
 
 /// What a call does besides running.
-struct Extras {
+struct CallOptions {
   Observer observer;
   std::optional<GradientRequest> gradients;
   std::vector<int64_t> exposed;

@@ -23,7 +23,7 @@ bool changes_model(const EngineResult& result) { return !result.state.empty() ||
 }  // namespace
 
 EngineResult call_side(const Side& side, Instance& instance, const Stimulus& stimulus, DrawTape& tape,
-                       const Extras& extras) {
+                       const CallOptions& extras) {
   return instance.call(
       {side.pick(stimulus.inputs), tape, extras.observer, extras.gradients, extras.exposed, stimulus.index});
 }

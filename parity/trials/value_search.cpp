@@ -5,7 +5,7 @@
 #include <cmath>
 #include <set>
 
-#include "core/element.h"
+#include "core/tensors/element.h"
 #include "parity/verdict/statistics.h"
 
 namespace lockstep::parity {

@@ -115,7 +115,7 @@ std::vector<Tensor> Examination::cotangents() const {
   return weights;
 }
 
-Extras Examination::extras_for(const Side& side) const {
+CallOptions Examination::extras_for(const Side& side) const {
   if (!stage().gradients) return {};
   const std::vector<Tensor> weights = cotangents();
   std::vector<Tensor> ordered = weights;
@@ -181,7 +181,7 @@ bool Examination::agrees(const EngineResult& other) {
   return agree(line_up(slots_.read_reference(reference_), slots_.read_other(other)), yardstick_);
 }
 
-bool Examination::agrees_when_handed(const Pins& handed, const EngineResult& other, const Extras& extras) {
+bool Examination::agrees_when_handed(const Pins& handed, const EngineResult& other, const CallOptions& extras) {
   Yardstick yardstick(
       comparison_.gauges_, *trial_, extras,
       [this](const EngineResult& result) { return slots_.read_reference(result); }, handed);

@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "core/element.h"
+#include "core/tensors/element.h"
 #include "parity/verdict/statistics.h"
 
 namespace lockstep::parity {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -275,12 +274,6 @@ std::string brief(double number) {
   // Whole numbers of a few digits read better than their exponent form.
   return std::abs(number) >= 100 && std::abs(number) < 1e5 ? with_digits(std::round(number), 5)
                                                            : with_digits(number, 2);
-}
-
-std::string with_digits(double number, int significant_digits) {
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::to_chars(text.begin(), text.end(), number, std::chars_format::general, significant_digits).ptr};
 }
 
 }  // namespace lockstep

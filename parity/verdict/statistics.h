@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 #include "parity/report/report.h"
 
 // Measures of how two tensors differ. A complex number counts as its two parts.
@@ -68,6 +68,5 @@ bool same_up_to_ties(const Tensor& sorted, const Tensor& reference, const Tensor
 
 /// Two significant digits, for sentences and tables: "3.1e-07".
 std::string brief(double number);
-std::string with_digits(double number, int significant_digits);
 
 }  // namespace lockstep

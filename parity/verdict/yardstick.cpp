@@ -93,7 +93,7 @@ Replay* Gauges::other_in_float64() {
   return other_ ? &*other_ : nullptr;
 }
 
-Yardstick::Yardstick(Gauges& gauges, const Stimulus& stimulus, Extras extras, Reader read, Pins handed)
+Yardstick::Yardstick(Gauges& gauges, const Stimulus& stimulus, CallOptions extras, Reader read, Pins handed)
     : gauges_(gauges),
       stimulus_(stimulus),
       extras_(std::move(extras)),
@@ -105,7 +105,7 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
   Run run;
   std::map<size_t, Tensor> own;
   size_t next = 0;
-  Extras extras = extras_;
+  CallOptions extras = extras_;
   if (gauge.goes_op_by_op) {
     extras.observer = [&](const Intermediate& intermediate, Tensor& value) {
       const size_t position = next++;

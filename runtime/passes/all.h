@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "ops/device.h"
 
 // The functions behind `optimization_passes()`. None makes an op that the device does not declare for the dtype.

@@ -1,7 +1,7 @@
 #include <array>
 #include <cmath>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/attention/ops.h"
 #include "ops/build.h"
 #include "ops/fused/ops.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/fused/ops.h"
 #include "ops/fused/program.h"
 #include "runtime/passes/all.h"

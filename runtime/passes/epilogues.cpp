@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/from_conv.h"

@@ -5,7 +5,7 @@
 #include <array>
 #include <numbers>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/elementwise/ops.h"
 #include "ops/normalization/ops.h"

@@ -2,7 +2,7 @@
 // needs another. Convolutions ask for their channels last; most other ops can work in any order, and pass it on.
 #include <algorithm>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
 #include "runtime/passes/all.h"

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // The questions that passes ask of a graph. Each takes no value too, and answers no.
 namespace lockstep::passes {

@@ -1,7 +1,7 @@
 // Two small passes on the products that `fuse_epilogues` has made.
 #include <algorithm>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/from_conv.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "runtime/session.h"
+#include "runtime/execution/session.h"
 #include "tests/support/native_models.h"
 #include "tests/support/snippets.h"
 

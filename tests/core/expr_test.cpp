@@ -1,11 +1,11 @@
-#include "core/expr.h"
+#include "core/sizes/expr.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "core/bindings.h"
-#include "core/expr_node.h"
+#include "core/sizes/bindings.h"
+#include "core/sizes/expr_node.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep {

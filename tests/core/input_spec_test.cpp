@@ -1,4 +1,4 @@
-#include "core/input_spec.h"
+#include "core/graph/input_spec.h"
 
 #include "tests/support/native_models.h"
 

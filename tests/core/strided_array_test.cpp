@@ -1,4 +1,4 @@
-#include "core/strided_array.h"
+#include "core/tensors/strided_array.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 
 #include <gtest/gtest.h>
 
 #include <bit>
 #include <cmath>
 
-#include "core/element.h"
+#include "core/tensors/element.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep {

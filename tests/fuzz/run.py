@@ -23,14 +23,14 @@ SOURCES = [
     "app/batch/listing.cpp",
     "converter/export/*.cpp",
     "converter/pickle.cpp",
-    "core/expr*.cpp",
+    "core/sizes/expr*.cpp",
     "core/files/*.cpp",
-    "core/input_spec.cpp",
-    "core/named_attributes.cpp",
-    "core/tensor.cpp",
+    "core/graph/input_spec.cpp",
+    "core/graph/named_attributes.cpp",
+    "core/tensors/tensor.cpp",
     "ops/*/shapes.cpp",
-    "runtime/lks_file.cpp",
-    "runtime/restore_model.cpp",
+    "runtime/storage/lks_file.cpp",
+    "runtime/storage/restore_model.cpp",
 ]
 SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
 

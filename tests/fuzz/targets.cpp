@@ -12,11 +12,11 @@
 #include "converter/export/reader.h"
 #include "converter/pickle.h"
 #include "core/files/tensor_file.h"
-#include "core/input_spec.h"
-#include "core/shared_library.h"
-#include "runtime/interpreter.h"
-#include "runtime/lks_file.h"
-#include "runtime/model_json.h"
+#include "core/graph/input_spec.h"
+#include "core/system/shared_library.h"
+#include "runtime/execution/interpreter.h"
+#include "runtime/storage/lks_file.h"
+#include "runtime/storage/model_json.h"
 
 namespace lockstep {
 namespace {

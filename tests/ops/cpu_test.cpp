@@ -14,7 +14,7 @@
 #include "ops/reduction/ops.h"
 #include "ops/registry.h"
 #include "ops/scan/ops.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep {

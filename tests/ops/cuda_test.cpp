@@ -4,14 +4,14 @@
 #include <thread>
 
 #include "app/selftest.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 #include "ops/build.h"
 #include "ops/indexing/ops.h"
 #include "ops/reduction/ops.h"
 #include "ops/registry.h"
 #include "ops/scan/ops.h"
-#include "runtime/devices.h"
-#include "runtime/session.h"
+#include "runtime/execution/devices.h"
+#include "runtime/execution/session.h"
 
 namespace lockstep {
 namespace {

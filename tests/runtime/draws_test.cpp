@@ -1,4 +1,4 @@
-#include "runtime/draws.h"
+#include "runtime/random/draws.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <numbers>
 
 #include "ops/random/ops.h"
-#include "runtime/philox.h"
+#include "runtime/random/philox.h"
 
 namespace lockstep {
 namespace {

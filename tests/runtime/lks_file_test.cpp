@@ -1,4 +1,4 @@
-#include "runtime/lks_file.h"
+#include "runtime/storage/lks_file.h"
 
 #include <fstream>
 #include <thread>
@@ -6,7 +6,7 @@
 #include "core/files/checksum.h"
 #include "core/files/safetensors.h"
 #include "ops/build.h"
-#include "runtime/session.h"
+#include "runtime/execution/session.h"
 #include "tests/support/native_models.h"
 #include "tests/support/scratch_folder.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/passes.h"
+#include "runtime/passes/passes.h"
 
 #include <cmath>
 #include <limits>
@@ -14,7 +14,7 @@
 #include "ops/pooling/ops.h"
 #include "ops/product/ops.h"
 #include "ops/reduction/ops.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep {
@@ -201,13 +201,13 @@ const std::vector<PassCase> kCases = {
      "chain chain"},
 };
 
-struct Outcome {
+struct PlannedRun {
   std::vector<Tensor> outputs;
   std::string steps;
   std::string kernels;
 };
 
-Outcome run(const Model& model, const Tensor& input, const SessionOptions& options) {
+PlannedRun run(const Model& model, const Tensor& input, const SessionOptions& options) {
   std::vector<std::string> steps;
   std::vector<std::string> kernels;
   const auto record = [&](const StepRecord& step) {
@@ -247,10 +247,10 @@ TEST_P(Passes, GiveThePlanAndKeepTheValues) {
   const std::vector<Tensor> unfused = interpret(model, {input}).outputs;
   const auto device = std::make_shared<EagerDevice>();
 
-  const Outcome with = run(model, input, {.device = device});
+  const PlannedRun with = run(model, input, {.device = device});
   EXPECT_EQ(with.steps, row.steps);
   EXPECT_TRUE(agree(with.outputs, unfused));
-  const Outcome without = run(model, input, {.device = device, .disabled_passes = {row.pass}});
+  const PlannedRun without = run(model, input, {.device = device, .disabled_passes = {row.pass}});
   EXPECT_EQ(without.steps != with.steps, row.applies) << without.steps;
   EXPECT_TRUE(agree(without.outputs, unfused));
 }

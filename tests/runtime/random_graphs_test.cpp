@@ -8,8 +8,8 @@
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"
 #include "ops/reduction/ops.h"
-#include "runtime/interpreter.h"
-#include "runtime/lks_file.h"
+#include "runtime/execution/interpreter.h"
+#include "runtime/storage/lks_file.h"
 #include "tests/support/native_models.h"
 
 // Whatever the planner fuses, reorders or overlaps in memory, a graph computes what its plain kernels do one by one.

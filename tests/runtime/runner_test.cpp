@@ -1,4 +1,4 @@
-#include "runtime/runner.h"
+#include "runtime/api/runner.h"
 
 #include <lockstep/lockstep.h>
 
@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "ops/build.h"
-#include "runtime/lks_file.h"
+#include "runtime/storage/lks_file.h"
 #include "tests/support/native_models.h"
 #include "tests/support/scratch_folder.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/session.h"
+#include "runtime/execution/session.h"
 
 #include <gtest/gtest.h>
 
@@ -10,11 +10,11 @@
 #include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
 #include "ops/reduction/ops.h"
-#include "runtime/arena.h"
-#include "runtime/differentiate.h"
-#include "runtime/interpreter.h"
-#include "runtime/model_json.h"
-#include "runtime/transforms.h"
+#include "runtime/planning/arena.h"
+#include "runtime/transforms/differentiate.h"
+#include "runtime/execution/interpreter.h"
+#include "runtime/storage/model_json.h"
+#include "runtime/transforms/transforms.h"
 #include "tests/support/native_models.h"
 
 namespace lockstep {

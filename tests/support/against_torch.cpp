@@ -6,11 +6,11 @@
 #include <cmath>
 #include <random>
 
-#include "core/bindings.h"
+#include "core/sizes/bindings.h"
 #include "parity/engines/native/native_engine.h"
 #include "parity/engines/registry.h"
-#include "runtime/devices.h"
-#include "runtime/lks_file.h"
+#include "runtime/execution/devices.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {

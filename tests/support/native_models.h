@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model.h"
+#include "core/graph/model.h"
 
 namespace lockstep {
 

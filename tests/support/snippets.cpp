@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "converter/read.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 #include "ops/structure/ops.h"
 #include "tests/support/against_torch.h"
 #include "tests/support/native_models.h"

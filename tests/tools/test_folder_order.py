@@ -6,11 +6,11 @@ import pytest
 @pytest.mark.parametrize(
     ("name", "include", "complaint"),
     [
-        ("runtime/plan.cpp", '"ops/device.h"', None),
-        ("ops/plain.cpp", '"runtime/plan.h"', "may not include"),
+        ("runtime/planning/plan.cpp", '"ops/device.h"', None),
+        ("ops/plain.cpp", '"runtime/planning/plan.h"', "may not include"),
         ("parity/engines/libtorch/engine.cpp", "<ATen/ATen.h>", None),
         ("mappings/aten/views.cpp", "<ATen/ATen.h>", "belongs in converter/torch/"),
-        ("runtime/plan.cpp", "<onnxruntime_cxx_api.h>", "belongs in parity/engines/onnxruntime/"),
+        ("runtime/planning/plan.cpp", "<onnxruntime_cxx_api.h>", "belongs in parity/engines/onnxruntime/"),
     ],
 )
 def test_includes(root, name, include, complaint):

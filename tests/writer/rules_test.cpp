@@ -7,7 +7,7 @@
 
 #include "app/selftest/cases.h"
 #include "ops/registry.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 #include "tests/support/native_models.h"
 #include "tests/writer/written.h"
 

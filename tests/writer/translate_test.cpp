@@ -15,7 +15,7 @@
 #include "ops/resampling/compose.h"
 #include "ops/special/ops.h"
 #include "ops/structure/ops.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 #include "tests/support/native_models.h"
 #include "tests/writer/written.h"
 

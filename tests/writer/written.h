@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "app/written_engine.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 #include "tests/support/scratch_folder.h"
 #include "writer/onnx_file.h"
 #include "writer/translate.h"

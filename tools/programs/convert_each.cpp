@@ -8,7 +8,7 @@
 #include "converter/convert.h"
 #include "converter/read.h"
 #include "core/current_error.h"
-#include "runtime/lks_file.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {

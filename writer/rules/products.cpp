@@ -1,6 +1,6 @@
 #include "writer/rules/layers.h"
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/attention/compose.h"
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <map>
 
-#include "core/rewriter.h"
+#include "core/graph/rewriter.h"
 #include "ops/indexing/ops.h"
 #include "ops/product/ops.h"
 #include "ops/recurrent/compose.h"
 #include "ops/shape_rule.h"
-#include "runtime/liveness.h"
+#include "runtime/planning/liveness.h"
 #include "writer/rules/common.h"
 #include "writer/rules/layers.h"
 

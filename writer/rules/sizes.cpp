@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/expr_node.h"
+#include "core/sizes/expr_node.h"
 #include "ops/structure/ops.h"
 #include "writer/rules/common.h"
 #include "writer/translate.h"

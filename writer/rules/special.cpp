@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "ops/special/ops.h"
-#include "runtime/interpreter.h"
+#include "runtime/execution/interpreter.h"
 #include "writer/rules/common.h"
 #include "writer/rules/tabulate.h"
 

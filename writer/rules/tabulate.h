@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 // Functions that ONNX lacks, as piecewise polynomials that are fitted when the file is written.
 namespace lockstep::writer {

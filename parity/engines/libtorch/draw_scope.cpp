@@ -23,7 +23,7 @@ constexpr c10::DispatchKey kInterceptKey = c10::DispatchKey::TESTING_ONLY_Generi
 /// A kernel has no other way to find its caller's scope.
 thread_local DrawScope* current_scope = nullptr;
 
-enum class Form : uint8_t {
+enum class DrawKind : uint8_t {
   Plain,     ///< The result is the draw.
   Integers,  ///< The same, but its upper bound is excluded.
   Shifted,   ///< The result is a normal draw, scaled and shifted by tensors.
@@ -36,22 +36,22 @@ struct RandomOperator {
   const char* distribution;
   /// The arguments that are its parameters where they are numbers, and its operands where they are tensors.
   std::array<std::string_view, 2> arguments;
-  Form form = Form::Plain;
+  DrawKind form = DrawKind::Plain;
 };
 
 constexpr auto kRandomOperators = std::to_array<RandomOperator>({
     {"uniform_", "uniform", {"from", "to"}},
     {"normal_", "normal", {"mean", "std"}},
-    {"normal.Tensor_float", "normal", {}, Form::Shifted},
-    {"normal.Tensor_float_out", "normal", {}, Form::Shifted},
-    {"normal.float_Tensor", "normal", {}, Form::Shifted},
-    {"normal.float_Tensor_out", "normal", {}, Form::Shifted},
-    {"normal.Tensor_Tensor", "normal", {}, Form::Shifted},
-    {"normal.Tensor_Tensor_out", "normal", {}, Form::Shifted},
+    {"normal.Tensor_float", "normal", {}, DrawKind::Shifted},
+    {"normal.Tensor_float_out", "normal", {}, DrawKind::Shifted},
+    {"normal.float_Tensor", "normal", {}, DrawKind::Shifted},
+    {"normal.float_Tensor_out", "normal", {}, DrawKind::Shifted},
+    {"normal.Tensor_Tensor", "normal", {}, DrawKind::Shifted},
+    {"normal.Tensor_Tensor_out", "normal", {}, DrawKind::Shifted},
     {"log_normal_", "log_normal", {"mean", "std"}},
     {"random_", "integer", {}},
-    {"random_.to", "integer", {"to"}, Form::Integers},
-    {"random_.from", "integer", {"from", "to"}, Form::Integers},
+    {"random_.to", "integer", {"to"}, DrawKind::Integers},
+    {"random_.from", "integer", {"from", "to"}, DrawKind::Integers},
     {"randperm.generator_out", "permutation", {}},
     {"exponential_", "exponential", {"lambd"}},
     {"cauchy_", "cauchy", {"median", "sigma"}},
@@ -59,15 +59,15 @@ constexpr auto kRandomOperators = std::to_array<RandomOperator>({
     {"bernoulli_.float", "bernoulli", {"p"}},
     {"bernoulli_.Tensor", "bernoulli", {"p"}},
     {"bernoulli.out", "bernoulli", {"self"}},
-    {"native_dropout", "bernoulli", {"p"}, Form::Mask},
+    {"native_dropout", "bernoulli", {"p"}, DrawKind::Mask},
     {"poisson", "poisson", {"self"}},
     {"_standard_gamma", "gamma", {"self"}},
     {"_sample_dirichlet", "dirichlet", {"self"}},
     {"binomial", "binomial", {"count", "prob"}},
     {"multinomial", "categorical", {"self"}},
     {"multinomial.out", "categorical", {"self"}},
-    {"rrelu_with_noise", "leak", {"lower", "upper"}, Form::Leak},
-    {"rrelu_with_noise_", "leak", {"lower", "upper"}, Form::Leak},
+    {"rrelu_with_noise", "leak", {"lower", "upper"}, DrawKind::Leak},
+    {"rrelu_with_noise_", "leak", {"lower", "upper"}, DrawKind::Leak},
 });
 
 /// One call of a random operator. The real kernel always runs, so that it checks its arguments and joins the autograd
@@ -89,11 +89,11 @@ class RandomCall {
 
   void run() {
     Draw draw = describe();
-    if (op_->form == Form::Shifted) {
+    if (op_->form == DrawKind::Shifted) {
       run_shifted();
-    } else if (op_->form == Form::Leak) {
+    } else if (op_->form == DrawKind::Leak) {
       run_leak(std::move(draw));
-    } else if (op_->form == Form::Mask) {
+    } else if (op_->form == DrawKind::Mask) {
       run_masked(std::move(draw));
     } else {
       const int64_t before = scope_.count();
@@ -117,7 +117,7 @@ class RandomCall {
       if (value.isTensor()) draw.operands.push_back(from_aten(value.toTensor().detach()).clone());
       if (value.isScalar()) draw.parameters.push_back(value.toScalar().toDouble());
     }
-    if (op_->form == Form::Integers && !argument("to").isNone()) {
+    if (op_->form == DrawKind::Integers && !argument("to").isNone()) {
       if (draw.parameters.size() == 1) draw.parameters.insert(draw.parameters.begin(), 0);
       draw.parameters.back() -= 1;
     }

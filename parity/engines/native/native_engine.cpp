@@ -5,15 +5,15 @@
 #include <unordered_set>
 #include <utility>
 
-#include "core/named_attributes.h"
-#include "core/rewriter.h"
+#include "core/graph/named_attributes.h"
+#include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
 #include "ops/structure/ops.h"
-#include "runtime/devices.h"
-#include "runtime/lks_file.h"
-#include "runtime/passes.h"
-#include "runtime/transforms.h"
+#include "runtime/execution/devices.h"
+#include "runtime/storage/lks_file.h"
+#include "runtime/passes/passes.h"
+#include "runtime/transforms/transforms.h"
 
 namespace lockstep::parity {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "parity/engines/registry.h"
-#include "runtime/interpreter.h"
-#include "runtime/session.h"
+#include "runtime/execution/interpreter.h"
+#include "runtime/execution/session.h"
 
 namespace lockstep::parity {
 

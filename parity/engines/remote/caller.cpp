@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "core/input_spec.h"
+#include "core/graph/input_spec.h"
 #include "parity/engines/remote/remote_engine.h"
 
 namespace lockstep {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/files/descriptor.h"
-#include "core/tensor.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep {
 

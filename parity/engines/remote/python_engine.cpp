@@ -15,7 +15,7 @@
 
 #include "converter/onnx/taps.h"
 #include "converter/program.h"
-#include "core/shared_library.h"
+#include "core/system/shared_library.h"
 #include "parity/engines/remote/remote_engine.h"
 
 namespace lockstep {

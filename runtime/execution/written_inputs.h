@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "core/graph/model.h"
+#include "core/tensors/strided_array.h"
+
+namespace lockstep {
+
+/// Hands what a call has written to its inputs back to the caller, in the caller's own memory.
+class WrittenInputs {
+ public:
+  /// `arrays` say where the caller keeps each of `inputs`. Throws bad input where one that the model writes is
+  /// read-only, or shares memory with another input or with itself.
+  WrittenInputs(const Model& model, const std::vector<Tensor>& inputs, const std::vector<StridedArray>& arrays);
+
+  /// Takes `RunResult::written`. Writes all of them or, throwing bad input where one has another type, none.
+  void store(const std::vector<Tensor>& written) const;
+
+ private:
+  const Model& model_;
+  const std::vector<Tensor>& inputs_;
+  const std::vector<StridedArray>& arrays_;
+};
+
+}  // namespace lockstep

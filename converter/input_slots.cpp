@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "core/sizes/bindings.h"
 #include "core/files/tensor_file.h"
+#include "core/sizes/bindings.h"
 
 namespace lockstep {
 namespace {

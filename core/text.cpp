@@ -49,7 +49,9 @@ std::string fill_pattern(std::string_view pattern, std::initializer_list<std::st
 
 std::string fixed(double number, int decimals) { return fmt::format("{:.{}f}", number, decimals); }
 
-std::string with_digits(double number, int significant_digits) { return fmt::format("{:.{}g}", number, significant_digits); }
+std::string with_digits(double number, int significant_digits) {
+  return fmt::format("{:.{}g}", number, significant_digits);
+}
 
 std::string count_of(int64_t count, std::string_view noun) {
   return format_text(count == 1 ? "{} {}" : "{} {}s", count, noun);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "core/sizes/bindings.h"
 #include "core/error.h"
+#include "core/sizes/bindings.h"
 
 namespace lockstep {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "app/selftest/cases.h"
-#include "runtime/transforms/gradient_model.h"
 #include "runtime/execution/interpreter.h"
+#include "runtime/transforms/gradient_model.h"
 
 namespace lockstep {
 namespace {

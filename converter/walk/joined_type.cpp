@@ -134,7 +134,7 @@ struct JoinedType::Context {
 };
 
 JoinedType::JoinedType(Graph& graph, std::vector<const Sample*> samples, const Snapshot& outside,
-           const std::optional<Expr>& condition)
+                       const std::optional<Expr>& condition)
     : JoinedType(samples, Context{graph, outside, condition}) {}
 
 JoinedType::JoinedType(const Samples& all, const Context& context) : graph_(&context.graph) {

@@ -33,7 +33,8 @@ class JoinedType {
  public:
   /// Where two samples are those of a branch, `condition` tells when the first applies. Throws unsupported where
   /// no one form fits them, as with tensors of two ranks.
-  JoinedType(Graph& graph, std::vector<const Sample*> samples, const Snapshot& outside, const std::optional<Expr>& condition);
+  JoinedType(Graph& graph, std::vector<const Sample*> samples, const Snapshot& outside,
+             const std::optional<Expr>& condition);
 
   /// Whether both put the same parts into tensors of the same types.
   bool matches(const JoinedType& other) const;

@@ -18,7 +18,8 @@ Sample sample_of(const Snapshot& before, const SourceValues& values, const Snaps
 }
 
 /// The inverse of `sample_of`.
-SourceValues put_back(const Snapshot& before, const std::set<size_t>& cells, const JoinedType& form, const Values& tensors) {
+SourceValues put_back(const Snapshot& before, const std::set<size_t>& cells, const JoinedType& form,
+                      const Values& tensors) {
   before.restore(before.initial());
   std::span<const Value> rest = tensors;
   const SourceValue joined = form.rebuild(rest);

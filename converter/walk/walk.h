@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "converter/program.h"
-#include "converter/walk/paths.h"
-#include "converter/walk/lookahead.h"
 #include "converter/walk/alias_check.h"
+#include "converter/walk/lookahead.h"
+#include "converter/walk/paths.h"
 #include "mappings/table.h"
 
 namespace lockstep::walk {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/tensors/dtype.h"
 #include "core/sizes/expr.h"
+#include "core/tensors/dtype.h"
 
 namespace lockstep {
 

@@ -7,12 +7,12 @@
 #include <string_view>
 #include <vector>
 
-#include "core/graph/attribute.h"
 #include "core/error.h"
+#include "core/graph/attribute.h"
 #include "core/graph/op_def.h"
 #include "core/graph/origin.h"
-#include "core/tensors/tensor.h"
 #include "core/graph/tensor_type.h"
+#include "core/tensors/tensor.h"
 
 namespace lockstep {
 

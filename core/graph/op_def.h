@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/graph/attribute.h"
-#include "core/tensors/dtype.h"
 #include "core/graph/tensor_type.h"
+#include "core/tensors/dtype.h"
 
 namespace lockstep {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/sizes/bindings.h"
 #include "core/graph/graph.h"
+#include "core/sizes/bindings.h"
 
 namespace lockstep {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/tensors/dtype.h"
 #include "core/sizes/expr.h"
+#include "core/tensors/dtype.h"
 #include "core/tensors/tensor.h"
 
 namespace lockstep {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/sizes/expr.h"
 #include "core/graph/tensor_type.h"
+#include "core/sizes/expr.h"
 
 namespace lockstep {
 

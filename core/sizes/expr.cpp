@@ -5,8 +5,8 @@
 #include <set>
 
 #include "core/error.h"
-#include "core/sizes/expr_node.h"
 #include "core/hash.h"
+#include "core/sizes/expr_node.h"
 
 // What an expression is, and what is known of a node from its operands.
 namespace lockstep {

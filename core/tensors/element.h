@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/tensors/dtype.h"
 #include "core/error.h"
+#include "core/tensors/dtype.h"
 
 // The C++ type of each real dtype's elements.
 namespace lockstep {

@@ -5,8 +5,8 @@
 #include "ops/autograd/ops.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
-#include "runtime/transforms/differentiate.h"
 #include "runtime/planning/liveness.h"
+#include "runtime/transforms/differentiate.h"
 
 namespace lockstep {
 namespace {

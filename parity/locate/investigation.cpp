@@ -26,15 +26,13 @@ auto severity_of(const Examination& examination) {
 bool collapses_alike(const LayerScan& scan) {
   const ValueStore& values = scan.values();
   const auto is_uniform = [&](size_t position) { return values[position].fingerprint.is_uniform(); };
-  const auto agrees = [&](size_t position) {
-    return scan.counterpart(position) && scan.counterpart(position)->agrees;
-  };
+  const auto agrees = [&](size_t position) { return scan.counterpart(position) && scan.counterpart(position)->agrees; };
   bool collapses = false;
   for (size_t position = 0; position < values.size(); ++position) {
     const Intermediate& own = values[position].intermediate;
     if (!is_uniform(position) || (!own.sources.empty() && std::ranges::all_of(own.sources, is_uniform))) continue;
-    const bool is_alike = agrees(position) &&
-                          plain_op_name(own.origin) == plain_op_name(scan.counterpart(position)->intermediate.origin);
+    const bool is_alike =
+        agrees(position) && plain_op_name(own.origin) == plain_op_name(scan.counterpart(position)->intermediate.origin);
     if (!is_alike || !std::ranges::all_of(own.sources, agrees)) return false;
     collapses = true;
   }

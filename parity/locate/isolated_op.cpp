@@ -132,8 +132,8 @@ std::optional<IsolatedOp> cut_piece(const Trials& trials, const LayerScan& scan,
   if (!snapshot.target) return std::nullopt;
 
   IsolatedOp piece{.model = {.graph = std::make_shared<Graph>(), .outputs = {"0"}},
-              .expected = scan.values().load(position),
-              .actual = fed_value(scan, counterpart->position)};
+                   .expected = scan.values().load(position),
+                   .actual = fed_value(scan, counterpart->position)};
   Rewriter rewriter(*model.graph, *piece.model.graph);
   for (const auto& [name, value] : snapshot.symbols) rewriter.bindings().set(name, value);
   for (const Value value : region.boundary) {

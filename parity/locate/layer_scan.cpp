@@ -194,7 +194,7 @@ std::optional<size_t> LayerScan::find_twin(const Intermediate& intermediate, con
 }
 
 std::optional<LayerScan::Candidate> LayerScan::find_equal(const Intermediate& intermediate, const Tensor& value,
-                                                    const Fingerprint& fingerprint) const {
+                                                          const Fingerprint& fingerprint) const {
   const auto same_size = by_size_.find({value.dtype(), value.count()});
   if (same_size == by_size_.end()) return std::nullopt;
   const double resolution =
@@ -218,7 +218,7 @@ std::optional<LayerScan::Candidate> LayerScan::find_equal(const Intermediate& in
 }
 
 std::optional<size_t> LayerScan::find_similar(const Intermediate& intermediate, const Tensor& value,
-                                           const Fingerprint& fingerprint) const {
+                                              const Fingerprint& fingerprint) const {
   const auto same_size = by_size_.find({value.dtype(), value.count()});
   if (same_size == by_size_.end()) return std::nullopt;
   std::optional<size_t> similar;

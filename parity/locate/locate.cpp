@@ -172,8 +172,7 @@ class Locator {
   std::optional<Location> blame_unpaired() const {
     const size_t count = scan_.values().size();
     size_t position = count;
-    while (position > 0 && !(scan_.counterpart(position - 1) && scan_.counterpart(position - 1)->agrees))
-      --position;
+    while (position > 0 && !(scan_.counterpart(position - 1) && scan_.counterpart(position - 1)->agrees)) --position;
     while (position < count && scan_.is_cleared(position)) ++position;
     if (position == count) return std::nullopt;
     return at(position, plain_cause(),

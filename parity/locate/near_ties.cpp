@@ -61,8 +61,7 @@ struct OtherRun {
 OtherRun run_fused(const LayerScan& scan, const std::vector<size_t>& places, CallOptions extras) {
   for (const size_t place : places) extras.exposed.push_back(scan.counterpart(place)->intermediate.handle);
   OtherRun run{scan.replay_other().run(scan.trial(), extras)};
-  for (size_t i = 0; i < places.size(); ++i)
-    run.values[places[i]] = pin_at(scan, places[i], run.result.exposed.at(i));
+  for (size_t i = 0; i < places.size(); ++i) run.values[places[i]] = pin_at(scan, places[i], run.result.exposed.at(i));
   return run;
 }
 
@@ -145,7 +144,7 @@ bool gradients_agree_from(Examination& examination, const LayerScan& scan, size_
   const Tensor weights = InputGenerator({}, options.seed).normal_tensor(stored.dtype, stored.dims);
   const auto extras_from = [&](const Intermediate& intermediate, const Dims& dims) {
     return CallOptions{.gradients =
-                      GradientRequest{options.gradients.value(), {weights.reshaped(dims)}, intermediate.handle}};
+                           GradientRequest{options.gradients.value(), {weights.reshaped(dims)}, intermediate.handle}};
   };
   const Counterpart& counterpart = scan.counterpart(position).value();
   std::vector<size_t> places = places_to_hand_over(scan, true);

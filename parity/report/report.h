@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/sizes/expr.h"
 #include "core/graph/origin.h"
+#include "core/sizes/expr.h"
 #include "core/tensors/tensor.h"
 
 namespace lockstep {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/sizes/bindings.h"
 #include "core/graph/model.h"
+#include "core/sizes/bindings.h"
 
 namespace lockstep {
 

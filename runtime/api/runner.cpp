@@ -4,8 +4,8 @@
 
 #include "core/files/tensor_file.h"
 #include "runtime/execution/devices.h"
-#include "runtime/storage/lks_file.h"
 #include "runtime/execution/written_inputs.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "runtime/planning/planner.h"
 #include "runtime/execution/run_checks.h"
 #include "runtime/execution/workspace.h"
+#include "runtime/planning/planner.h"
 
 namespace lockstep {
 

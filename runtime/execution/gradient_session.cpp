@@ -3,10 +3,10 @@
 #include <mutex>
 #include <set>
 
-#include "runtime/transforms/differentiate.h"
-#include "runtime/transforms/gradient_model.h"
 #include "runtime/execution/interpreter.h"
 #include "runtime/storage/lks_file.h"
+#include "runtime/transforms/differentiate.h"
+#include "runtime/transforms/gradient_model.h"
 #include "runtime/transforms/unroll.h"
 
 namespace lockstep {

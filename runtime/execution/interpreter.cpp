@@ -5,9 +5,9 @@
 #include <unordered_map>
 
 #include "core/graph/at_origin.h"
-#include "runtime/planning/liveness.h"
 #include "runtime/execution/run_checks.h"
 #include "runtime/execution/run_node.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/sizes/bindings.h"
 #include "core/graph/model.h"
+#include "core/sizes/bindings.h"
 #include "runtime/execution/session.h"
 
 // How a run gives symbols their values, and holds tensors and guards to them. The planned and the interpreted

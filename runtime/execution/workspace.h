@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/planning/plan.h"
 #include "runtime/execution/session.h"
+#include "runtime/planning/plan.h"
 
 namespace lockstep {
 

@@ -4,8 +4,8 @@
 
 #include "core/graph/at_origin.h"
 #include "core/graph/rewriter.h"
-#include "runtime/planning/arena.h"
 #include "runtime/execution/run_node.h"
+#include "runtime/planning/arena.h"
 
 namespace lockstep {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/graph/rewriter.h"
-#include "runtime/planning/liveness.h"
 #include "runtime/execution/run_checks.h"
+#include "runtime/planning/liveness.h"
 #include "runtime/planning/simplify.h"
 
 namespace lockstep {

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "core/sizes/bindings.h"
+#include "runtime/execution/session.h"
 #include "runtime/passes/passes.h"
 #include "runtime/planning/plan.h"
-#include "runtime/execution/session.h"
 #include "runtime/planning/stages.h"
 
 namespace lockstep {

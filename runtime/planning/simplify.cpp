@@ -6,8 +6,8 @@
 #include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
-#include "runtime/planning/liveness.h"
 #include "runtime/execution/run_node.h"
+#include "runtime/planning/liveness.h"
 
 namespace lockstep {
 namespace {

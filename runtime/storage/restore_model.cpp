@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/sizes/expr_node.h"
 #include "core/graph/named_attributes.h"
+#include "core/sizes/expr_node.h"
 #include "ops/registry.h"
 #include "ops/structure/control.h"
 

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/sizes/expr_node.h"
 #include "core/graph/named_attributes.h"
+#include "core/sizes/expr_node.h"
 #include "runtime/planning/liveness.h"
 
 // docs/files.md describes the text. Types are not stored where a shape rule gives them.

@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "ops/scan/ops.h"
-#include "runtime/transforms/differentiate.h"
 #include "runtime/execution/interpreter.h"
+#include "runtime/transforms/differentiate.h"
 
 namespace lockstep {
 namespace {

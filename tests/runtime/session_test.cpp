@@ -10,10 +10,10 @@
 #include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
 #include "ops/reduction/ops.h"
-#include "runtime/planning/arena.h"
-#include "runtime/transforms/differentiate.h"
 #include "runtime/execution/interpreter.h"
+#include "runtime/planning/arena.h"
 #include "runtime/storage/model_json.h"
+#include "runtime/transforms/differentiate.h"
 #include "runtime/transforms/transforms.h"
 #include "tests/support/native_models.h"
 

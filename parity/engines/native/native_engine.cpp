@@ -11,8 +11,8 @@
 #include "ops/movement/ops.h"
 #include "ops/structure/ops.h"
 #include "runtime/execution/devices.h"
-#include "runtime/storage/lks_file.h"
 #include "runtime/passes/passes.h"
+#include "runtime/storage/lks_file.h"
 #include "runtime/transforms/transforms.h"
 
 namespace lockstep::parity {

@@ -79,22 +79,22 @@ void describe_model(const Model& model, Inspection& inspection) {
   for (const size_t input : model.written)
     inspection.written.push_back({model.inputs[input].name, to_string((written++)->type())});
 
-  GraphContents survey;
-  survey.add(main);
+  GraphContents contents;
+  contents.add(main);
   std::set<const void*> counted;  // Tied weights count once.
-  for (const auto& [id, weight] : survey.weights) {
+  for (const auto& [id, weight] : contents.weights) {
     if (!counted.insert(weight.data()).second) continue;
     inspection.weight_count += weight.count();
     inspection.weight_bytes += weight.byte_size();
   }
   if (inspection.source_operators.empty()) {
     Counts sources;
-    for (const auto& [number, op] : survey.instructions) ++sources[op];
+    for (const auto& [number, op] : contents.instructions) ++sources[op];
     inspection.source_operators = commonest_first(sources);
   }
-  inspection.guards = std::move(survey.guards);
-  inspection.native_ops = commonest_first(survey.ops);
-  inspection.cuda_host_ops = commonest_first(survey.cuda_host_ops);
+  inspection.guards = std::move(contents.guards);
+  inspection.native_ops = commonest_first(contents.ops);
+  inspection.cuda_host_ops = commonest_first(contents.cuda_host_ops);
   inspection.graph = to_string(*model.graph);
 }
 

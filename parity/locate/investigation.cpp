@@ -41,7 +41,7 @@ bool collapses_alike(const LayerScan& scan) {
 
 }  // namespace
 
-bool Investigation::can_survey() const {
+bool Investigation::can_scan() const {
   const Sides& sides = trials_.sides();
   return sides.both_can(&Engine::Abilities::observes) && sides.other.can().replaces && sides.reference.can().computes;
 }
@@ -91,19 +91,19 @@ std::optional<Location> Investigation::follow_port(bool has_failed) {
   return location;
 }
 
-const LayerScan& Investigation::survey_of(const Examination& examination) {
-  if (std::exchange(surveyed_, &examination) != &examination || !scan_)
+const LayerScan& Investigation::scan_of(const Examination& examination) {
+  if (std::exchange(scanned_, &examination) != &examination || !scan_)
     scan_.emplace(trials_, examination.trial(), examination.stage().widen_to);
   return *scan_;
 }
 
 void Investigation::seek_near_ties(Examination& examination) {
   // One fault settles the verdict, and each proof costs several runs.
-  if (!can_survey() || !trials_.sides().reference.can().replaces || examination.trial().failure || has_failure() ||
+  if (!can_scan() || !trials_.sides().reference.can().replaces || examination.trial().failure || has_failure() ||
       trials_.policy().budget.is_given())
     return;
   try {
-    const LayerScan& scan = survey_of(examination);
+    const LayerScan& scan = scan_of(examination);
     const std::optional<std::vector<size_t>> ties = explain_by_near_ties(examination, scan);
     if (!ties) return;
     for (Sample& sample : examination.samples()) {
@@ -123,11 +123,11 @@ void Investigation::consider(std::unique_ptr<Examination> examination) {
       examination->has_mismatch() || trials_.policy().budget.is_given() ||
       (examination->trial().index == 0 && (trials_.options().layers || !trials_.sides().other.can().computes));
   if (is_wanted && (!worst_ || severity_of(*examination) > severity_of(*worst_))) std::swap(worst_, examination);
-  if (surveyed_ == examination.get()) scan_.reset();
+  if (scanned_ == examination.get()) scan_.reset();
 }
 
 bool Investigation::agrees_inside(const Trial& trial) const {
-  if (!can_survey()) return false;
+  if (!can_scan()) return false;
   try {
     const LayerScan scan(trials_, trial, std::nullopt);
     return scan.faults().empty() && (trials_.sides().is_one_model || collapses_alike(scan));
@@ -139,17 +139,17 @@ bool Investigation::agrees_inside(const Trial& trial) const {
 
 std::optional<Location> Investigation::find_place() {
   try {
-    if (can_pair() && (is_lossy() || !can_survey())) {
+    if (can_pair() && (is_lossy() || !can_scan())) {
       if (std::optional<Location> location = follow_port(true)) return location;
     }
-    if (!can_survey()) return std::nullopt;
+    if (!can_scan()) return std::nullopt;
     const auto stays = [&](const Sample& sample) { return stays_in_float64(sample, trials_.policy()); };
     // Without rounding to hide in, a fault of about its size stands out.
     if (!worst_->stage().gradients && std::ranges::any_of(worst_->samples(), stays) &&
-        trials_.sides().both_can(&Engine::Abilities::widens) && !survey_of(*worst_).has_clear_fault()) {
+        trials_.sides().both_can(&Engine::Abilities::widens) && !scan_of(*worst_).has_clear_fault()) {
       scan_.emplace(trials_, worst_->trial(), DType::F64);
     }
-    const LayerScan& scan = survey_of(*worst_);
+    const LayerScan& scan = scan_of(*worst_);
     report_.layers = parity::list_layers(scan, std::nullopt, {});
     std::optional<Location> location = parity::locate(*worst_, scan);
     if (location && location->divergence.cause != Cause::Rounding)
@@ -168,7 +168,7 @@ bool Investigation::capture_differs() {
   const Side side = trials_.sides().other.on(*capture);
   try {
     return !worst_->agrees(
-        Replay(trials_, side, worst_->stage().widen_to).run(worst_->trial(), worst_->extras_for(side)));
+        Replay(trials_, side, worst_->stage().widen_to).run(worst_->trial(), worst_->options_for(side)));
   } catch (const Error& error) {
     if (error.code() == ExitCode::Internal) throw;
     return error.code() == ExitCode::BadInput;
@@ -213,10 +213,10 @@ void Investigation::look_inside() {
   if (!report_.layers.empty() || !worst_) return;
   report_.narrowed_to = narrowed_to(trials_.sides(), worst_->trial());
   try {
-    if (can_pair() && (is_lossy() || !can_survey())) {
+    if (can_pair() && (is_lossy() || !can_scan())) {
       follow_port(false);
-    } else if (trials_.options().layers && can_survey()) {
-      report_.layers = parity::list_layers(survey_of(*worst_), std::nullopt, {});
+    } else if (trials_.options().layers && can_scan()) {
+      report_.layers = parity::list_layers(scan_of(*worst_), std::nullopt, {});
     } else if (trials_.options().layers) {
       trials_.warn("One side shows no intermediate values, so there are no layers to compare.");
     }

@@ -29,11 +29,11 @@ class Investigation {
   void look_inside();
 
  private:
-  bool can_survey() const;
+  bool can_scan() const;
   bool can_pair() const;
   bool is_lossy() const;
   std::optional<Location> follow_port(bool has_failed);
-  const LayerScan& survey_of(const Examination& examination);
+  const LayerScan& scan_of(const Examination& examination);
   std::optional<Location> find_place();
   bool capture_differs();
   void blame_draws();
@@ -43,7 +43,7 @@ class Investigation {
   std::unique_ptr<Examination> worst_;
   /// The last that was made, and of what.
   std::optional<LayerScan> scan_;
-  const Examination* surveyed_ = nullptr;
+  const Examination* scanned_ = nullptr;
 };
 
 }  // namespace lockstep::parity

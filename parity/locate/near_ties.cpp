@@ -58,9 +58,9 @@ struct OtherRun {
   Pins values;
 };
 
-OtherRun run_fused(const LayerScan& scan, const std::vector<size_t>& places, CallOptions extras) {
-  for (const size_t place : places) extras.exposed.push_back(scan.counterpart(place)->intermediate.handle);
-  OtherRun run{scan.replay_other().run(scan.trial(), extras)};
+OtherRun run_fused(const LayerScan& scan, const std::vector<size_t>& places, CallOptions options) {
+  for (const size_t place : places) options.exposed.push_back(scan.counterpart(place)->intermediate.handle);
+  OtherRun run{scan.replay_other().run(scan.trial(), options)};
   for (size_t i = 0; i < places.size(); ++i) run.values[places[i]] = pin_at(scan, places[i], run.result.exposed.at(i));
   return run;
 }
@@ -91,7 +91,7 @@ Pins values_of_plan(const Examination& examination, const LayerScan& scan, std::
                          [&](size_t place) { return is_nested(place) && decides(scan.values(), place); });
     std::erase_if(places, is_nested);
   }
-  Pins values = run_fused(scan, places, examination.extras_for(examination.trials().sides().other)).values;
+  Pins values = run_fused(scan, places, examination.options_for(examination.trials().sides().other)).values;
   if (!nested.empty()) values.merge(run_op_by_op(scan, nested));
   return values;
 }
@@ -126,7 +126,7 @@ std::optional<std::vector<size_t>> explain_by_near_ties(Examination& examination
       const Pins handed = get_values();
       std::vector<size_t> flipped = flipped_decisions(scan, handed, gradients);
       if (flipped.empty() && !gradients) return std::nullopt;
-      if (examination.agrees_when_handed(handed, examination.other(), examination.extras_for(sides.reference)))
+      if (examination.agrees_when_handed(handed, examination.other(), examination.options_for(sides.reference)))
         return flipped;
     } catch (const Error& error) {
       if (error.code() == ExitCode::Internal) throw;

@@ -80,7 +80,7 @@ class Repro {
     }
     if (const std::optional<double> error = error_too_small_to_show()) add_option("--atol", brief(*error / 2));
     if (!examination_.stage().gradients) return;
-    const GradientRequest request = examination_.extras_for(other_).gradients.value();
+    const GradientRequest request = examination_.options_for(other_).gradients.value();
     add_option("--grad", to_string(request.options.order));
     if (request.options.wrt != WithRespectTo::Inputs)
       add_option("--wrt", request.options.wrt == WithRespectTo::All ? "all" : "params");
@@ -140,9 +140,9 @@ class Repro {
   void add_earlier(const Stimulus& stimulus) {
     add_inputs(stimulus, format_text("inputs.{}", stimulus.index));
     if (!replay_) replay_.emplace(trials_, other_, examination_.stage().widen_to);
-    CallOptions extras;
-    if (examination_.stage().gradients) extras.gradients = {trials_.options().gradients.value()};
-    EngineResult result = replay_->run(stimulus, extras);
+    CallOptions options;
+    if (examination_.stage().gradients) options.gradients = {trials_.options().gradients.value()};
+    EngineResult result = replay_->run(stimulus, options);
     result.outputs.insert(result.outputs.end(), result.gradients.begin(), result.gradients.end());
     add_tensors("--expect", format_text("expected.{}", stimulus.index), result.outputs);
   }

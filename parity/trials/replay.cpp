@@ -14,21 +14,21 @@ Instance& Replay::before(const Stimulus& stimulus, bool observed) {
     is_observed_ = observed;
     made_ = 0;
   }
-  CallOptions extras;
-  if (observed) extras.observer = [](const Intermediate&, Tensor&) {};
+  CallOptions options;
+  if (observed) options.observer = [](const Intermediate&, Tensor&) {};
   for (; made_ < earlier; ++made_) {
     DrawTape tape(history[made_].seed, history[made_].draws);
-    call_side(side_, *instance_, history[made_], tape, extras);
+    call_side(side_, *instance_, history[made_], tape, options);
   }
   return *instance_;
 }
 
-EngineResult Replay::call(const Stimulus& stimulus, DrawTape& tape, const CallOptions& extras) {
+EngineResult Replay::call(const Stimulus& stimulus, DrawTape& tape, const CallOptions& options) {
   const bool is_other = side_.engine == trials_.sides().other.engine;
   try {
-    Instance& instance = before(stimulus, static_cast<bool>(extras.observer));
+    Instance& instance = before(stimulus, static_cast<bool>(options.observer));
     if (made_ < trials_.history().size() && trials_.history()[made_].index == stimulus.index) ++made_;
-    EngineResult result = call_side(side_, instance, stimulus, tape, extras);
+    EngineResult result = call_side(side_, instance, stimulus, tape, options);
     trials_.state().complete(instance, is_other, result.state);
     return result;
   } catch (const Error& error) {
@@ -39,9 +39,9 @@ EngineResult Replay::call(const Stimulus& stimulus, DrawTape& tape, const CallOp
   }
 }
 
-EngineResult Replay::run(const Stimulus& stimulus, const CallOptions& extras) {
+EngineResult Replay::run(const Stimulus& stimulus, const CallOptions& options) {
   DrawTape tape(stimulus.seed, stimulus.draws);
-  return call(stimulus, tape, extras);
+  return call(stimulus, tape, options);
 }
 
 EngineResult Replay::run_with_seed(const Stimulus& stimulus, uint64_t seed) {

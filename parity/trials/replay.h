@@ -15,14 +15,14 @@ class Replay {
 
   const Side& side() const { return side_; }
 
-  EngineResult run(const Stimulus& stimulus, const CallOptions& extras = {});
+  EngineResult run(const Stimulus& stimulus, const CallOptions& options = {});
   /// With draws of its own.
   EngineResult run_with_seed(const Stimulus& stimulus, uint64_t seed);
   /// The instance as it is just before a trial.
   Instance& before(const Stimulus& stimulus, bool observed);
 
  private:
-  EngineResult call(const Stimulus& stimulus, DrawTape& tape, const CallOptions& extras);
+  EngineResult call(const Stimulus& stimulus, DrawTape& tape, const CallOptions& options);
 
   const Trials& trials_;
   Side side_;

@@ -23,9 +23,9 @@ bool changes_model(const EngineResult& result) { return !result.state.empty() ||
 }  // namespace
 
 EngineResult call_side(const Side& side, Instance& instance, const Stimulus& stimulus, DrawTape& tape,
-                       const CallOptions& extras) {
+                       const CallOptions& options) {
   return instance.call(
-      {side.pick(stimulus.inputs), tape, extras.observer, extras.gradients, extras.exposed, stimulus.index});
+      {side.pick(stimulus.inputs), tape, options.observer, options.gradients, options.exposed, stimulus.index});
 }
 
 Trials::Trials(const Sides& sides, const VerifyOptions& options, const Policy& policy, Report& report)

@@ -72,6 +72,6 @@ class Trials {
 
 /// One call of an instance of `side`.
 EngineResult call_side(const Side& side, Instance& instance, const Stimulus& stimulus, DrawTape& tape,
-                       const CallOptions& extras = {});
+                       const CallOptions& options = {});
 
 }  // namespace lockstep::parity

@@ -69,7 +69,7 @@ Examination::Examination(Comparison& comparison, std::shared_ptr<const Trial> tr
       reference_(run(comparison.reference_, trial_->reference)),
       other_(run(comparison.other_, trial_->other)),
       slots_(trials(), *trial_, reference_, other_, stage().gradients),
-      yardstick_(comparison.gauges_, *trial_, extras_for(trials().sides().reference),
+      yardstick_(comparison.gauges_, *trial_, options_for(trials().sides().reference),
                  [this](const EngineResult& result) { return slots_.read_reference(result); }) {
   if (trial_->failure) return;
   compared_ = line_up(slots_.read_reference(reference_), slots_.read_other(other_));
@@ -81,7 +81,7 @@ Examination::Examination(Comparison& comparison, std::shared_ptr<const Trial> tr
 }
 
 EngineResult Examination::run(Replay& replay, const EngineResult& as_tried) const {
-  return stage().widen_to || stage().gradients ? replay.run(*trial_, extras_for(replay.side())) : as_tried;
+  return stage().widen_to || stage().gradients ? replay.run(*trial_, options_for(replay.side())) : as_tried;
 }
 
 std::vector<Tensor> Examination::cotangents() const {
@@ -115,7 +115,7 @@ std::vector<Tensor> Examination::cotangents() const {
   return weights;
 }
 
-CallOptions Examination::extras_for(const Side& side) const {
+CallOptions Examination::options_for(const Side& side) const {
   if (!stage().gradients) return {};
   const std::vector<Tensor> weights = cotangents();
   std::vector<Tensor> ordered = weights;
@@ -150,7 +150,7 @@ void Examination::measure() {
   const Float64Run other_in_float64 = [&]() -> std::vector<Tensor> {
     Replay* const replay = comparison_.gauges_.other_in_float64();
     try {
-      return replay != nullptr ? slots_.read_other(replay->run(*trial_, extras_for(replay->side())))
+      return replay != nullptr ? slots_.read_other(replay->run(*trial_, options_for(replay->side())))
                                : std::vector<Tensor>();
     } catch (const Error& error) {
       if (error.code() == ExitCode::Internal) throw;
@@ -181,9 +181,9 @@ bool Examination::agrees(const EngineResult& other) {
   return agree(line_up(slots_.read_reference(reference_), slots_.read_other(other)), yardstick_);
 }
 
-bool Examination::agrees_when_handed(const Pins& handed, const EngineResult& other, const CallOptions& extras) {
+bool Examination::agrees_when_handed(const Pins& handed, const EngineResult& other, const CallOptions& options) {
   Yardstick yardstick(
-      comparison_.gauges_, *trial_, extras,
+      comparison_.gauges_, *trial_, options,
       [this](const EngineResult& result) { return slots_.read_reference(result); }, handed);
   const std::vector<Tensor>& references = yardstick.quiet();
   if (references.empty()) return false;

@@ -64,7 +64,7 @@ class Examination {
   const std::vector<Sample>& samples() const { return samples_; }
 
   /// What to ask a side for, so that it gives what this stage compares.
-  CallOptions extras_for(const Side& side) const;
+  CallOptions options_for(const Side& side) const;
 
   /// Adds to the samples how their differences stand to the reference's rounding.
   void measure();
@@ -73,7 +73,7 @@ class Examination {
   /// Whether another result of the other side would pass by Lockstep's own rules.
   bool agrees(const EngineResult& other);
   /// The same where the reference goes on from the `handed` values, which must be right to rounding themselves.
-  bool agrees_when_handed(const Pins& handed, const EngineResult& other, const CallOptions& extras);
+  bool agrees_when_handed(const Pins& handed, const EngineResult& other, const CallOptions& options);
 
  private:
   EngineResult run(Replay& replay, const EngineResult& as_tried) const;

@@ -93,10 +93,10 @@ Replay* Gauges::other_in_float64() {
   return other_ ? &*other_ : nullptr;
 }
 
-Yardstick::Yardstick(Gauges& gauges, const Stimulus& stimulus, CallOptions extras, Reader read, Pins handed)
+Yardstick::Yardstick(Gauges& gauges, const Stimulus& stimulus, CallOptions options, Reader read, Pins handed)
     : gauges_(gauges),
       stimulus_(stimulus),
-      extras_(std::move(extras)),
+      options_(std::move(options)),
       read_(std::move(read)),
       handed_(std::move(handed)) {}
 
@@ -105,9 +105,9 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
   Run run;
   std::map<size_t, Tensor> own;
   size_t next = 0;
-  CallOptions extras = extras_;
+  CallOptions options = options_;
   if (gauge.goes_op_by_op) {
-    extras.observer = [&](const Intermediate& intermediate, Tensor& value) {
+    options.observer = [&](const Intermediate& intermediate, Tensor& value) {
       const size_t position = next++;
       run.path = (run.path * 1'000'003) + static_cast<uint64_t>(intermediate.origin.instruction);
       if (noise != nullptr && !is_fragile_) value = noise->disturb(intermediate, value);
@@ -129,10 +129,11 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
     for (const Tensor& result : quiet_.value().tensors) {
       if (result && is_inexact(result.dtype())) epsilon = std::min(epsilon, epsilon_of(result.dtype()));
     }
-    if (extras.gradients) extras.gradients->cotangents = noise->disturb_inputs(extras.gradients->cotangents, epsilon);
+    if (options.gradients)
+      options.gradients->cotangents = noise->disturb_inputs(options.gradients->cotangents, epsilon);
     stimulus.inputs = noise->disturb_inputs(stimulus.inputs, epsilon);
   }
-  run.tensors = read_(replay.run(stimulus, extras));
+  run.tensors = read_(replay.run(stimulus, options));
   for (const auto& [position, pin] : handed_) run.tensors.push_back(own[position]);
   return run;
 }

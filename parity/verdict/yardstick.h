@@ -73,7 +73,7 @@ class Yardstick {
 
   /// With `handed`, the reference goes on from those values, and what it had itself in their places follows the
   /// reader's tensors.
-  Yardstick(Gauges& gauges, const Stimulus& stimulus, CallOptions extras, Reader read, Pins handed = {});
+  Yardstick(Gauges& gauges, const Stimulus& stimulus, CallOptions options, Reader read, Pins handed = {});
 
   /// The run without noise. Empty where nothing can make it.
   const std::vector<Tensor>& quiet();
@@ -96,7 +96,7 @@ class Yardstick {
 
   Gauges& gauges_;
   const Stimulus& stimulus_;
-  CallOptions extras_;
+  CallOptions options_;
   Reader read_;
   Pins handed_;
   Gauges::Gauge* gauge_ = nullptr;

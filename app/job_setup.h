@@ -1,0 +1,113 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "app/onnx_output.h"
+#include "app/shared_inputs.h"
+#include "app/verify.h"
+#include "parity/engines/remote/caller.h"
+
+namespace lockstep {
+
+using SharedModel = std::shared_ptr<const Model>;
+
+inline SharedModel shared(Model model) { return std::make_shared<const Model>(std::move(model)); }
+
+/// A conversion as its users will have it.
+struct Stored {
+  SharedModel graph;
+  /// The file that is run in place of the graph, if any.
+  const OnnxOutput* onnx = nullptr;
+};
+
+/// The reference of a pair.
+struct Reference {
+  /// The user's description of the inputs, with all that the other side is to follow.
+  GivenInputs described;
+  /// What the engine reads; null for a live model.
+  std::unique_ptr<const SourceModel> source;
+  std::unique_ptr<Engine> engine;
+
+  const ModelInputs& inputs() const { return engine->subject().inputs; }
+};
+
+/// A job's files and device, opened before the slow work so that a wrong argument fails at once.
+class JobSetup {
+ public:
+  JobSetup(const CheckedJob& job, const Progress& progress);
+
+  JobSetup(const VerifyJob& job, const Progress& progress);
+
+  const GivenInputs& inputs() const { return inputs_; }
+  const Caller& caller() const { return caller_; }
+
+  /// The model to convert, which for a live one is its capture.
+  SourceModel source(ModelOptions model) const;
+
+  Program read(const ModelOptions& model) const;
+
+  /// About the models that have been read.
+  std::vector<std::string> warnings() const { return {warnings_.begin(), warnings_.end()}; }
+
+  Conversion convert(const SourceModel& source) const;
+
+  /// The graph that steers the trials of a model which another engine runs. It may be null.
+  SharedModel graph_of(const SourceModel& source) const;
+
+  std::unique_ptr<Engine> open_reference(const SourceModel& source, SharedModel graph, Engine* live = nullptr) const;
+
+  /// `other` are the inputs that the other side states.
+  Reference open_reference(const ModelOptions& model, const ModelInputs& other) const;
+
+  std::unique_ptr<Engine> open_live(const LiveModel& live, const ModelInputs& inputs,
+                                    const GivenInputs& described) const;
+
+  /// For a file that the engine alone reads.
+  std::unique_ptr<Engine> open_unread(const std::string& engine, const std::string& path, ModelInputs inputs) const;
+
+  std::unique_ptr<Engine> open_other(const std::string& engine, const SourceModel& source, SharedModel graph) const;
+
+  std::unique_ptr<Engine> open_converted(const std::string& engine, Subject subject) const;
+
+  Report check(Engine& reference, Engine& other) const;
+
+  Report check_recorded(Engine& other) const;
+
+  Report check_dumps(Engine& reference, const TensorFiles& dumps) const;
+
+  /// Against the recorded outputs where there are some, and else against the source or the live model behind it.
+  Report check_conversion(const SourceModel& source, const Stored& stored, const std::vector<Expr>& refused) const;
+
+  /// The same for what was written from the `.lks` file at `path`.
+  Report check_conversion(const std::string& path, const Stored& stored) const;
+
+ private:
+  std::unique_ptr<Engine> open_stored(const Stored& stored, Subject subject) const;
+
+  Report check_capture(const LiveModel& live, const SourceModel& capture, const Stored& stored,
+                       const std::vector<Expr>& refused) const;
+
+  EngineRequest request_for(const SourceModel& source, SharedModel graph) const;
+
+  GivenInputs inputs_;
+  TensorFiles recorded_;
+  VerifyOptions options_;
+  Progress progress_;
+  EngineRequest request_;
+  std::string reference_device_;
+  Caller caller_;
+  mutable std::set<std::string> warnings_;
+};
+
+using Store = std::function<Stored(const Model&)>;
+
+/// Converts `source`, has `store` put the result as its users will have it, and verifies that. Where a live module and
+/// its capture part at a size of 0 or 1, a guard keeps the conversion from that size.
+JobResult convert_and_check(const JobSetup& setup, const SourceModel& source, const Store& store);
+
+}  // namespace lockstep

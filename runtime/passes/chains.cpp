@@ -4,8 +4,8 @@
 #include "core/graph/rewriter.h"
 #include "ops/fused/ops.h"
 #include "ops/fused/program.h"
-#include "runtime/passes/all.h"
 #include "runtime/passes/matching.h"
+#include "runtime/passes/registration.h"
 
 namespace lockstep::passes {
 namespace {
@@ -118,10 +118,17 @@ class ChainRewriter final : public Rewriter {
   std::unordered_map<const Node*, Chain> chains_;
 };
 
-}  // namespace
-
 void fuse_chains(const Graph& source, Graph& target, const Device& device) {
   ChainRewriter(source, target, device).run();
 }
 
+bool has_elementwise_op(const Graph& graph, const Device& /*device*/) {
+  return std::ranges::any_of(graph.main().nodes,
+                             [](const Node* node) { return node->op().elementwise || node->is("cast"); });
+}
+
+const Registration kChains({"chains", "Fuses neighbouring elementwise ops and casts into one pass over memory.",
+                            fuse_chains, has_elementwise_op});
+
+}  // namespace
 }  // namespace lockstep::passes

@@ -1,131 +1,122 @@
-// A convolution or a product takes over the ops that alone read its result, for as long as they fit
+// A convolution or a product takes over the ops that alone read its result, one at a time, for as long as they fit
 // `activation(product * scale + bias + residual)`. The weights stay as they are, so nothing large is copied.
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <unordered_map>
-#include <unordered_set>
 
-#include "core/graph/rewriter.h"
 #include "ops/build.h"
+#include "ops/convolution/ops.h"
+#include "ops/elementwise/ops.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/from_conv.h"
 #include "ops/movement/ops.h"
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"
-#include "runtime/passes/all.h"
 #include "runtime/passes/matching.h"
+#include "runtime/passes/rewrites.h"
 
 namespace lockstep::passes {
 namespace {
+
+constexpr Op batch_norm{ops::batch_norm_op}, clamp{ops::clamp_op}, conv{ops::conv_op}, fused_conv{ops::fused_conv_op},
+    fused_linear{ops::fused_linear_op}, greater{ops::greater_op}, hardtanh{ops::hardtanh_op}, matmul{ops::matmul_op},
+    maximum{ops::maximum_op}, minimum{ops::minimum_op}, reshape{ops::reshape_op}, where{ops::where_op};
 
 using Kind = ops::Activation::Kind;
 using Numbers = std::vector<double>;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-std::optional<ops::Activation> activation_of(const Node& node) {
-  static const std::unordered_map<std::string_view, Kind> kPlain = {
-      {"relu", Kind::Relu}, {"sigmoid", Kind::Sigmoid},         {"tanh", Kind::Tanh},
-      {"silu", Kind::Silu}, {"hardsigmoid", Kind::Hardsigmoid}, {"hardswish", Kind::Hardswish},
-      {"gelu", Kind::Gelu}, {"gelu_tanh", Kind::GeluTanh}};
-  if (const auto found = kPlain.find(node.op().name); found != kPlain.end()) return ops::Activation{found->second};
-  std::optional<double> low = node.is("minimum") ? -kInfinity : number_in(node.input(1));
-  std::optional<double> high = node.is("maximum") ? kInfinity : number_in(node.input(node.is("minimum") ? 1 : 2));
-  const bool clamps = node.is("clamp") || node.is("hardtanh") || node.is("maximum") || node.is("minimum");
-  if (clamps && low && high && *low <= *high) return ops::Activation{Kind::Clamp, *low, *high};
-  return std::nullopt;
+constexpr std::pair<Op, Kind> kActivations[] = {
+    {{ops::relu_op}, Kind::Relu}, {{ops::sigmoid_op}, Kind::Sigmoid},         {{ops::tanh_op}, Kind::Tanh},
+    {{ops::silu_op}, Kind::Silu}, {{ops::hardsigmoid_op}, Kind::Hardsigmoid}, {{ops::hardswish_op}, Kind::Hardswish},
+    {{ops::gelu_op}, Kind::Gelu}, {{ops::gelu_tanh_op}, Kind::GeluTanh}};
+
+bool is_linear(Value value) {
+  const Node& product = *value.producer();
+  return is_narrow_float(value) && product.input(1).rank() == 2 && !ops::MatmulAttributes::of(product).transpose_a;
 }
 
-/// One product and what it has taken over so far. All values are the source's.
-class Fusion {
+Value as_fused_conv(const Node& node) {
+  return ops::fused_conv(node.input(0), node.input(1), Value(), node.input(2), Value(), ops::fused_attributes_of(node));
+}
+
+Value as_fused_linear(const Node& node) {
+  Value weight = node.input(1);
+  bool transposed = ops::MatmulAttributes::of(node).transpose_b;
+  if (const Node* permute = made_by(weight, "permute");
+      permute != nullptr && ops::PermuteAttributes::of(*permute).order == Dims{1, 0}) {
+    weight = permute->input();
+    transposed = !transposed;
+  }
+  return ops::fused_linear(node.input(), weight, Value(), Value(), Value(), {.transposed = transposed});
+}
+
+bool lacks_activation(Value value) {
+  const Node& node = *value.producer();
+  return (node.is("fused_conv") ? ops::Activation::of(ops::FusedConvAttributes::of(node))
+                                : ops::Activation::of(ops::FusedLinearAttributes::of(node)))
+             .kind == Kind::None;
+}
+
+bool lacks_residual(Value value) { return !value.producer()->input(ops::kResidual); }
+
+/// A fused product that is to take over the node which makes `result`. Each step gives what stands for `result`, or no
+/// value where the product cannot take it.
+class Epilogue {
  public:
-  explicit Fusion(const Node& product)
+  Epilogue(const Node& product, Value result)
       : product_(product),
-        result_(product.output()),
-        channels_last_(product.is("matmul") || ops::fused_attributes_of(product).channels_last),
-        channels_(result_.size(channels_last_ ? -1 : 1).integer()),
-        // Combining two steps in a narrower type would round their constants.
-        combines_(result_.dtype() == DType::F32),
-        bias_(product.input(2)) {}
+        result_(result),
+        channels_last_(product.is("fused_linear") || ops::FusedConvAttributes::of(product).channels_last),
+        channels_(product.output().size(channels_last_ ? -1 : 1).integer()) {}
 
-  Value result() const { return result_; }
-
-  /// Takes over the only reader of the result where it can.
-  bool absorb(const Node& node) {
-    if (node.outputs().size() != 1 || count_of(node.output()) != count_of(result_) || !absorb_step(node)) return false;
-    result_ = node.output();
-    return true;
-  }
-
-  /// Takes over `where(y > 0, y, y * slope)`, whose three nodes are all that read the result.
-  bool absorb_leaky_relu(const Uses& uses) {
-    const std::vector<const Node*>& readers = uses.readers(result_);
-    if (activation_.kind != Kind::None || uses.is_result(result_) || readers.size() != 3 || !readers[2]->is("where"))
-      return false;
-    const Node& choice = *readers[2];
-    const Node* test = made_by(choice.input(0), "greater");
-    const std::optional<WithNumber> scaled = with_number(choice.input(2), "mul");
-    if (test == nullptr || test->input(0) != result_ || !is_number(test->input(1), 0) || choice.input(1) != result_ ||
-        !scaled || scaled->value != result_ || uses.only_reader(choice.input(0)) == nullptr ||
-        uses.only_reader(choice.input(2)) == nullptr) {
-      return false;
-    }
-    activation_ = {Kind::LeakyRelu, scaled->number};
-    result_ = choice.output();
-    return true;
-  }
-
-  Value build(Rewriter& rewriter) const {
-    const Value x = rewriter.mapped(product_.input(0));
-    const auto per_channel = [&](const Numbers& numbers, Value given) {
-      if (!numbers.empty()) return x.graph().constant(Tensor::from_reals(x.dtype(), {channels_}, numbers));
-      return given ? ops::reshaped(rewriter.mapped(given), {channels_}) : Value();
+  Value activate(const ops::Activation& activation) const {
+    const auto with_activation = [&](auto attributes) {
+      activation.store_in(attributes);
+      return build(product_.inputs(), attributes.encode());
     };
-    const Value scale = per_channel(scales_, Value());
-    const Value bias = per_channel(biases_, bias_);
-    const Value residual = residual_ ? ops::reshaped(rewriter.mapped(residual_), product_.output().shape()) : Value();
-    Value weight = rewriter.mapped(product_.input(1));
-    if (product_.is("conv")) {
-      ops::FusedConvAttributes attributes = ops::fused_attributes_of(product_);
-      activation_.store_in(attributes);
-      return ops::reshaped(ops::fused_conv(x, weight, scale, bias, residual, attributes), result_.shape());
+    return product_.is("fused_conv") ? with_activation(ops::FusedConvAttributes::of(product_))
+                                     : with_activation(ops::FusedLinearAttributes::of(product_));
+  }
+
+  Value limit(double low, double high) const { return low <= high ? activate({Kind::Clamp, low, high}) : Value(); }
+
+  Value multiply(Value factor) const {
+    return is_per_channel(factor) ? transform(numbers_of(factor, 1), numbers_of(Value(), 0)) : Value();
+  }
+
+  Value add(Value term) const {
+    if (is_per_channel(term) && count_of(term) == channels_ && !product_.input(ops::kBias))
+      return with_operand(ops::kBias, ops::reshaped(term, {channels_}));
+    if (is_per_channel(term) && term.constant()) {
+      if (const Value shifted = transform(numbers_of(Value(), 1), numbers_of(term, 0))) return shifted;
     }
-    ops::FusedLinearAttributes attributes = {.transposed = ops::MatmulAttributes::of(product_).transpose_b};
-    if (const Node* permute = made_by(weight, "permute");
-        permute != nullptr && ops::PermuteAttributes::of(*permute).order == Dims{1, 0}) {
-      weight = permute->input();
-      attributes.transposed = !attributes.transposed;
+    if (count_of(term) != count_of(product_.output())) return {};
+    return with_operand(ops::kResidual, ops::reshaped(term, product_.output().shape()));
+  }
+
+  Value normalize(const Node& norm) const {
+    const auto attributes = ops::BatchNormAttributes::of(norm);
+    if (!is_channel_axis(result_.rank() - normalize_axis(attributes.axis, result_.rank())) ||
+        !std::all_of(norm.inputs().begin() + 1, norm.inputs().end(), is_known)) {
+      return {};
     }
-    activation_.store_in(attributes);
-    return ops::reshaped(ops::fused_linear(x, weight, scale, bias, residual, attributes), result_.shape());
+    const Numbers mean = numbers_of(norm.input(1), 0);
+    const Numbers variance = numbers_of(norm.input(2), 1);
+    Numbers factors = numbers_of(norm.input(3), 1);
+    Numbers terms = numbers_of(norm.input(4), 0);
+    for (int64_t i = 0; i < channels_; ++i) {
+      factors[i] /= std::sqrt(variance[i] + attributes.epsilon);
+      terms[i] -= mean[i] * factors[i];
+    }
+    return transform(factors, terms);
   }
 
  private:
-  bool absorb_step(const Node& node) {
-    if (activation_.kind != Kind::None) return false;
-    if (node.is("reshape")) return true;
-    if (const std::optional<ops::Activation> activation = activation_of(node)) {
-      activation_ = *activation;
-      return true;
-    }
-    if (residual_) return false;
-    if (node.is("batch_norm")) return node.input() == result_ && absorb_batch_norm(node);
-    if (!node.is("add") && !node.is("mul")) return false;
-    const Value other = other_operand(node, result_);
-    if (node.is("mul"))
-      return is_per_channel(other) && other.constant() && absorb_affine(numbers_of(other, 1), numbers_of(Value(), 0));
-    if (is_per_channel(other) && count_of(other) == channels_ && !bias_ && biases_.empty()) {
-      bias_ = other;
-      return true;
-    }
-    if (is_per_channel(other) && other.constant() && absorb_affine(numbers_of(Value(), 1), numbers_of(other, 0)))
-      return true;
-    if (count_of(other) == count_of(result_)) residual_ = other;
-    return static_cast<bool>(residual_);
-  }
+  static bool is_known(Value operand) { return !operand || operand.constant(); }
 
-  /// Whether an axis of the result so far, counted from the end, runs over the product's channels.
+  /// Whether an axis of the result, counted from the end, runs over the product's channels.
   bool is_channel_axis(int64_t from_end) const {
     const Dims dims = result_.dims();
     if (from_end > std::ssize(dims) || *(dims.end() - from_end) != channels_) return false;
@@ -148,107 +139,73 @@ class Fusion {
     return numbers;
   }
 
-  bool absorb_batch_norm(const Node& node) {
-    const auto attributes = ops::BatchNormAttributes::of(node);
-    const auto is_known = [](Value value) { return !value || value.constant(); };
-    if (!is_channel_axis(result_.rank() - normalize_axis(attributes.axis, result_.rank())) ||
-        !std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_known)) {
-      return false;
-    }
-    const Numbers mean = numbers_of(node.input(1), 0);
-    const Numbers variance = numbers_of(node.input(2), 1);
-    Numbers factors = numbers_of(node.input(3), 1);
-    Numbers terms = numbers_of(node.input(4), 0);
-    for (int64_t i = 0; i < channels_; ++i) {
-      factors[i] /= std::sqrt(variance[i] + attributes.epsilon);
-      terms[i] -= mean[i] * factors[i];
-    }
-    return absorb_affine(factors, terms);
-  }
-
-  /// Follows the result by `* factors + terms`, unless a number that is not finite would come of it.
-  bool absorb_affine(const Numbers& factors, const Numbers& terms) {
-    if (!combines_ || (bias_ && !bias_.constant())) return false;
-    Numbers scales = scales_.empty() ? numbers_of(Value(), 1) : scales_;
-    Numbers biases = bias_ || biases_.empty() ? numbers_of(bias_, 0) : biases_;
+  /// Follows the product by `* factors + terms`, unless a number that is not finite would come of it. Combining two
+  /// steps in a narrower type than float32 would round their constants.
+  Value transform(const Numbers& factors, const Numbers& terms) const {
+    Values inputs = product_.inputs();
+    if (result_.dtype() != DType::F32 || !is_known(inputs[ops::kScale]) || !is_known(inputs[ops::kBias])) return {};
+    Numbers scales = numbers_of(inputs[ops::kScale], 1);
+    Numbers biases = numbers_of(inputs[ops::kBias], 0);
     for (int64_t i = 0; i < channels_; ++i) {
       scales[i] *= factors[i];
       biases[i] = biases[i] * factors[i] + terms[i];
-      if (!std::isfinite(static_cast<float>(scales[i])) || !std::isfinite(static_cast<float>(biases[i]))) return false;
+      if (!std::isfinite(static_cast<float>(scales[i])) || !std::isfinite(static_cast<float>(biases[i]))) return {};
     }
-    scales_ = scales;
-    biases_ = biases;
-    bias_ = {};
-    return true;
+    inputs[ops::kScale] = product_.graph().constant(Tensor::from_reals(DType::F32, {channels_}, scales));
+    inputs[ops::kBias] = product_.graph().constant(Tensor::from_reals(DType::F32, {channels_}, biases));
+    return build(inputs, product_.attributes());
+  }
+
+  Value with_operand(ops::FusedOperand position, Value operand) const {
+    Values inputs = product_.inputs();
+    inputs[position] = operand;
+    return build(inputs, product_.attributes());
+  }
+
+  Value build(const Values& inputs, const Attributes& attributes) const {
+    if (count_of(result_) != count_of(product_.output())) return {};
+    const Graph::OriginScope origin(product_.graph(), product_.origin());
+    return ops::reshaped(product_.graph().add(product_.op(), inputs, attributes).output(), result_.shape());
   }
 
   const Node& product_;
   Value result_;
   bool channels_last_;
   int64_t channels_;
-  bool combines_;
-  /// The bias is a value of the source's, or numbers that several steps came to, or neither.
-  Value bias_;
-  Numbers biases_;
-  Numbers scales_;
-  Value residual_;
-  ops::Activation activation_;
 };
 
-class EpilogueRewriter final : public Rewriter {
- public:
-  EpilogueRewriter(const Graph& source, Graph& target, const Device& device) : Rewriter(source, target) {
-    const Uses uses(source);
-    for (const Node* node : source.main().nodes) {
-      if (can_fuse(*node, device)) grow(*node, uses);
-    }
-  }
+Rewrites epilogues(const Device& /*device*/) {
+  const Pattern product = unshared(either({fused_conv(), fused_linear()}).such_that(lacks_activation));
+  const Pattern y = maybe_reshaped(product);
+  // Only an activation can follow a residual.
+  const Pattern open_y = maybe_reshaped(product.such_that(lacks_residual));
+  const Pattern term = any();
+  const Pattern factor = any_constant();
+  const Pattern low = any_number();
+  const Pattern high = any_number();
+  const Pattern slope = any_number();
+  const auto epilogue = [=](const Match& m) { return Epilogue(m.node(product), m.root()); };
+  const auto number = [](Value value, double otherwise) { return number_in(value).value_or(otherwise); };
 
- private:
-  /// Float64 is left alone, so that the runs that judge rounding do not rest on this pass.
-  static bool can_fuse(const Node& node, const Device& device) {
-    const bool is_linear =
-        node.is("matmul") && node.input(1).rank() == 2 && !ops::MatmulAttributes::of(node).transpose_a;
-    if ((!is_linear && !node.is("conv")) || has_empty_tensor(node) || node.output().dtype() == DType::F64) return false;
-    return device.dtypes(is_linear ? ops::fused_linear_op() : ops::fused_conv_op()).contains(node.output().dtype());
-  }
-
-  void grow(const Node& product, const Uses& uses) {
-    Fusion fusion(product);
-    absorbed_.insert(&product);
-    while (true) {
-      const Value before = fusion.result();
-      const Node* reader = uses.only_reader(before);
-      if (reader != nullptr ? absorbed_.contains(reader) || !fusion.absorb(*reader) : !fusion.absorb_leaky_relu(uses))
-        break;
-      absorbed_.insert(uses.readers(before).begin(), uses.readers(before).end());
-    }
-    ending_at_.emplace(fusion.result().producer(), Planned{product.origin(), fusion});
-  }
-
-  /// A fusion is built where its last node stood, by when its residual has been computed.
-  void rewrite(const Node& node) override {
-    if (const auto found = ending_at_.find(&node); found != ending_at_.end()) {
-      const Graph::OriginScope origin(target(), found->second.origin);
-      map(node.output(), found->second.fusion.build(*this));
-    } else if (!absorbed_.contains(&node)) {
-      Rewriter::rewrite(node);
-    }
-  }
-
-  struct Planned {
-    OriginPtr origin;
-    Fusion fusion;
+  Rewrites rewrites = {
+      {conv().such_that(is_narrow_float), [](const Match& m) { return as_fused_conv(m.root_node()); }},
+      {matmul().such_that(is_linear), [](const Match& m) { return as_fused_linear(m.root_node()); }},
+      {reshape(reshape(product)), [=](const Match& m) { return ops::reshaped(m[product], m.root().shape()); }},
+      {batch_norm(open_y), [=](const Match& m) { return epilogue(m).normalize(m.root_node()); }},
+      {open_y * factor, [=](const Match& m) { return epilogue(m).multiply(m[factor]); }},
+      {open_y + term, [=](const Match& m) { return m[term] != m[open_y] ? epilogue(m).add(m[term]) : Value(); }},
+      {either({clamp(y, low, high), hardtanh(y, low, high), maximum(y, low), minimum(y, high)}),
+       [=](const Match& m) { return epilogue(m).limit(number(m[low], -kInfinity), number(m[high], kInfinity)); }},
+      {where(unshared(greater(y, 0)), y, unshared(y * slope)),
+       [=](const Match& m) { return epilogue(m).activate({Kind::LeakyRelu, *number_in(m[slope])}); }},
   };
-
-  std::unordered_set<const Node*> absorbed_;
-  std::unordered_map<const Node*, Planned> ending_at_;
-};
-
-}  // namespace
-
-void fuse_epilogues(const Graph& source, Graph& target, const Device& device) {
-  EpilogueRewriter(source, target, device).run();
+  for (const auto& [function, kind] : kActivations)
+    rewrites.push_back({function(y), [epilogue, kind = kind](const Match& m) { return epilogue(m).activate({kind}); }});
+  return rewrites;
 }
 
+const Registration kEpilogues(rewriting_pass(
+    "epilogues", "Fuses batch norm, scale, bias, residual and activation into convolutions and products.", epilogues));
+
+}  // namespace
 }  // namespace lockstep::passes

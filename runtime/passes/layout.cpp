@@ -5,8 +5,8 @@
 #include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
-#include "runtime/passes/all.h"
 #include "runtime/passes/matching.h"
+#include "runtime/passes/registration.h"
 #include "runtime/passes/strided_view.h"
 
 namespace lockstep::passes {
@@ -238,8 +238,6 @@ class LayoutRewriter final : public Rewriter {
   std::vector<Held> held_;
 };
 
-}  // namespace
-
 void choose_layouts(const Graph& source, Graph& target, const Device& device) {
   LayoutRewriter(source, target, device).run();
 }
@@ -248,4 +246,9 @@ bool wants_other_layout(const Graph& graph, const Device& device) {
   return std::ranges::any_of(graph.main().nodes, [&](const Node* node) { return wants_channels_last(*node, device); });
 }
 
+const Registration kLayout({"layout",
+                            "Gives convolutions their channels last, and keeps that layout for as long as it can.",
+                            choose_layouts, wants_other_layout});
+
+}  // namespace
 }  // namespace lockstep::passes

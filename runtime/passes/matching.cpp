@@ -16,32 +16,22 @@ std::optional<double> number_in(Value value) {
 
 bool is_number(Value value, double number) {
   const std::optional<double> held = number_in(value);
-  return held && is_near(*held, number);
-}
-
-bool is_near(double held, double number) { return std::abs(held - number) <= 0x1p-23 * std::abs(number); }
-
-Value other_operand(const Node& node, Value operand) {
-  if (node.input(0) == operand) return node.input(1);
-  return node.input(1) == operand ? node.input(0) : Value();
-}
-
-std::optional<WithNumber> with_number(Value value, std::string_view op) {
-  const Node* node = made_by(value, op);
-  for (size_t i = 0; node != nullptr && i < 2; ++i) {
-    const std::optional<double> number = number_in(node->input(1 - i));
-    if (number && node->input(i).rank() == value.rank()) return WithNumber{node->input(i), *number};
-  }
-  return std::nullopt;
+  return held && std::abs(*held - number) <= 0x1p-23 * std::abs(number);
 }
 
 WithNumber as_multiple(Value value) {
-  if (const std::optional<WithNumber> product = with_number(value, "mul")) return *product;
+  const Node* product = made_by(value, "mul");
+  for (size_t i = 0; product != nullptr && i < 2; ++i) {
+    const std::optional<double> factor = number_in(product->input(1 - i));
+    if (factor && product->input(i).rank() == value.rank()) return {product->input(i), *factor};
+  }
   const Node* division = made_by(value, "div");
   const std::optional<double> divisor = division != nullptr ? number_in(division->input(1)) : std::nullopt;
   if (divisor && division->input().rank() == value.rank()) return {division->input(), 1 / *divisor};
   return {value, 1};
 }
+
+bool is_narrow_float(Value value) { return value && is_floating(value.dtype()) && value.dtype() != DType::F64; }
 
 int64_t count_of(Value value) { return element_count(value.dims()); }
 

@@ -45,7 +45,8 @@ bool is_foldable(const Node& node, const Values& inputs) {
   const auto is_known = [](Value input) { return !input || input.constant(); };
   const auto is_fixed = [](const Attribute& attribute) { return is_constant(attribute.items); };
   const auto has_fixed_sizes = [](Value output) { return is_constant(output.shape()); };
-  if (node.op().control || !std::ranges::all_of(inputs, is_known)) return false;
+  // A runtime finds its integer kernels by the `dequantize` of a weight.
+  if (node.op().control || node.is("dequantize") || !std::ranges::all_of(inputs, is_known)) return false;
   if (!std::ranges::all_of(node.attributes(), is_fixed) || !std::ranges::all_of(node.outputs(), has_fixed_sizes)) {
     return false;
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "app/op_work.h"
 #include "app/source_model.h"
 #include "core/files/tensor_file.h"
 #include "parity/trials/inputs.h"
@@ -76,8 +77,8 @@ std::vector<StepTime> profile_once(const ModelCall& call, const BenchJob& job) {
   const std::unique_ptr<Draws> draws = seeded_draws(job.runtime.seed, job.runtime.stream);
   const auto record = [&](const StepRecord& step) {
     const Node& node = step.node;
-    steps.push_back(
-        {node.op().name, step.kernel, step.device, join(node.outputs(), " "), *node.origin(), step.seconds});
+    steps.push_back({node.op().name, step.kernel, step.device, join(node.outputs(), " "), *node.origin(), step.seconds,
+                     flops_of(node), bytes_of(node)});
   };
   call({.draws = draws.get(), .on_step = record});
   return steps;

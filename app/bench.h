@@ -32,6 +32,10 @@ struct StepTime {
   std::string type;
   Origin origin;
   double seconds = 0;
+  /// Two for each term of a product's or convolution's sums, as the op defines them; 0 for other ops.
+  int64_t flops = 0;
+  /// Of all its operands and outputs.
+  int64_t bytes = 0;
 };
 
 struct Benchmark {

@@ -1,4 +1,4 @@
-"""Times Lockstep on the CPU beside ONNX Runtime and frozen TorchScript, and prints Markdown tables.
+"""Times Lockstep on the CPU beside ONNX Runtime, OpenVINO and frozen TorchScript, and prints Markdown tables.
 
 The engines take turns on the same inputs and threads, and their outputs must agree. Each lives in a process of its
 own, which is stopped while the others run. Run this from the checkout as `python -m bench.cpu`.
@@ -7,6 +7,7 @@ own, which is stopped while the others run. Run this from the checkout as `pytho
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
 import os
 import signal
@@ -16,6 +17,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -25,9 +27,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.cpu_subjects import MODELS, OPS, Files, build_model, example_of
+from bench.cpu_machine import Peak, avx2_environment, processor_name
+from bench.cpu_subjects import MODEL_HELP, MODELS, OPS, Files, build_model, example_of
 
-SECTIONS = ["models", "forms", "startup", "ops", "training"]
+SECTIONS = ["models", "shares", "forms", "startup", "ops", "training"]
+# The name of each, and the form that it reads.
+PEERS = {
+    "onnxruntime": ("ONNX Runtime", "onnx"),
+    "openvino": ("OpenVINO", "onnx"),
+    "torchscript": ("TorchScript", "pt"),
+}
+QUICK = {"sections": ["models"], "batches": [1], "rounds": 5, "turn": 0.1, "peers": ["onnxruntime", "openvino"]}
 # Of the largest output. Rounding stays a hundred times below it, and a wrong kernel far above.
 AGREEMENT = 1e-3
 
@@ -89,17 +99,19 @@ def check_agreement(name: str, got: Sequence[Any], wanted: Sequence[Any]) -> Non
 
 
 class Benchmark:
-    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+    def __init__(self, options: argparse.Namespace, folder: Path, variables: Mapping[str, str] | None = None) -> None:
+        """`variables` go into the environment of every engine."""
         self.options = options
         self.folder = folder
         self.program = options.build / "bin" / "lockstep"
+        self.environment = {**os.environ, **(variables or {})}
 
     def files(self, name: str, batch: int) -> Files:
         return Files(self.folder, self.program, name, batch)
 
     def race(self, files: Files, entrants: Sequence[tuple[str, Path]], rounds: int | None = None) -> list[Timing]:
         """Times each engine on its file. The first one's outputs are checked against those of the others."""
-        environment = {**os.environ, "PYTHONPATH": str(self.options.build / "python"), "PYTHONWARNINGS": "ignore"}
+        environment = {**self.environment, "PYTHONPATH": str(self.options.build / "python"), "PYTHONWARNINGS": "ignore"}
         saved = self.folder / "outputs.npz"
         with ExitStack() as stack:
             workers, timings, outputs = [], [], []
@@ -118,24 +130,51 @@ class Benchmark:
         return timings
 
     def models(self) -> None:
+        peers = self.options.peers
         ratios = []
 
         def rows() -> Iterator[Sequence[object]]:
             for name in self.options.models:
                 for batch in self.options.batches:
                     files = self.files(name, batch)
-                    entrants = [("lockstep", files.converted("pt")), ("onnxruntime", files.source("onnx"))]
-                    if not self.options.skip_torchscript:
-                        entrants.append(("torchscript", files.source("pt")))
-                    timings = self.race(files, entrants)
-                    ratios.append(timings[0].median / timings[1].median)
-                    over_others = (timings[0].median / other.median for other in timings[1:])
-                    yield name, batch, *timings, *over_others, " / ".join(f"{t.peak_mb:.0f}" for t in timings)
+                    entrants = [(peer, files.source(PEERS[peer][1])) for peer in peers]
+                    ours, *theirs = self.race(files, [("lockstep", files.converted("pt")), *entrants])
+                    ratios.append(ours.median / min(timing.median for timing in theirs))
+                    peaks = " / ".join(f"{timing.peak_mb:.0f}" for timing in (ours, *theirs))
+                    yield name, batch, ours, *theirs, ratios[-1], peaks
 
-        peers = ["ONNX Runtime"] if self.options.skip_torchscript else ["ONNX Runtime", "TorchScript"]
-        header = ["Model", "Batch", "Lockstep", *peers, *(f"Over {peer}" for peer in peers), "Peak MB"]
+        header = ["Model", "Batch", "Lockstep", *(PEERS[peer][0] for peer in peers), "Over the fastest", "Peak MB"]
         print_table("Milliseconds a run:", header, rows())
-        print(f"\nOver ONNX Runtime: geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}.")
+        print(
+            f"\nOver the fastest peer: geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}."
+        )
+
+    def shares(self) -> None:
+        peak = Peak.measure(self.folder, self.options.threads, self.options.avx2)
+
+        def rows(name: str) -> Iterator[Sequence[object]]:
+            files = self.files(name, self.options.batches[0])
+            steps = self.lockstep("bench", files.converted("pt"), "--inputs", files.inputs(), "--runs", 5)["steps"]
+            sums: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+            for step in steps:
+                sums[step["op"], step["kernel"]].update({key: step[key] for key in ("ms", "flops", "bytes")}, steps=1)
+            whole = sum(step["ms"] for step in steps)
+            for (op, kernel), total in sorted(sums.items(), key=lambda item: -item[1]["ms"]):
+                seconds = total["ms"] / 1e3
+                shares = (
+                    total["ms"] / whole,
+                    total["flops"] / seconds / peak.flops,
+                    total["bytes"] / seconds / peak.bytes,
+                )
+                if shares[0] >= 0.01:
+                    yield name, op, kernel, total["steps"], total["ms"], *(f"{share:.0%}" for share in shares)
+
+        print_table(
+            f"Ops that take 1% or more. The peaks are {peak.flops / 1e9:.0f} GFLOP/s and {peak.bytes / 1e9:.0f} GB/s, "
+            "which Winograd's algorithm and tensors in the cache can exceed:",
+            ["Model", "Op", "Kernel", "Steps", "Milliseconds", "Of the run", "Of peak arithmetic", "Of peak bandwidth"],
+            (row for name in self.options.models for row in rows(name)),
+        )
 
     def forms(self) -> None:
         def row(name: str) -> Sequence[object]:
@@ -155,7 +194,7 @@ class Benchmark:
             ours, theirs = [], []
             for _ in range(self.options.rounds):
                 start = time.perf_counter()
-                subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+                subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, env=self.environment)
                 ours.append(time.perf_counter() - start)
                 theirs.append(self.race(files, [("onnxruntime", files.source("onnx"))], rounds=0)[0].first)
             timings = Timing(0, seconds=ours), Timing(0, seconds=theirs)
@@ -201,28 +240,41 @@ class Benchmark:
 
     def lockstep(self, *arguments: object) -> dict[str, Any]:
         command = [self.program, *arguments, "--threads", self.options.threads, "--json", "-"]
-        return dict(json.loads(subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout))
+        return dict(json.loads(subprocess.check_output(list(map(str, command)), env=self.environment)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.cpu", description=__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
-    parser.add_argument("--models", nargs="+", default=MODELS, help="torchvision's names, timm.NAME, or bert_base")
+    parser.add_argument("--models", nargs="+", default=MODELS, help=MODEL_HELP)
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 8])
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", nargs="+", type=int, default=[2], dest="thread_counts")
     parser.add_argument("--rounds", type=int, default=5, help="how many turns each engine takes")
     parser.add_argument("--turn", type=float, default=0.3, help="the least seconds of a turn")
-    parser.add_argument("--skip-torchscript", action="store_true", help="time the models on two engines only")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="of those that are installed")
+    parser.add_argument("--avx2", action="store_true", help="hide AVX-512 from every engine")
+    parser.add_argument("--quick", action="store_true", help="the models alone, at batch 1, without TorchScript")
     parser.add_argument("--build", type=Path, default=Path("build"), help="with the program and the Python package")
     parser.add_argument("--keep", type=Path, help="a folder to keep the exported models in for later runs")
+    if parser.parse_args().quick:
+        parser.set_defaults(**QUICK)
     options = parser.parse_args()
+    if importlib.util.find_spec("openvino") is None:
+        options.peers = [peer for peer in options.peers if peer != "openvino"]
+    if options.avx2 and "training" in options.sections:
+        options.sections = [section for section in options.sections if section != "training"]
+        print("Training is left out: its LibTorch runs in this process, which --avx2 does not reach.")
     warnings.simplefilter("ignore")
-    torch.set_num_threads(options.threads)
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for section in options.sections:
-            getattr(Benchmark(options, folder), section)()
+        benchmark = Benchmark(options, folder, avx2_environment(folder.resolve()) if options.avx2 else {})
+        for threads in options.thread_counts:
+            options.threads = threads
+            torch.set_num_threads(threads)
+            print(f"\n## {processor_name()}, {threads} threads{', held to AVX2' if options.avx2 else ''}")
+            for section in options.sections:
+                getattr(benchmark, section)()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,28 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-MODELS = ["resnet50", "mobilenet_v3_large", "efficientnet_b0", "convnext_tiny", "vit_b_16", "bert_base"]
+MODELS = [
+    "resnet50",
+    "mobilenet_v3_large",
+    "efficientnet_b0",
+    "convnext_tiny",
+    "densenet121",
+    "regnet_y_800mf",
+    "vit_b_16",
+    "swin_t",
+    "bert_base",
+    "minilm",
+    "lstm",
+]
+MODEL_HELP = "torchvision's names, timm.NAME, bert_base, minilm, lstm or gru"
+# The tokens of each, and where it departs from BERT-base.
+ENCODERS: dict[str, tuple[int, dict[str, Any]]] = {
+    "bert_base": (128, {}),
+    "minilm": (16, {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}),
+}
+# Two layers, both ways.
+RECURRENT = {"lstm": torch.nn.LSTM, "gru": torch.nn.GRU}
+RECURRENT_STEPS, RECURRENT_SIZE = 100, 512
 
 
 @dataclass(frozen=True)
@@ -45,12 +66,15 @@ class Call(torch.nn.Module):
 
 
 def build_model(name: str) -> torch.nn.Module:
-    """With random weights. `name` is BERT-base, a model of torchvision, or `timm.` and one of timm."""
+    """With random weights. `name` is as `MODEL_HELP` says."""
     torch.manual_seed(0)
-    if name == "bert_base":
+    if name in RECURRENT:
+        layers = RECURRENT[name](RECURRENT_SIZE, RECURRENT_SIZE, num_layers=2, bidirectional=True)
+        return Call(lambda x: layers(x)[0], layers).eval()
+    if name in ENCODERS:
         import transformers
 
-        bert = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+        bert = transformers.BertModel(transformers.BertConfig(**ENCODERS[name][1]), add_pooling_layer=False)
         return Call(lambda ids, mask: bert(input_ids=ids, attention_mask=mask).last_hidden_state, bert).eval()
     if name.startswith("timm."):
         import timm
@@ -78,10 +102,13 @@ def example_of(name: str, batch: int) -> tuple[torch.Tensor, ...]:
     random = torch.Generator().manual_seed(batch)
     if name in OPS:
         return tuple(torch.rand(tuple(shape), generator=random) for shape in OPS[name].shapes)
-    if name == "bert_base":
-        mask = torch.ones(batch, 128, dtype=torch.int64)
-        mask[-1, -8:] = 0
-        return torch.randint(30522, (batch, 128), generator=random), mask
+    if name in RECURRENT:
+        return (torch.randn(RECURRENT_STEPS, batch, RECURRENT_SIZE, generator=random),)
+    if name in ENCODERS:
+        tokens = ENCODERS[name][0]
+        mask = torch.ones(batch, tokens, dtype=torch.int64)
+        mask[-1, -tokens // 16 :] = 0
+        return torch.randint(30522, (batch, tokens), generator=random), mask
     return (torch.randn(batch, 3, 224, 224, generator=random),)
 
 

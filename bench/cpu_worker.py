@@ -45,6 +45,25 @@ def onnxruntime_loader() -> Loader:
     return load
 
 
+def openvino_loader() -> Loader:
+    # OpenVINO's package reports each import where it finds this one.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    def load(path: str, inputs: Sequence[Any], threads: int) -> Run:
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_HYPER_THREADING": True,
+            # Left to itself, it computes in bfloat16 wherever the machine has that.
+            "INFERENCE_PRECISION_HINT": "f32",
+        }
+        request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+        return lambda: list(request.infer(list(inputs), share_inputs=True, share_outputs=True).to_tuple())
+
+    return load
+
+
 def torchscript_loader() -> Loader:
     import torch
 
@@ -58,7 +77,12 @@ def torchscript_loader() -> Loader:
     return load
 
 
-LOADERS = {"lockstep": lockstep_loader, "onnxruntime": onnxruntime_loader, "torchscript": torchscript_loader}
+LOADERS = {
+    "lockstep": lockstep_loader,
+    "onnxruntime": onnxruntime_loader,
+    "openvino": openvino_loader,
+    "torchscript": torchscript_loader,
+}
 
 
 def timed(work: Callable[[], object]) -> float:

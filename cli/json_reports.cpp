@@ -32,7 +32,7 @@ Json unsupported_entry(const UnsupportedOperator& entry) {
 
 Json step_entry(const StepTime& step) {
   return {{"op", step.op},     {"ms", step.seconds * kMilliseconds}, {"kernel", step.kernel}, {"device", step.device},
-          {"type", step.type}, {"origin", place_of(step.origin)}};
+          {"type", step.type}, {"origin", place_of(step.origin)},    {"flops", step.flops},   {"bytes", step.bytes}};
 }
 
 /// The keys that scripts may rely on, even where nothing was compared.

@@ -45,6 +45,11 @@ bool may_round_input(const NodeRecord& node) {
   return node.qualified_op() == "com.microsoft::MatMulNBits" && node.attribute(kAccuracy) != nullptr;
 }
 
+/// ONNX Runtime divides by the number of lines, and so crashes where there are none.
+bool crashes_when_empty(const NodeRecord& node) {
+  return node.qualified_op() == "onnx::TopK" && node.inputs.size() == 2;
+}
+
 bool holds_halves(const GraphRecord& graph) {
   constexpr int64_t kHalf = proto::TensorProto::FLOAT16;
   const auto casts_to_half = [](const NodeRecord& node) {
@@ -115,6 +120,15 @@ class NodeWriter {
                 proto::TensorProto::UINT8);
   }
 
+  /// `count`, by way of a node that fails where that many are to be taken from an empty `value`.
+  std::string count_unless_empty(const std::string& count, const std::string& value) {
+    const std::string size = cast(compute("Size", {value}), proto::TensorProto::FLOAT);
+    const std::string is_short = compute("Less", {size, cast(count, proto::TensorProto::FLOAT)});
+    proto::NodeProto& check = add("Gather", {count, cast(is_short, proto::TensorProto::INT64)}, fresh_name());
+    check.set_name("TopK of an empty tensor, " + check.output(0));
+    return check.output(0);
+  }
+
   /// Adds a tap behind an output of `producer`, which takes over that name.
   proto::NodeProto& tap(proto::NodeProto& producer, int output, int64_t index) {
     if (turn_.empty()) turn_ = number(0);
@@ -158,7 +172,7 @@ class Tapper {
 
   TappedModel run() {
     const auto changes = [&](const auto& entry) {
-      return draw_of(entry.second) ||
+      return draw_of(entry.second) || crashes_when_empty(*entry.first) ||
              (request_.exact && (may_round_input(*entry.first) || !mixed_products(*entry.first).empty()));
     };
     const std::optional<int64_t> opset = request_.exact ? earlier_opset(model_) : std::nullopt;
@@ -253,7 +267,9 @@ class Tapper {
   void write_graph(const GraphRecord& graph, Nodes& nodes) {
     NodeWriter writer(nodes, name_count_);
     for (const NodeRecord& node : graph.nodes) {
-      proto::NodeProto& copy = writer.copy(request_.exact ? with_exact_arithmetic(node, writer) : *node.proto);
+      proto::NodeProto changed = request_.exact ? with_exact_arithmetic(node, writer) : *node.proto;
+      if (crashes_when_empty(node)) changed.set_input(1, writer.count_unless_empty(changed.input(1), changed.input(0)));
+      proto::NodeProto& copy = writer.copy(changed);
       const auto lowered = lowered_.find(&node);
       if (lowered == lowered_.end()) continue;
       const Sources sources = write_subgraphs(node, copy);

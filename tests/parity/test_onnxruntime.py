@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from support.onnx_text import PASSES, Net, read_nets, save
@@ -83,3 +84,10 @@ def test_coarse_rounding_passes_behind_a_near_tie_and_a_fault_does_not(lockstep,
     sound, faulty = (coarse_and_tied(scale).save(tmp_path, f"{scale}.onnx") for scale in (1.0, 1.02))
     assert lockstep.report("verify", sound)["verdict"] == "rounding"
     assert lockstep.report("verify", sound, faulty, exit=1)["first_divergence"]["op"] == "onnx::Mul"
+
+
+def test_topk_of_no_lines_does_not_crash_it(lockstep, save_onnx):
+    path = save_onnx("k = Constant<value_ints=[2]>() y, i = TopK(x, k)", signature="(float[n,3] x) => (float[n,2] y)")
+    np.save(lockstep.folder / "empty.npy", np.zeros((0, 3), np.float32))
+    assert "TopK of an empty tensor" in lockstep("verify", path, "--inputs", "empty.npy", exit=2).stderr
+    lockstep("verify", path)

@@ -2,8 +2,8 @@
 
 Run it from the project's root as `python -m bench.false_alarms`. Each model is verified against its own conversion,
 from PyTorch's file and from ONNX, and against its ONNX export in ONNX Runtime. A generated program's export counts as
-sound only where it writes nothing and agrees with eager PyTorch on three kinds of input. A program is left out where
-eager PyTorch gives an output with no finite value, since `inconclusive` is then the right verdict.
+sound only where it agrees with eager PyTorch on five kinds of input, by the rule of `tools.programs`. A program is
+left out where eager PyTorch gives an output with no finite value, since `inconclusive` is then the right verdict.
 """
 
 from __future__ import annotations
@@ -30,6 +30,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from tools import programs
+from tools.programs.program import EXAMPLE_SIZES
+from tools.programs.reference import Reference, call
 
 IN_ONNXRUNTIME = ("--engine", "onnxruntime")
 VISION = ("resnet18", "mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "squeezenet1_1", "shufflenet_v2_x0_5",
@@ -130,15 +132,16 @@ def architecture(name: str, seeds: int, folder: Path) -> Commands:
 
 
 def is_faithful(program: programs.Program, export: programs.Saved) -> bool:
+    normal, whole = (program.draw(EXAMPLE_SIZES, values) for values in ("normal", "whole"))
+    scaled = [[x * scale if x.is_floating_point() else x for x in normal] for scale in (0, 1 / 64, 1, 64)]
     try:
         run = export.load()
-        for scale in (1, 1 / 64, 64):
-            given = [x * scale if x.is_floating_point() else x for x in program.example()]
-            module, inputs = program.module(), [x.clone() for x in given]
-            torch.testing.assert_close(run(*given), list(module(*inputs)), rtol=1e-3, atol=1e-4 * scale)
-            torch.testing.assert_close(
-                (inputs, module.state_dict()), (given, program.module().state_dict()), rtol=0, atol=0
-            )
+        for given in (*scaled, whole):
+            results = call(program, run, given)
+            # An ONNX file writes neither to its inputs nor to buffers.
+            results |= {f"buffer {name}": first for name, first in program.buffers.items()}
+            if Reference(program, given).difference(results):
+                return False
     except Exception:  # ONNX Runtime refuses in many ways.
         return False
     return True

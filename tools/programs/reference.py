@@ -2,13 +2,16 @@
 
 An element must be close to PyTorch's, with NaN and the infinities in the same places. Failing that, it must be what
 another of PyTorch's kernels gives, float64's among them, or lie within the spread of runs that have a few ULP of
-noise put into each operator that rounds. Nothing here uses Lockstep's own verdict.
+noise put into each operator that rounds. Those runs also take the freedoms that IEEE 754 leaves: the sign of a NaN,
+and which of two zeros is the larger. Nothing here uses Lockstep's own verdict.
 """
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +34,8 @@ EXACT = re.compile(
     r"|nan_to_num|neg|(ones|zeros)_like|pixel_.*|relu|repeat|roll|round|scalar_tensor|sign|sort|stack|threshold|topk"
     r"|tri[lu]|trunc|_?upsample_nearest.*|where|zero"
 )
+# To these, the two zeros tie.
+CHOOSING = re.compile(r"a?(max|min)(imum)?|cum(max|min)|.*max_pool.*|median|sort|topk")
 # The error of these is relative to each element. That of the others is relative to the tensor as a whole.
 RELATIVE = re.compile(r"_to_copy|add|div|exp|mul|pow|reciprocal|r?sqrt|r?sub")
 
@@ -47,23 +52,48 @@ class Noise(TorchDispatchMode):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self.generator = torch.Generator().manual_seed(seed)
+        self.sign = 1 if seed % 2 else -1
+        # Noise never gives the exact zero that a more careful kernel may.
+        self.cancels = seed < 2
 
     def __torch_dispatch__(self, op: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        results = op(*arguments, **(keywords or {}))
         name = op.overloadpacket.__name__.removesuffix("_")
+        if name.startswith("grid_sampler"):  # It rounds on the way from the grid to a position.
+            arguments = (arguments[0], self._disturbed(arguments[1], arguments[1].abs() + 1), *arguments[2:])
+        results = op(*arguments, **(keywords or {}))
         y = results[0] if isinstance(results, (tuple, list)) and results else results
-        if op.is_view or EXACT.fullmatch(name) or not isinstance(y, torch.Tensor) or not y.numel():
+        if op.is_view or not isinstance(y, torch.Tensor) or not y.numel():
             return results
         y = torch.view_as_real(y) if y.is_complex() else y
         if not y.is_floating_point() or (name == "_to_copy" and y.element_size() > arguments[0].element_size()):
+            return results
+        if CHOOSING.fullmatch(name):
+            y.masked_fill_(y == 0, math.copysign(0, self.sign))
+        if EXACT.fullmatch(name):
             return results
         size = y.double().nan_to_num(0, 0, 0).abs()
         if not RELATIVE.fullmatch(name):
             operands = [x.double().nan_to_num(0, 0, 0).abs().mean() for x in arguments[:1] if torch.is_tensor(x)]
             size = size + max([size.mean(), *operands])
-        shares = torch.rand(y.shape, generator=self.generator, dtype=torch.float64) * 2 - 1
-        y.copy_(y.double() + size * shares * NOISE_IN_ULP * torch.finfo(y.dtype).eps)
+        y.copy_(self._disturbed(y, size))
+        y.copy_(torch.where(y.isnan(), y.copysign(self.sign), y))
         return results
+
+    def _disturbed(self, y: torch.Tensor, size: torch.Tensor) -> torch.Tensor:
+        noise = size * NOISE_IN_ULP * torch.finfo(y.dtype).eps
+        if self.cancels:
+            return y.masked_fill(y.abs() < noise, 0)
+        shares = torch.rand(y.shape, generator=self.generator, dtype=torch.float64) * 2 - 1
+        return (y.double() + noise * shares).to(y.dtype)
+
+
+class Float32Bounds(TorchDispatchMode):
+    """Has a float64 run replace infinities with the numbers that the float32 run does."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if op.overloadpacket.__name__.startswith("nan_to_num") and len(arguments) == 1:
+            arguments = (*arguments, 0, torch.finfo(torch.float32).max, torch.finfo(torch.float32).min)
+        return op(*arguments, **(keywords or {}))
 
 
 def agrees(got: torch.Tensor, want: torch.Tensor, slack: torch.Tensor | float = 0) -> torch.Tensor:
@@ -118,7 +148,8 @@ class Reference:
         with torch.backends.mkldnn.flags(enabled=False), sdpa_kernel(SDPBackend.MATH):
             plain = self._try(self.program.module(), self.inputs)
         wide = [x.double() if x.is_floating_point() else x for x in self.inputs]
-        return plain + self._try(self.program.module().double(), wide)
+        with nullcontext() if any(x.dtype == torch.float64 for x in self.inputs) else Float32Bounds():
+            return plain + self._try(self.program.module().double(), wide)
 
     def _try(self, module: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> list[Results]:
         try:

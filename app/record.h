@@ -15,6 +15,8 @@ struct RecordJob {
   uint64_t seed = 0;
   int threads = 0;
   std::string device = "cpu";
+  /// As in `CheckedJob`.
+  std::string caller;
 };
 
 struct RecordOutcome {

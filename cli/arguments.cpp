@@ -47,6 +47,10 @@ void set_option(std::map<std::string, std::string>& options, const std::string& 
 }
 
 /// Holds a job of each kind for the options to fill. The command that is given then becomes the invocation.
+Option caller_option(std::string& caller) {
+  return text("--caller", "FDS", caller, "For the Python package: where it serves live models and data");
+}
+
 class Arguments {
  public:
   Invocation parse(int argc, const char* const* argv) {
@@ -73,7 +77,7 @@ class Arguments {
         junit_option(output()),
         text("--repro", "DIR", job.verify.repro_folder, "On a mismatch, write the smallest failing piece here"),
     };
-    own.push_back(text("--caller", "FDS", job.caller, "For the Python package: where it serves live models and data"));
+    own.push_back(caller_option(job.caller));
     return {
         {"Options", std::move(own)},
         {"Model", input_options(job.model) + source_options(job.model)},
@@ -167,6 +171,7 @@ class Arguments {
         text("--reference-device", "NAME", record_.device, "Where LibTorch runs: cpu (default), cuda or cuda:N"),
         threads_option(record_.threads),
         number("--seed", "N", record_.seed, uint64_t{0}, UINT64_MAX, "For random ops (default: 0)"),
+        caller_option(record_.caller),
     };
     return {"record",
             "Write a model's outputs and intermediates, for use where it cannot run",

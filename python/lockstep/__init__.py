@@ -4,7 +4,7 @@ from lockstep import _native
 from lockstep._batch import BatchReport, ModelResult, batch
 from lockstep._engine import Engine, Visit
 from lockstep._errors import BadInputError, LockstepError, UnsupportedError, VerificationError
-from lockstep._jobs import convert, verify
+from lockstep._jobs import convert, record, verify
 from lockstep._model import Model, load
 from lockstep._report import Report
 
@@ -24,5 +24,6 @@ __all__ = [
     "batch",
     "convert",
     "load",
+    "record",
     "verify",
 ]

@@ -73,6 +73,21 @@ def verify(
     return _run("verify", [model] if other is None else [model, other], {**options, **engine_options})
 
 
+def record(model: Any, output: AnyPath, *, inputs: Any, seed: int | None = None) -> None:
+    """Writes what a file or a live model gives for `inputs`, with its intermediates, for use as `expect=`.
+
+    `inputs` is one example, or for a file the path of a file or a folder of tensors.
+    """
+    from lockstep._sides.streams import borrowed_streams
+
+    with borrowed_streams(), tempfile.TemporaryDirectory(prefix="lockstep-") as folder:
+        example = None if _is_path(inputs) else Example(model, inputs, {})
+        offer = Offer(example, None, Path(folder), leaves_axes_open=False)
+        path = offer.as_side("reference", model, None, is_beside_file=False)
+        given = {"input": example.specs(), "inputs": example.save(Path(folder, "example"))} if example else {}
+        call("record", [path], {"inputs": inputs, **given, "output": output, "seed": seed}, offer.server())
+
+
 def _is_path(value: object) -> bool:
     return isinstance(value, (str, os.PathLike))
 

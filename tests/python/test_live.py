@@ -9,6 +9,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 import lockstep as ls
@@ -486,3 +487,12 @@ def test_a_guard_does_not_excuse_an_example(tmp_path):
 def test_an_example_that_does_not_fit_is_named(examples, message):
     with pytest.raises(ls.BadInputError, match=message):
         ls.verify(np.multiply, np.multiply, dataset=examples)
+
+
+def test_a_live_module_is_recorded_with_its_layers(tmp_path):
+    net, x, path = mlp(), torch.randn(3, 16), tmp_path / "expected.safetensors"
+    ls.record(net, path, inputs=x)
+    torch.testing.assert_close(load_file(path)["0"], net(x))
+    assert ls.verify(net, inputs=x, expect=path).passed
+    net[2].bias.data += 0.01
+    assert ls.verify(net, inputs=x, expect=path).data["first_divergence"]["module"] == "2"

@@ -70,9 +70,12 @@ struct Statistics {
   double rms = 0;
   double reference_rms = 0;
   double reference_max = 0;
+  /// The cosine, and the signal-to-noise ratio in decibels. Where some values are masked, each is the lower of that of
+  /// all values and that of the rest.
   double cosine = 1;
-  /// The signal-to-noise ratio in decibels.
   double sqnr = HUGE_VAL;
+  /// The same for Pearson's coefficient, which is 0 for a constant against values that vary.
+  double correlation = 1;
   SpecialValues reference_special;
   SpecialValues other_special;
   /// For what may be logits: the rows along the last axis, and those whose largest element is at the same place.

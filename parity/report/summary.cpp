@@ -71,8 +71,9 @@ std::string describe(const Report& report, const Ruling& ruling) {
     default: break;
   }
   if (ruling.tensor == nullptr) return "this is no pass, because " + one_line(ruling.reason);
-  return format_text("this is no pass, because {} proves nothing: {}; try other inputs", subject_of(*ruling.tensor),
-                     ruling.reason);
+  const bool needs_other_rule = ruling.rule.ends_with("budget");
+  return format_text("this is no pass, because {} proves nothing: {}{}", subject_of(*ruling.tensor), ruling.reason,
+                     needs_other_rule ? "" : "; try other inputs");
 }
 
 OutputReport report_on(const Ruling& ruling) {

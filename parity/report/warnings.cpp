@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "parity/trials/graph_facts.h"
+#include "parity/verdict/decide.h"
 #include "parity/verdict/statistics.h"
 
 namespace lockstep::parity {
@@ -66,11 +67,7 @@ void warn_of_loose_tolerance(const Trials& trials, const TensorEvidence& output)
 void warn_of_hidden_losses(const Trials& trials, const TensorEvidence& output) {
   const Budget& budget = trials.policy().budget;
   if (!budget.is_given() || output.samples.front().epsilon == 0) return;
-  const auto is_lost = [](double error) { return error > 0.5; };
-  const auto error_of = [](const Sample& sample) { return relative_error(sample.statistics); };
-  const int64_t lost = std::ranges::count_if(output.samples, is_lost, error_of) +
-                       std::ranges::count_if(output.digests, is_lost, &Digest::error);
-  if (lost > 0) {
+  if (const int64_t lost = lost_trials(output, trials.policy()); lost > 0) {
     trials.warn(format_text("Output {} meets the budget, but in {} its error is over half of its values.", output.name,
                             count_of(lost, "trial")));
   }
@@ -79,6 +76,14 @@ void warn_of_hidden_losses(const Trials& trials, const TensorEvidence& output) {
     trials.warn(format_text("Output {} meets the budget, but its top-1 agrees in only {} of {}; see --min-top1.",
                             output.name, statistics.top1_agreeing, count_of(statistics.rows, "row")));
   }
+}
+
+/// A later op may hide a fault on these inputs, and a user's rule may allow it.
+void warn_of_faults_inside(const Trials& trials, const Report& report) {
+  const auto fault = std::ranges::find(report.layers, LayerStatus::AtFault, &Layer::status);
+  if (fault == report.layers.end()) return;
+  trials.warn(format_text("The outputs do not fail on these inputs, but an op differs on equal inputs, first {}.",
+                          fault->origin));
 }
 
 void warn_of_coarse_rounding(const Trials& trials, const TensorEvidence& output) {
@@ -99,6 +104,7 @@ void warn_of_coarse_rounding(const Trials& trials, const TensorEvidence& output)
 
 void warn_of_blind_spots(const Trials& trials, const Evidence& evidence, const Report& report) {
   if (trials.count() == 0) return;
+  warn_of_faults_inside(trials, report);
   warn_of_unused_inputs(trials);
   const Subject& reference = trials.sides().reference.subject();
   if (reference.traced && reference.graph) warn_of_frozen_sizes(trials, *reference.graph);

@@ -34,12 +34,22 @@ Comparison::Tally& Comparison::tally_of(const Slot& slot) {
   return *order_.emplace_back(&entry->second);
 }
 
+void Comparison::Tally::note_change(const Compared& pair) {
+  if (other_has_changed) return;
+  if (!first.reference) first = pair;
+  other_has_changed = !same_bytes(first.other, pair.other);
+  evidence.is_stuck = !other_has_changed && (evidence.is_stuck || !same_bytes(first.reference, pair.reference));
+  if (other_has_changed) first = {};
+}
+
 void Comparison::record(const Examination& examination) {
   for (size_t i = 0; i < examination.samples().size(); ++i) {
     const Sample& sample = examination.samples()[i];
     const Compared& pair = examination.compared()[i];
-    TensorEvidence& evidence = tally_of(examination.slots().list()[i]).evidence;
+    Tally& tally = tally_of(examination.slots().list()[i]);
+    TensorEvidence& evidence = tally.evidence;
     if (evidence.samples.empty()) evidence.type = to_string(pair.reference);
+    if (evidence.part == Part::Output && !sample.types) tally.note_change(pair);
     if (sample.statistics.max_abs.error > evidence.statistics.max_abs.error) {
       evidence.map = map_errors(pair.reference, pair.other);
       evidence.statistics = sample.statistics;

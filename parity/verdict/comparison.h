@@ -34,6 +34,11 @@ class Comparison {
     TensorEvidence evidence;
     StatisticsSum sum;
     double cleared = 0;
+    /// Of the first trial, and whether the other side has given anything else since.
+    Compared first;
+    bool other_has_changed = false;
+
+    void note_change(const Compared& pair);
   };
   Tally& tally_of(const Slot& slot);
 

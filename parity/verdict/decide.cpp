@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <tuple>
 #include <variant>
 
@@ -161,6 +162,35 @@ Reason has_no_budget(const TensorEvidence& tensor, const Policy& policy) {
   return is_judged ? Reason() : "it holds no rows of logits for --min-top1, so it needs --min-cosine or --min-sqnr too";
 }
 
+/// Top-1 says nothing of boxes or of features, and only the user knows which outputs are logits.
+Reason may_hold_no_logits(const Evidence& evidence, const Policy& policy) {
+  if (policy.tolerance || policy.budget.cosine || policy.budget.sqnr) return {};
+  const auto is_real_output = [](const TensorEvidence& tensor) {
+    return tensor.part == Part::Output && !is_integer(tensor);
+  };
+  if (std::ranges::count(evidence.tensors, Part::Output, &TensorEvidence::part) < 2) return {};
+  for (const TensorEvidence& output : evidence.tensors | std::views::filter(is_real_output)) {
+    if (relative_error(output.statistics) <= policy.lossy_share) continue;
+    return format_text("output {} is far off and may hold no logits, so it needs --min-cosine or --min-sqnr too",
+                       output.name);
+  }
+  return {};
+}
+
+Reason budget_is_blind(const TensorEvidence& tensor, const Policy& policy) {
+  if (policy.tolerance || tensor.part != Part::Output || tensor.statistics.outside == 0) return {};
+  if (tensor.is_stuck) return "it meets the budget, though the other side gives the same values whatever the inputs";
+  if (tensor.statistics.correlation < policy.least_correlation) {
+    return format_text("it meets the budget, though its values do not follow the reference's (their correlation is {})",
+                       brief(tensor.statistics.correlation));
+  }
+  const int64_t trials = std::ssize(tensor.samples) + std::ssize(tensor.digests);
+  const int64_t lost = lost_trials(tensor, policy);
+  if (2 * lost < trials) return {};
+  return format_text("it meets the budget only thanks to its largest examples, and is far off in {} of {}", lost,
+                     count_of(trials, "trial"));
+}
+
 Reason has_no_yardstick(const Sample& sample, const Policy& /*policy*/) {
   if (sample.statistics.outside == 0 || sample.near_tie || (sample.rounding && !sample.rounding->is_hearsay)) return {};
   return "it is outside the tolerance, and the reference cannot show whether that is its rounding";
@@ -246,6 +276,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {"unpaired state", Verdict::Inconclusive, Always, state_is_unpaired},
     {"no values", Verdict::Inconclusive, Always, has_no_values},
     {"no budget", Verdict::Inconclusive, ToUsersRule, has_no_budget},
+    {"no budget", Verdict::Inconclusive, ToUsersRule, may_hold_no_logits},
+    {"blind budget", Verdict::Inconclusive, ToUsersRule, budget_is_blind},
     {"no yardstick", Verdict::Inconclusive, ByDefault, has_no_yardstick},
     {"drowned in rounding", Verdict::Inconclusive, ByDefault, is_drowned},
     {"never changed", Verdict::Inconclusive, Always, never_changed},
@@ -291,6 +323,16 @@ bool counts_for_model(const Ruling& ruling) {
 bool stays_in_float64(const Sample& sample, const Policy& policy) {
   return sample.rounding && sample.rounding->in_float64 &&
          is_fault(sample.rounding->in_float64->confirmed, *sample.rounding, policy);
+}
+
+int64_t lost_trials(const TensorEvidence& tensor, const Policy& policy) {
+  if (!policy.budget.is_given() || is_integer(tensor)) return 0;
+  const auto is_lost = [&](const Sample& sample) {
+    return relative_error(sample.statistics) > policy.lost_share &&
+           misses_budget(sample.statistics, false, policy.budget);
+  };
+  const auto was_lost = [&](const Digest& digest) { return digest.error > policy.lost_share && digest.misses_budget; };
+  return std::ranges::count_if(tensor.samples, is_lost) + std::ranges::count_if(tensor.digests, was_lost);
 }
 
 Ruling decide(const Sample& sample, const Policy& policy) {

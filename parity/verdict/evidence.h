@@ -82,6 +82,8 @@ struct TensorEvidence {
   bool is_always_empty = false;
   /// It depends on the inputs, and yet was the same in all trials.
   bool never_changed = false;
+  /// The reference's changed from trial to trial, and the other side's never did.
+  bool is_stuck = false;
   /// The reference's, in the first trial.
   std::string type;
   Statistics statistics;

@@ -108,6 +108,13 @@ struct Policy {
   /// A port whose SQNR changes by this many decibels when it runs op by op is not the same port that way.
   double optimized_decibels = 6;
 
+  // Budgets that a useless port would meet too.
+
+  /// Values that go with the reference's by less than this carry next to nothing of them.
+  double least_correlation = 0.25;
+  /// An example is lost where its error is this share of its values.
+  double lost_share = 0.5;
+
   // Data sets.
 
   /// Beyond this many samples of a tensor, one is kept whole only if it shows something new.

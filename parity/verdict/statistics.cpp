@@ -7,6 +7,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 
 namespace lockstep {
@@ -56,6 +57,23 @@ double last_place(DType dtype, double value) {
 void count_special(double value, SpecialValues& special) {
   special.nan += std::isnan(value) ? 1 : 0;
   special.infinite += std::isinf(value) ? 1 : 0;
+}
+
+/// The magnitude from which `values` are a mask, such as -1e4 or -1e9 among logits: huge, and far from all the rest.
+double mask_level(const std::vector<double>& values) {
+  constexpr double kHuge = 8192;
+  constexpr double kGap = 32;
+  std::set<int> binades;
+  for (const double value : values) {
+    if (std::isfinite(value) && std::abs(value) >= kHuge / kGap) binades.insert(std::ilogb(value));
+  }
+  double rest = kHuge / kGap;
+  for (const int binade : binades) {
+    const double level = std::ldexp(1.0, binade);
+    if (level >= kGap * rest) return level;
+    rest = 2 * level;
+  }
+  return kInfinity;
 }
 
 /// A row of equal values has none.
@@ -158,6 +176,7 @@ StatisticsSum::StatisticsSum(int trial, const Tensor& reference, const Tensor& o
     if (error > extreme.error) extreme = {error, trial, unravel(i, dims), a[i], b[i]};
   };
 
+  const double mask = mask_level(a);
   int64_t outside = 0;
   for (int64_t i = 0; i < std::ssize(a); ++i) {
     const double error = errors[i];
@@ -171,15 +190,11 @@ StatisticsSum::StatisticsSum(int trial, const Tensor& reference, const Tensor& o
       note(statistics_.max_abs, error, i);
       continue;
     }
-    ++finite_;
+    (std::abs(a[i]) >= mask ? masked_ : unmasked_).add(a[i], b[i], error);
     statistics_.reference_max = std::max(statistics_.reference_max, std::abs(a[i]));
-    reference_squares_ += static_cast<long double>(a[i]) * a[i];
-    other_squares_ += static_cast<long double>(b[i]) * b[i];
-    products_ += static_cast<long double>(a[i]) * b[i];
     if (error == 0) continue;
     ++statistics_.unequal;
     if (error > tolerance.at(a[i])) ++outside;
-    error_squares_ += static_cast<long double>(error) * error;
     note(statistics_.max_abs, error, i);
     note(statistics_.max_rel, error / std::abs(a[i]), i);
     statistics_.max_ulp = std::max(statistics_.max_ulp, error / last_place(reference.dtype(), a[i]));
@@ -203,10 +218,8 @@ StatisticsSum& StatisticsSum::operator+=(const StatisticsSum& more) {
   }
   for (const auto largest : {&Statistics::max_ulp, &Statistics::reference_max})
     statistics_.*largest = std::max(statistics_.*largest, added.*largest);
-  finite_ += more.finite_;
-  for (const auto sum : {&StatisticsSum::error_squares_, &StatisticsSum::reference_squares_,
-                         &StatisticsSum::other_squares_, &StatisticsSum::products_})
-    this->*sum += more.*sum;
+  masked_ += more.masked_;
+  unmasked_ += more.unmasked_;
   return *this;
 }
 
@@ -224,13 +237,54 @@ void StatisticsSum::add_top1(const Dims& dims, const std::vector<double>& refere
 
 Statistics StatisticsSum::result() const {
   Statistics result = statistics_;
-  if (finite_ == 0) return result;
-  result.rms = static_cast<double>(std::sqrt(error_squares_ / finite_));
-  result.reference_rms = static_cast<double>(std::sqrt(reference_squares_ / finite_));
-  const long double norms = std::sqrt(reference_squares_ * other_squares_);
-  if (error_squares_ > 0) result.cosine = norms > 0 ? std::clamp(static_cast<double>(products_ / norms), -1.0, 1.0) : 0;
-  if (error_squares_ > 0) result.sqnr = static_cast<double>(10 * std::log10(reference_squares_ / error_squares_));
+  Moments all = unmasked_;
+  all += masked_;
+  if (all.count == 0) return result;
+  result.rms = static_cast<double>(std::sqrt(all.error_squares / all.count));
+  result.reference_rms = static_cast<double>(std::sqrt(all.reference_squares / all.count));
+  // Beside a mask, zeros alone have no size that an error could be measured by.
+  const Moments& rest = unmasked_.reference_squares > 0 ? unmasked_ : all;
+  result.cosine = std::min(all.cosine(), rest.cosine());
+  result.sqnr = std::min(all.sqnr(), rest.sqnr());
+  result.correlation = std::min(all.correlation(), rest.correlation());
   return result;
+}
+
+void StatisticsSum::Moments::add(long double a, long double b, long double error) {
+  *this += {1, a, b, a * a, b * b, a * b, error * error};
+}
+
+StatisticsSum::Moments& StatisticsSum::Moments::operator+=(const Moments& more) {
+  count += more.count;
+  reference += more.reference;
+  other += more.other;
+  reference_squares += more.reference_squares;
+  other_squares += more.other_squares;
+  products += more.products;
+  error_squares += more.error_squares;
+  return *this;
+}
+
+double StatisticsSum::Moments::cosine() const {
+  if (error_squares == 0) return 1;
+  const long double norms = std::sqrt(reference_squares * other_squares);
+  return norms > 0 ? std::clamp(static_cast<double>(products / norms), -1.0, 1.0) : 0;
+}
+
+double StatisticsSum::Moments::sqnr() const {
+  return error_squares == 0 ? kInfinity : static_cast<double>(10 * std::log10(reference_squares / error_squares));
+}
+
+double StatisticsSum::Moments::correlation() const {
+  // Values that vary by less than this share of their squares vary by rounding alone.
+  constexpr long double kFlat = 1e-12;
+  if (error_squares == 0) return 1;
+  const long double reference_variation = reference_squares - (reference * reference / count);
+  const long double other_variation = other_squares - (other * other / count);
+  if (reference_variation <= kFlat * reference_squares) return 1;
+  if (other_variation <= kFlat * other_squares) return 0;
+  return static_cast<double>((products - (reference * other / count)) /
+                             std::sqrt(reference_variation * other_variation));
 }
 
 ErrorMap map_errors(const Tensor& reference, const Tensor& other) {

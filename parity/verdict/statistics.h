@@ -50,15 +50,28 @@ class StatisticsSum {
   Statistics result() const;
 
  private:
+  /// Sums over pairs of finite values. The squares of large doubles need the wider exponent.
+  struct Moments {
+    int64_t count = 0;
+    long double reference = 0;
+    long double other = 0;
+    long double reference_squares = 0;
+    long double other_squares = 0;
+    long double products = 0;
+    long double error_squares = 0;
+
+    void add(long double a, long double b, long double error);
+    Moments& operator+=(const Moments& more);
+    double cosine() const;
+    double sqnr() const;
+    double correlation() const;
+  };
+
   void add_top1(const Dims& dims, const std::vector<double>& reference, const std::vector<double>& other);
 
   Statistics statistics_;
-  int64_t finite_ = 0;
-  // The squares of large doubles need the wider exponent.
-  long double error_squares_ = 0;
-  long double reference_squares_ = 0;
-  long double other_squares_ = 0;
-  long double products_ = 0;
+  Moments masked_;
+  Moments unmasked_;
 };
 
 ErrorMap map_errors(const Tensor& reference, const Tensor& other);

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
+from parity_models import Function
 from torch import nn
 
 COUNT = 100
@@ -125,8 +126,58 @@ def test_a_first_example_of_nan_hides_no_change(lockstep, save_onnx):
     assert verify_dump(lockstep, save_onnx, examples, examples, exit=0)["verdict"] == "exact"
 
 
-def test_a_budget_warns_of_what_large_values_hide(lockstep, save_onnx):
-    inputs, outputs = [[1e6, 0, 0], [1, 2, 3], [3, 2, 1]], [[1e6, 0, 0], [-1, -2, -3], [-3, -2, -1]]
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+@pytest.mark.parametrize("rule", [("--min-sqnr", 30), ("--min-cosine", 0.99)])
+def test_a_mask_hides_no_error_from_a_budget(lockstep, save_onnx, mask, rule):
+    report = verify_dump(lockstep, save_onnx, [[3, 4, mask], [4, 3, mask]], [[4, 3, mask], [3, 4, mask]], *rule, exit=1)
+    assert report["outputs"][0]["cosine"] == pytest.approx(24 / 25)
+
+
+def test_sound_values_beside_a_mask_meet_a_budget(lockstep, save_onnx):
+    inputs, outputs = [[3, 4, -1e9], [4, 3, -1e9]], [[3.05, 4, -1e9], [4.05, 3, -1e9]]
+    report = verify_dump(lockstep, save_onnx, inputs, outputs, "--min-sqnr", 30, exit=0)
+    assert report["outputs"][0]["sqnr"] == pytest.approx(40, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "why"),
+    [
+        ([[900, 0, 0], [1, 2, 3], [3, 2, 1]], [[900, 0, 0], [-1, -2, -3], [-3, -2, -1]], "far off in 2 of 3 trials"),
+        ([[100, 101, 99]], [[100, 100, 100]], "their correlation is 0)"),
+        ([[100, 101, 99], [99, 100, 101]], [[99, 100, 101], [101, 99, 100]], "their correlation is -0.5)"),
+        ([[100, 50, 0], [101, 49, 1]], [[100, 50, 0], [100, 50, 0]], "the same values whatever the inputs"),
+    ],
+)
+def test_a_budget_that_a_useless_port_meets_is_no_pass(lockstep, save_onnx, inputs, outputs, why):
+    report = verify_dump(lockstep, save_onnx, inputs, outputs, "--min-cosine", 0.999, exit=4)
+    assert report["rule"] == "blind budget"
+    assert why in report["summary"]
+
+
+def test_a_few_lost_examples_within_the_budget_are_warned_of(lockstep, save_onnx):
+    inputs, outputs = [[900, 0, 0], [0, 800, 0], [3, 2, 1]], [[900, 0, 0], [0, 800, 0], [-3, -2, -1]]
     warnings = " ".join(verify_dump(lockstep, save_onnx, inputs, outputs, "--min-sqnr", 40, exit=0)["warnings"])
-    assert "in 2 trials its error is over half of its values" in warnings
-    assert "only 1 of 3 rows" in warnings
+    assert "in 1 trial its error is over half of its values" in warnings
+
+
+def test_an_empty_mask_does_not_meet_top1(lockstep, save_model):
+    x = np.full((1, 400), -1, np.float32)
+    x[0, :4] = 1
+    np.save(lockstep.folder / "x.npy", x)
+    np.save(lockstep.folder / "y.npy", np.zeros(x.shape, bool))
+    model = save_model(Function(lambda x: x > 0), torch.from_numpy(x))
+    report = lockstep.report("verify", model, "--inputs", "x.npy", "--actual", "y.npy", "--min-top1", 0.95, exit=4)
+    assert report["rule"] == "blind budget"
+
+
+def test_top1_does_not_vouch_for_boxes_beside_logits(compare):
+    x = torch.rand(16, 4)
+    report = compare(lambda x: (x.neg(), x * 2), lambda x: (x.neg(), x * 3), x, "--min-top1", 0.9, exit=4)
+    assert report["rule"] == "no budget"
+
+
+def test_a_recording_is_not_mixed_with_an_earlier_one(lockstep, data):
+    lockstep("record", "a.onnx", "--inputs", "data/1.npy", "data/2.npy", "-o", "expected")
+    lockstep("record", "a.onnx", "--inputs", "data/1.npy", "data/2.npy", "data/3.npy", "-o", "expected")
+    refusal = lockstep("record", "a.onnx", "--inputs", "data/1.npy", "data/3.npy", "-o", "expected", exit=2).stderr
+    assert "2.safetensors" in refusal

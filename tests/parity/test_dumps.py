@@ -85,6 +85,21 @@ def test_a_given_scale_shows_a_fault_of_scale(lockstep, net):
     assert report["losses"][0]["share"] > 0.9
 
 
+def test_scales_by_channel_are_read_where_their_axis_is_clear(lockstep, net):
+    values, output = dump_of(lockstep, faulty(net, 1.3))
+    dump = {}
+    for name, value in values.items():
+        scale = abs(value).max((0, 2, 3), keepdims=True) / 127
+        dump |= {name: np.round(value / scale).astype(np.int8), f"{name}.scale": scale}
+    report = check(lockstep, output, dump, "--min-sqnr", 40, exit=1)
+    assert (report["losses"][0]["module"], report["unpaired"]) == ("conv1", [])
+    assert report["losses"][0]["share"] > 0.9
+
+    dump["conv0.scale"] = dump["conv0.scale"].ravel()
+    error = check(lockstep, output, dump, exit=2)["error"]
+    assert "conv0.scale is f32[6], which fits no single axis of i8[2,6,6,6]" in error
+
+
 def test_a_sound_dump_passes_and_one_without_its_output_is_refused(lockstep, net):
     values, output = dump_of(lockstep, net)
     assert check(lockstep, output, values | {"other": np.ones(3)}, exit=0)["unpaired"] == ["other"]

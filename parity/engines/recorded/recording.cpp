@@ -9,6 +9,7 @@
 #include "core/files/file_kind.h"
 #include "core/files/safetensors.h"
 #include "core/files/tensor_file.h"
+#include "core/tensors/strided.h"
 #include "parity/engines/recorded/keys.h"
 #include "parity/trials/sides.h"
 
@@ -26,6 +27,28 @@ size_t stated_intermediates(const std::string& path) {
   return position_of_key(metadata[kIntermediates]).value_or(0);
 }
 
+/// A scale or zero point for each element of `tensor`. A vector goes along the one axis of its length, and anything of
+/// the tensor's rank is broadcast.
+std::vector<double> for_each_element(const Tensor& given, const std::string& key, const Tensor& tensor) {
+  Dims dims = given.dims();
+  if (given.count() == 1) {
+    dims.assign(tensor.rank(), 1);
+  } else if (given.rank() == 1 && std::ranges::count(tensor.dims(), given.count()) == 1) {
+    dims = tensor.dims();
+    std::ranges::replace_if(dims, [&](int64_t size) { return size != given.count(); }, 1);
+  }
+  if (!std::ranges::equal(dims, tensor.dims(), [](int64_t own, int64_t size) { return own == 1 || own == size; })) {
+    throw Error::bad_input("{} is {}, which fits no single axis of {}", key, given, tensor)
+        .add_line("Give it the tensor's rank, with a size of 1 on the other axes.");
+  }
+  Dims strides = dense_strides(dims);
+  for (size_t axis = 0; axis < dims.size(); ++axis) strides[axis] *= dims[axis] == 1 ? 0 : 1;
+  const std::vector<double> values = given.reals();
+  std::vector<double> spread(tensor.count());
+  copy_box(tensor.dims(), sizeof(double), values.data(), strides, spread.data(), dense_strides(tensor.dims()));
+  return spread;
+}
+
 /// Replaces each integer tensor that comes with "KEY.scale", and perhaps "KEY.zero_point", by its real values.
 void dequantize(NamedTensors& tensors) {
   std::set<std::string> used;
@@ -33,12 +56,11 @@ void dequantize(NamedTensors& tensors) {
     const Tensor scale = is_integer(tensor.dtype()) ? parity::find_tensor(tensors, key + ".scale") : Tensor();
     if (!scale) continue;
     const Tensor zero_point = parity::find_tensor(tensors, key + ".zero_point");
-    if (scale.count() != 1 || (zero_point && zero_point.count() != 1))
-      throw Error::bad_input("{} takes one scale and one zero point, but its scale is {}", key, scale);
-    const double step = scale.reals().front();
-    const double zero = zero_point ? zero_point.reals().front() : 0;
+    const std::vector<double> steps = for_each_element(scale, key + ".scale", tensor);
+    const std::vector<double> zeros =
+        zero_point ? for_each_element(zero_point, key + ".zero_point", tensor) : std::vector<double>(steps.size());
     std::vector<double> values = tensor.reals();
-    for (double& value : values) value = (value - zero) * step;
+    for (size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - zeros[i]) * steps[i];
     tensor = Tensor::from_reals(DType::F32, tensor.dims(), values);
     used.insert({key + ".scale", key + ".zero_point"});
   }

@@ -1,9 +1,10 @@
 """Verifies sound models by the thousand, and counts the verdicts that are not a pass.
 
 Run it from the project's root as `python -m bench.false_alarms`. Each model is verified against its own conversion,
-from PyTorch's file and from ONNX, and against its ONNX export in ONNX Runtime. A generated program's export counts as
-sound only where it agrees with eager PyTorch on five kinds of input, by the rule of `tools.programs`. A program is
-left out where eager PyTorch gives an output with no finite value, since `inconclusive` is then the right verdict.
+from PyTorch's file and from ONNX, and against its ONNX export in ONNX Runtime. Whether a generated program is sound is
+decided without Lockstep, on five kinds of input. Its ONNX file counts unless ONNX Runtime and ONNX's own evaluator
+disagree on it, and counts against the program only where it agrees with eager PyTorch by the rule of `tools.programs`.
+A program is left out where eager PyTorch gives an output with no finite value, since `inconclusive` is then right.
 """
 
 from __future__ import annotations
@@ -131,20 +132,32 @@ def architecture(name: str, seeds: int, folder: Path) -> Commands:
     return both_formats(net, torch.randn(1, 3, 64, 64), seeds, folder)
 
 
-def is_faithful(program: programs.Program, export: programs.Saved) -> bool:
+def probes(program: programs.Program) -> list[Sequence[torch.Tensor]]:
     normal, whole = (program.draw(EXAMPLE_SIZES, values) for values in ("normal", "whole"))
-    scaled = [[x * scale if x.is_floating_point() else x for x in normal] for scale in (0, 1 / 64, 1, 64)]
+    return [whole, *([x * scale if x.is_floating_point() else x for x in normal] for scale in (0, 1 / 64, 1, 64))]
+
+
+def is_faithful(program: programs.Program, export: programs.Saved) -> bool:
+    # An ONNX file writes neither to its inputs nor to buffers.
+    untouched = {f"buffer {name}": first for name, first in program.buffers.items()}
     try:
-        run = export.load()
-        for given in (*scaled, whole):
-            results = call(program, run, given)
-            # An ONNX file writes neither to its inputs nor to buffers.
-            results |= {f"buffer {name}": first for name, first in program.buffers.items()}
-            if Reference(program, given).difference(results):
-                return False
+        results = ((given, call(program, export.load(), given) | untouched) for given in probes(program))
+        return not any(Reference(program, given).difference(result) for given, result in results)
     except Exception:  # ONNX Runtime refuses in many ways.
         return False
-    return True
+
+
+def is_disputed(program: programs.Program, export: programs.Saved) -> bool:
+    """Whether ONNX Runtime and ONNX's own evaluator both run the file, and give other results."""
+    for given in probes(program):
+        try:
+            first, second = (export.load(by_the_standard)(*given) for by_the_standard in (False, True))
+            torch.testing.assert_close(first, second, rtol=0.02, atol=0.02, equal_nan=True)
+        except AssertionError:
+            return True
+        except RuntimeError:
+            continue
+    return False
 
 
 def at_fixed_sizes(program: programs.Program, export: Path) -> list[str]:
@@ -169,6 +182,8 @@ def generated(seed: str, _seeds: int, folder: Path) -> Commands:
             saved[form] = programs.save(program, form, folder)
         except programs.CaptureError:
             continue
+        if form == "onnx" and is_disputed(program, saved[form]):
+            return
         yield [saved[form].path, *(f"--input={spec}" for spec in saved[form].specs)]
     if "script" in saved and "onnx" in saved and is_faithful(program, saved["onnx"]):
         specs = at_fixed_sizes(program, saved["onnx"].path)

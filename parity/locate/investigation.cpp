@@ -157,7 +157,7 @@ std::optional<Location> Investigation::find_place() {
     return location;
   } catch (const Error& error) {
     // The verdict stands without its place.
-    trials_.warn(format_text("The fault could not be located: {}", error.what()));
+    trials_.warn(format_text("The fault could not be located: {}.", one_line(error.what())));
     return std::nullopt;
   }
 }
@@ -221,7 +221,7 @@ void Investigation::look_inside() {
       trials_.warn("One side shows no intermediate values, so there are no layers to compare.");
     }
   } catch (const Error& error) {
-    trials_.warn(format_text("The layers could not be compared: {}", error.what()));
+    trials_.warn(format_text("The layers could not be compared: {}.", one_line(error.what())));
   }
 }
 

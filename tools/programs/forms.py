@@ -42,15 +42,15 @@ class Saved:
         """Whether the file has what the program does to its inputs and buffers."""
         return self.form != "onnx"
 
-    def load(self) -> Callable[..., Any]:
-        """The file as PyTorch or ONNX Runtime runs it."""
+    def load(self, by_the_standard: bool | None = None) -> Callable[..., Any]:
+        """The file as PyTorch runs it, or ONNX Runtime, or ONNX's own evaluator. By default whichever is exact."""
         if self.form in ("script", "trace"):
             return torch.jit.load(self.path)  # type: ignore[no-any-return]
         if self.form != "onnx":
             return torch.export.load(self.path).module()  # type: ignore[no-any-return]
         for name in ("onnx.reference", "onnxruntime"):
             importlib.import_module(name)  # Once, and not in each child.
-        return lambda *inputs: [torch.tensor(output) for output in _in_child(lambda: _run_onnx(self.path, inputs))]
+        return lambda *inputs: list(map(torch.tensor, _in_child(lambda: _run_onnx(self.path, inputs, by_the_standard))))
 
 
 def _in_child(work: Callable[[], Any]) -> Any:
@@ -71,14 +71,16 @@ def _in_child(work: Callable[[], Any]) -> Any:
         return pickle.load(answer)
 
 
-def _run_onnx(path: Path, inputs: Sequence[torch.Tensor]) -> Any:
+def _run_onnx(path: Path, inputs: Sequence[torch.Tensor], by_the_standard: bool | None) -> Any:
     import onnx.reference
     import onnxruntime
 
     model = onnx.load(path)
-    types = onnx.shape_inference.infer_shapes(model).graph.value_info
-    if any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in types):
+    if by_the_standard is None:
         # ONNX Runtime leaves out roundings to float16 that the file has.
+        types = onnx.shape_inference.infer_shapes(model).graph.value_info
+        by_the_standard = any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in types)
+    if by_the_standard:
         session = onnx.reference.ReferenceEvaluator(model)
     else:
         options = onnxruntime.SessionOptions()

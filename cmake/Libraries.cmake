@@ -44,6 +44,7 @@ set_property(SOURCE core/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS LOCKSTE
 lockstep_sources(tool_sources mappings converter writer parity app)
 add_library(lockstep_tools SHARED ${tool_sources})
 target_compile_options(lockstep_tools PRIVATE ${LOCKSTEP_LIGHT_OPTIMIZATION})
+lockstep_optimize_fully(parity/verdict/statistics.cpp parity/locate/own_errors.cpp)
 lockstep_precompile(lockstep_tools <mappings/table.h>)
 target_link_libraries(lockstep_tools
   PUBLIC lockstep

@@ -97,6 +97,38 @@ bool picks_equal_values(const std::vector<double>& values, const Dims& dims, int
   return true;
 }
 
+template <typename Sum>
+Distance distance_in(const Tensor& left, const Tensor& right) {
+  constexpr int64_t kChunk = 1024;
+  std::array<double, 2 * kChunk> buffer{};
+  double* const a = buffer.data();
+  double* const b = a + kChunk;
+  double largest_error = 0;
+  double largest = 0;
+  Sum error_squares = 0;
+  Sum reference_squares = 0;
+  for (int64_t start = 0; start < left.count(); start += kChunk) {
+    const int64_t count = std::min(kChunk, left.count() - start);
+    convert_elements(left.dtype(), left.data() + (start * size_of(left.dtype())), DType::F64, a, count);
+    convert_elements(right.dtype(), right.data() + (start * size_of(right.dtype())), DType::F64, b, count);
+    for (int64_t i = 0; i < count; ++i) {
+      const double error = std::fabs(a[i] - b[i]);
+      if (!(error < kInfinity)) {
+        if (!same_number(a[i], b[i])) largest_error = kInfinity;
+        continue;
+      }
+      largest_error = std::max(largest_error, error);
+      largest = std::max(largest, std::fabs(a[i]));
+      error_squares += static_cast<Sum>(error) * error;
+      reference_squares += static_cast<Sum>(a[i]) * a[i];
+    }
+  }
+  const auto rms = [&](Sum squares) {
+    return static_cast<double>(std::sqrt(squares / std::max<Sum>(left.count(), 1)));
+  };
+  return {std::isinf(largest_error) ? kInfinity : rms(error_squares), largest_error, rms(reference_squares), largest};
+}
+
 }  // namespace
 
 double epsilon_of(DType dtype) { return is_inexact(dtype) ? float_limits(real_dtype(dtype)).epsilon : 0; }
@@ -129,37 +161,16 @@ Distance distance(const Tensor& reference, const Tensor& other) {
   const Tensor right = as_parts(other);
   if (left.count() != right.count()) return {.rms = kInfinity, .max = kInfinity, .reference_rms = 1};
 
-  constexpr int64_t kChunk = 1024;
-  std::array<double, 2 * kChunk> buffer{};
-  double* const a = buffer.data();
-  double* const b = a + kChunk;
-  Distance result;
-  long double error_squares = 0;
-  long double reference_squares = 0;
-  for (int64_t start = 0; start < left.count(); start += kChunk) {
-    const int64_t count = std::min(kChunk, left.count() - start);
-    convert_elements(left.dtype(), left.data() + (start * size_of(left.dtype())), DType::F64, a, count);
-    convert_elements(right.dtype(), right.data() + (start * size_of(right.dtype())), DType::F64, b, count);
-    for (int64_t i = 0; i < count; ++i) {
-      const double error = std::fabs(a[i] - b[i]);
-      if (!(error < kInfinity)) {
-        if (!same_number(a[i], b[i])) result.max = kInfinity;
-        continue;
-      }
-      const double magnitude = std::fabs(a[i]);
-      if (error > result.max) result.max = error;
-      if (magnitude > result.reference_max) result.reference_max = magnitude;
-      error_squares += static_cast<long double>(error) * error;
-      reference_squares += static_cast<long double>(magnitude) * magnitude;
-    }
-  }
+  // Only the squares of doubles need the wider exponent, which is several times slower.
+  const bool is_double = left.dtype() == DType::F64 || right.dtype() == DType::F64;
+  Distance result = is_double ? distance_in<long double>(left, right) : distance_in<double>(left, right);
   const bool integers_merged = result.max == 0 && left.count() > 0 && is_integer(left.dtype()) &&
                                left.dtype() == right.dtype() &&
                                std::memcmp(left.data(), right.data(), left.byte_size()) != 0;
-  if (integers_merged) error_squares = result.max = 1;
-  const int64_t count = std::max<int64_t>(left.count(), 1);
-  result.rms = std::isinf(result.max) ? kInfinity : static_cast<double>(std::sqrt(error_squares / count));
-  result.reference_rms = static_cast<double>(std::sqrt(reference_squares / count));
+  if (integers_merged) {
+    result.max = 1;
+    result.rms = 1 / std::sqrt(static_cast<double>(left.count()));
+  }
   return result;
 }
 

@@ -42,6 +42,7 @@ class KernelTable {
 
 void add_attention_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);
+void add_decoding_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_indexing_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);

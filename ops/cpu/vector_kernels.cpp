@@ -28,6 +28,7 @@ std::optional<VectorKernels> choose_kernels() {
   add_vector_windows(kernels);
   add_vector_elements(kernels);
   add_vector_rows(kernels);
+  add_vector_tokens(kernels);
   return kernels;
 #else
   return std::nullopt;

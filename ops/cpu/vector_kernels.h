@@ -108,6 +108,8 @@ enum class Reduction : uint8_t { Sum, Max, Min };
 /// The most elements that `log_scan` takes at once.
 inline constexpr int64_t kScanTile = 1024;
 
+struct TokenKernels;
+
 struct VectorKernels {
   /// "AVX2"
   std::string instruction_set;
@@ -121,6 +123,9 @@ struct VectorKernels {
   /// y[column, row] = x[row, column], for any elements of four bytes.
   void (*transpose)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
                     int64_t columns) = nullptr;
+
+  /// Those for a few tokens, on weights of this dtype. Null where there are none.
+  const TokenKernels* (*token_kernels)(DType dtype) = nullptr;
 
   // Convolutions. They need as many channels as there are lanes.
   void (*depthwise)(const DepthwiseRow& row) = nullptr;
@@ -170,5 +175,6 @@ void add_vector_products(VectorKernels& kernels);
 void add_vector_windows(VectorKernels& kernels);
 void add_vector_elements(VectorKernels& kernels);
 void add_vector_rows(VectorKernels& kernels);
+void add_vector_tokens(VectorKernels& kernels);
 
 }  // namespace lockstep::cpu

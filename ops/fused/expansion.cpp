@@ -92,15 +92,16 @@ Value expand_attention(const FusedAttentionAttributes& attributes, const Values&
     heads.push_back(
         transposed(reshaped(own, {own.size(0), own.size(1), attributes.heads, attributes.head_size}), 1, 2));
   }
-  const Value mask = inputs[3];
-  const Value y =
-      attributes.zero_rows == FusedAttentionAttributes::ZeroRows::Masked
-          ? attention(heads[0], heads[1], heads[2], mask, {.scale = attributes.scale, .causal = attributes.causal})
-          : spelled_attention(heads, mask, attributes);
-  return flattened(transposed(y, 1, 2), 2, 3);
+  return flattened(transposed(attend(heads, inputs[3], attributes), 1, 2), 2, 3);
 }
 
 }  // namespace
+
+Value attend(const Values& heads, Value mask, const FusedAttentionAttributes& attributes) {
+  return attributes.zero_rows == FusedAttentionAttributes::ZeroRows::Masked
+             ? attention(heads[0], heads[1], heads[2], mask, {.scale = attributes.scale, .causal = attributes.causal})
+             : spelled_attention(heads, mask, attributes);
+}
 
 Value expand(const Node& node, const Values& inputs) {
   if (node.is("chain")) return expand_chain(program_of(node), inputs);

@@ -75,12 +75,6 @@ std::optional<Projection> as_projection(const StridedView& view) {
   return Projection{ops::reshaped(view.base, {batch, length, columns}), view.offset};
 }
 
-Value with_rank_four(Value value) {
-  Shape shape = value.shape();
-  shape.insert(shape.begin(), 4 - shape.size(), 1);
-  return ops::reshaped(value, shape);
-}
-
 /// Gives [batch, heads, queries, head size]. No value where the operands differ in their heads, or would have to be
 /// copied and may not.
 Value fuse(const Found& found, bool may_copy) {
@@ -102,7 +96,7 @@ Value fuse(const Found& found, bool may_copy) {
     attributes.offsets[i] = projection ? projection->offset : 0;
   }
   const Value mask =
-      made_by(found.mask, "broadcast") != nullptr ? with_rank_four(found.mask.producer()->input()) : found.mask;
+      made_by(found.mask, "broadcast") != nullptr ? with_rank(found.mask.producer()->input(), 4) : found.mask;
   const Value y = ops::fused_attention(projections[0], projections[1], projections[2], mask, attributes);
   return ops::transposed(ops::reshaped(y, {query[0], query[2], query[1], query[3]}), 1, 2);
 }
@@ -126,17 +120,13 @@ Value from_products(const Node& first, const Node& second, Found found) {
     return {};
   }
   const auto heads = [](Value value, bool transposed) {
-    return with_rank_four(transposed ? ops::transposed(value) : value);
+    return with_rank(transposed ? ops::transposed(value) : value, 4);
   };
   found.operands = {heads(first.input(0), scores.transpose_a), heads(first.input(1), !scores.transpose_b),
                     heads(second.input(1), blend.transpose_b)};
-  if (found.mask) found.mask = with_rank_four(found.mask);
+  if (found.mask) found.mask = with_rank(found.mask, 4);
   const Value fused = fuse(found, /*may_copy=*/true);
   return fused ? ops::reshaped(fused, second.output().shape()) : Value();
-}
-
-bool is_softmax_of_rows(Value value) {
-  return normalize_axis(ops::SoftmaxAttributes::of(*value.producer()).axis, value.rank()) == value.rank() - 1;
 }
 
 Rewrites attention_rewrites(const Device& /*device*/) {

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/build.h"
+#include "ops/normalization/ops.h"
+
 namespace lockstep::passes {
 
 const Node* made_by(Value value, std::string_view op) {
@@ -32,6 +35,16 @@ WithNumber as_multiple(Value value) {
 }
 
 bool is_narrow_float(Value value) { return value && is_floating(value.dtype()) && value.dtype() != DType::F64; }
+
+bool is_softmax_of_rows(Value value) {
+  return normalize_axis(ops::SoftmaxAttributes::of(*value.producer()).axis, value.rank()) == value.rank() - 1;
+}
+
+Value with_rank(Value value, int64_t rank) {
+  Shape shape = value.shape();
+  shape.insert(shape.begin(), rank - value.rank(), 1);
+  return ops::reshaped(value, shape);
+}
 
 int64_t count_of(Value value) { return element_count(value.dims()); }
 

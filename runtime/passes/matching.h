@@ -28,6 +28,12 @@ WithNumber as_multiple(Value value);
 /// Float32 or less. Passes leave float64 alone, so that the runs that judge rounding do not rest on them.
 bool is_narrow_float(Value value);
 
+/// For the result of a `softmax`.
+bool is_softmax_of_rows(Value value);
+
+/// With leading axes of size 1 added.
+Value with_rank(Value value, int64_t rank);
+
 int64_t count_of(Value value);
 bool has_empty_tensor(const Node& node);
 

@@ -8,10 +8,13 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view kOrder[] = {
+    "overwrites",   //
     "idioms",       //
+    "caches",       //
     "attention",    //
     "layout",       //
     "epilogues",    //
+    "decoders",     //
     "projections",  //
     "winograd",     //
     "chains",       //

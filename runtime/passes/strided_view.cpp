@@ -63,6 +63,18 @@ std::optional<StridedView> StridedView::sliced(const Dims& starts, const Dims& s
   return view;
 }
 
+std::optional<StridedView> StridedView::broadcast(const Dims& sizes) const {
+  std::optional<std::vector<Loops>> axes = by_axis(*this);
+  if (!axes) return std::nullopt;
+  axes->insert(axes->begin(), sizes.size() - dims.size(), Loops());
+  StridedView view = {base, offset, sizes};
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if ((*axes)[axis].empty()) view.loops.push_back({sizes[axis], 0});
+    view.loops.insert(view.loops.end(), (*axes)[axis].begin(), (*axes)[axis].end());
+  }
+  return view;
+}
+
 std::optional<Dims> StridedView::steps() const {
   const std::optional<std::vector<Loops>> axes = by_axis(*this);
   if (!axes) return std::nullopt;

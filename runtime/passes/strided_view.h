@@ -27,6 +27,8 @@ struct StridedView {
   /// These give nothing where the result is no longer a set of nested loops.
   std::optional<StridedView> permuted(const std::vector<int64_t>& order) const;
   std::optional<StridedView> sliced(const Dims& starts, const Dims& steps, const Dims& sizes) const;
+  /// Repeated as by `broadcast`.
+  std::optional<StridedView> broadcast(const Dims& sizes) const;
 
   /// The step along each axis, 0 for one of size 1; nothing where an axis is not evenly spaced.
   std::optional<Dims> steps() const;

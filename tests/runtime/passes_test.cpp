@@ -6,10 +6,12 @@
 #include <set>
 
 #include "app/selftest/cases.h"
-#include "ops/attention/ops.h"
+#include "ops/attention/compose.h"
 #include "ops/build.h"
 #include "ops/convolution/ops.h"
 #include "ops/elementwise/ops.h"
+#include "ops/indexing/ops.h"
+#include "ops/movement/ops.h"
 #include "ops/normalization/ops.h"
 #include "ops/pooling/ops.h"
 #include "ops/product/ops.h"
@@ -81,7 +83,71 @@ struct PassCase {
 const Dims kRows = {2, 5, 12};
 const Dims kImage = {2, 8, 6, 7};
 
+Value places(Value near, const std::vector<int64_t>& indices) {
+  return near.graph().constant(Tensor::from_integers(DType::I64, {std::ssize(indices)}, indices));
+}
+
+/// [2, 2, 6, 8], with one position written.
+Value cache(Value x) { return put(x, places(x, {3}), -narrowed(x, 2, 0, 1), {.axis = 2}); }
+Value one_query(Value x) { return weight(x, {2, 4, 1, 8}); }
+Value first_keys(Value x) { return less(indices(x.graph(), 6), filled(x.graph(), {1, 1, 1, 1}, 4, DType::I64)); }
+
+Value turned(Value x) { return concatenated({-narrowed(x, -1, 6, 6), narrowed(x, -1, 0, 6)}, -1); }
+
+const Dims kCache = {2, 2, 6, 8};
+
 const std::vector<PassCase> kCases = {
+    {"overwrites", "box", kImage,
+     [](Value x) {
+       return Values{splice(x, weight(x, {2, 2, 1, 3}), {.starts = {0, 5, 2, 6}, .steps = {1, 2, 1, -2}})};
+     },
+     "overwrite"},
+    {"overwrites", "through_a_view", kCache,
+     [](Value x) {
+       const Value layer = put(selected(x, 0, 1), places(x, {4, 1}), weight(x, {2, 2, 8}), {.axis = 1});
+       return Values{splice(x, unsqueezed(layer, 0), {.starts = {1, 0, 0, 0}, .steps = {1, 1, 1, 1}})};
+     },
+     "overwrite"},
+    {"overwrites", "sums", kRows, [](Value x) { return Values{put(x, places(x, {1, 1}), x, {.accumulate = true})}; },
+     "put", false},
+
+    {"caches", "repeated_heads", kCache,
+     [](Value x) {
+       const Value keys = repeated_for_heads(cache(x), 4);
+       return Values{attention(one_query(x), keys, keys, first_keys(x))};
+     },
+     "slice neg overwrite cached_attention"},
+    {"caches", "spelled", kCache,
+     [](Value x) {
+       const Value keys = repeated_for_heads(cache(x), 4);
+       const Value scores = matmul(one_query(x), transposed(keys) * 0.5) * 0.7 + weight(x, {6});
+       return Values{matmul(softmax(scores), keys)};
+     },
+     "slice neg overwrite cached_attention"},
+    {"caches",
+     "by_position",
+     {2, 6, 2, 8},
+     [](Value x) { return Values{attention(one_query(x), transposed(x, 1, 2), transposed(x, 1, 2), first_keys(x))}; },
+     "cached_attention"},
+
+    {"decoders", "rotary", kRows,
+     [](Value x) { return Values{x * weight(x, {5, 12}) + turned(x) * weight(x, {5, 12})}; }, "rotary"},
+    {"decoders", "rotary_of_another_tensor", kRows,
+     [](Value x) { return Values{x * weight(x, {5, 12}) + turned(exp(x)) * weight(x, {5, 12})}; },
+     "exp slice neg slice concat chain", false},
+    {"decoders",
+     "gate",
+     {1, 2, 64},
+     [](Value x) { return Values{matmul(x, weight(x, {64, 20})) * silu(matmul(x, weight(x, {64, 20})))}; },
+     "gated_linear"},
+    {"decoders", "norm_in_half", kRows,
+     [](Value x) {
+       const Value half = to_dtype(x, DType::BF16);
+       const Value normed = to_dtype(rms_norm(to_dtype(half, DType::F32), Value()), DType::BF16);
+       return Values{to_dtype(weight(x, {12}), DType::BF16) * normed};
+     },
+     "cast scaled_rms_norm"},
+
     {"idioms", "gelu", kRows, [](Value x) { return Values{x * (erf(x / std::sqrt(2.0)) + 1) * 0.5}; }, "gelu"},
     {"idioms", "gelu_halved_first", kRows, [](Value x) { return Values{(0.5 * x) * (1 + erf(x * std::sqrt(0.5)))}; },
      "gelu"},

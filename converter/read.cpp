@@ -1,6 +1,7 @@
 #include "converter/read.h"
 
 #include <algorithm>
+#include <future>
 
 #include "converter/export/reader.h"
 #include "converter/pickle.h"
@@ -87,11 +88,13 @@ Program read_program(const std::string& path, const ReadOptions& options) {
     return program;
   }
   const ZipArchive archive{MappedFile(path)};
-  archive.check();
+  std::future<void> checked = std::async(std::launch::async, [&] { archive.check(); });
+  const TorchModule& torch = torch_module(options);
+  checked.get();
   if (program.format == SourceFormat::Export) {
-    read_export(archive, torch_module(options).find_schema, program);
+    read_export(archive, torch.find_schema, program);
   } else {
-    torch_module(options).read_script(program);
+    torch.read_script(program);
     read_traced_inputs(archive, program);
   }
   return program;

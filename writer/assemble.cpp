@@ -82,9 +82,19 @@ class Assembler {
     std::string& name = names_[value ? value.id() : -1];
     if (!value || !name.empty()) return name;
     if (!value.constant()) throw Error::internal("a node reads {} before anything has computed it", value);
-    name = values_.claim(value.name().empty() ? "constant" : value.name());
-    initializers_.push_back({name, value.constant()});
+    return name = add_initializer(value, /*is_transposed=*/false);
+  }
+
+  std::string add_initializer(Value constant, bool is_transposed) {
+    const std::string name = values_.claim(constant.name().empty() ? "constant" : constant.name());
+    initializers_.push_back({name, constant.constant(), is_transposed});
     return name;
+  }
+
+  void store_transposed(const Node& transpose) {
+    std::string& name = transposed_names_[transpose.input().id()];
+    if (name.empty()) name = add_initializer(transpose.input(), /*is_transposed=*/true);
+    names_[transpose.output().id()] = name;
   }
 
   OnnxGraph graph_of(const Block& block, const std::string& name, const std::vector<std::string>& inputs,
@@ -112,6 +122,7 @@ class Assembler {
 
   void add_node(const Node& node, OnnxGraph& graph) {
     const Operator& op = *Operator::of(node);
+    if (op.name == "Transpose" && node.input().constant() && node.input().rank() == 2) return store_transposed(node);
     if (op.refusal) note_refusal(node, *op.refusal);
     const std::string scope = scope_of(*node.origin());
     OnnxNode written = {.type = op.name, .name = nodes_.claim(scope + printable(op.label)), .attributes = op.settings};
@@ -151,7 +162,8 @@ class Assembler {
   std::unordered_map<int, std::string> names_;
   Names values_;
   Names nodes_;
-  NamedTensors initializers_;
+  std::vector<OnnxInitializer> initializers_;
+  std::unordered_map<int, std::string> transposed_names_;
   std::vector<UnsupportedOperator> refusals_;
   std::set<std::pair<std::string, int64_t>> refused_instructions_;
 };

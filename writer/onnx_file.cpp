@@ -18,21 +18,22 @@ constexpr int64_t kAlignment = 4096;
 
 int64_t weight_bytes(const OnnxModel& model) {
   int64_t bytes = 0;
-  for (const NamedTensor& initializer : model.initializers) bytes += initializer.tensor.byte_size();
+  for (const OnnxInitializer& initializer : model.initializers) bytes += initializer.tensor.byte_size();
   return bytes;
 }
 
 std::vector<ExternalPlace> write_data(const OnnxModel& model, OutputFile& file, const std::string& location) {
   std::vector<ExternalPlace> places;
   int64_t offset = 0;
-  for (const auto& [name, tensor] : model.initializers) {
+  for (const OnnxInitializer& initializer : model.initializers) {
+    const Tensor& tensor = initializer.tensor;
     if (tensor.byte_size() < kLeastExternalBytes) {
       places.emplace_back();
       continue;
     }
     const int64_t gap = (kAlignment - offset % kAlignment) % kAlignment;
     file.write(std::string(gap, '\0'));
-    file.write({tensor.data<char>(), static_cast<size_t>(tensor.byte_size())});
+    initializer.read([&](std::string_view bytes) { file.write(bytes); });
     places.push_back({location, offset + gap});
     offset += gap + tensor.byte_size();
   }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -44,10 +46,21 @@ struct OnnxGraph {
   std::vector<OnnxNode> nodes;
 };
 
+struct OnnxInitializer {
+  std::string name;
+  Tensor tensor;
+  /// The file holds the transpose of `tensor`, a matrix. It is made piece by piece, so no weight is in memory twice.
+  bool is_transposed = false;
+
+  Dims dims() const { return is_transposed ? Dims{tensor.dim(1), tensor.dim(0)} : tensor.dims(); }
+  /// Hands the elements over in pieces, each of which lives for the call.
+  void read(const std::function<void(std::string_view bytes)>& take) const;
+};
+
 struct OnnxModel {
   int64_t opset = 0;
   OnnxGraph graph;
-  NamedTensors initializers;
+  std::vector<OnnxInitializer> initializers;
 };
 
 // The `onnx` module exports these as `extern "C" lockstep_check_onnx` and `lockstep_write_onnx`.

@@ -25,10 +25,6 @@ constexpr int64_t kMostInspectedBytes = 1024;
 
 int32_t element_type(DType dtype) { return static_cast<int32_t>(onnx::code_of(dtype)); }
 
-std::string_view bytes_of(const Tensor& tensor) {
-  return {tensor.data<char>(), static_cast<size_t>(tensor.byte_size())};
-}
-
 void describe(const OnnxValue& value, proto::ValueInfoProto& info) {
   info.set_name(value.name);
   proto::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
@@ -106,11 +102,11 @@ proto::ModelProto without_graph(const OnnxModel& model) {
   return header;
 }
 
-proto::TensorProto without_elements(const NamedTensor& initializer) {
+proto::TensorProto without_elements(const OnnxInitializer& initializer) {
   proto::TensorProto tensor;
   tensor.set_name(initializer.name);
   tensor.set_data_type(element_type(initializer.tensor.dtype()));
-  tensor.mutable_dims()->Add(initializer.tensor.dims().begin(), initializer.tensor.dims().end());
+  for (const int64_t size : initializer.dims()) tensor.add_dims(size);
   return tensor;
 }
 
@@ -139,12 +135,12 @@ void check(const OnnxModel& model) {
   proto::ModelProto outline = without_graph(model);
   proto::GraphProto& graph = *outline.mutable_graph();
   fill(model.graph, graph);
-  for (const NamedTensor& initializer : model.initializers) {
+  for (const OnnxInitializer& initializer : model.initializers) {
     if (initializer.tensor.byte_size() > kMostInspectedBytes) {
-      describe({initializer.name, type_of(initializer.tensor)}, *graph.add_input());
+      describe({initializer.name, {initializer.tensor.dtype(), to_shape(initializer.dims())}}, *graph.add_input());
     } else {
-      (*graph.add_initializer() = without_elements(initializer))
-          .set_raw_data(std::string(bytes_of(initializer.tensor)));
+      std::string& elements = *(*graph.add_initializer() = without_elements(initializer)).mutable_raw_data();
+      initializer.read([&](std::string_view bytes) { elements += bytes; });
     }
   }
   try {
@@ -160,18 +156,18 @@ void write(const OnnxModel& model, const std::vector<ExternalPlace>& places, Out
   fill(model.graph, graph);
   const std::string nodes = graph.SerializeAsString();
   size_t length = nodes.size();
-  std::vector<std::pair<std::string, std::string_view>> initializers;
+  std::vector<std::string> heads;
   for (size_t i = 0; i < places.size(); ++i) {
-    const NamedTensor& initializer = model.initializers[i];
+    const OnnxInitializer& initializer = model.initializers[i];
     proto::TensorProto tensor = without_elements(initializer);
     const bool is_external = !places[i].location.empty();
     if (is_external) point_to(places[i], initializer.tensor.byte_size(), tensor);
-    const std::string_view elements = is_external ? std::string_view() : bytes_of(initializer.tensor);
+    const size_t inline_bytes = is_external ? 0 : initializer.tensor.byte_size();
     std::string head = tensor.SerializeAsString();
-    if (!is_external) head += field_header(proto::TensorProto::kRawDataFieldNumber, elements.size());
-    head.insert(0, field_header(proto::GraphProto::kInitializerFieldNumber, head.size() + elements.size()));
-    length += head.size() + elements.size();
-    initializers.emplace_back(std::move(head), elements);
+    if (!is_external) head += field_header(proto::TensorProto::kRawDataFieldNumber, inline_bytes);
+    head.insert(0, field_header(proto::GraphProto::kInitializerFieldNumber, head.size() + inline_bytes));
+    length += head.size() + inline_bytes;
+    heads.push_back(std::move(head));
   }
   const std::string header =
       without_graph(model).SerializeAsString() + field_header(proto::ModelProto::kGraphFieldNumber, length);
@@ -180,9 +176,9 @@ void write(const OnnxModel& model, const std::vector<ExternalPlace>& places, Out
   }
   file.write(header);
   file.write(nodes);
-  for (const auto& [head, elements] : initializers) {
-    file.write(head);
-    file.write(elements);
+  for (size_t i = 0; i < heads.size(); ++i) {
+    file.write(heads[i]);
+    if (places[i].location.empty()) model.initializers[i].read([&](std::string_view bytes) { file.write(bytes); });
   }
 }
 

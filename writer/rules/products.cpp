@@ -22,6 +22,12 @@ Value gemm(const Call& call, const Node& product, Value bias) {
                    {{"transA", int64_t{transpose_a}}, {"transB", int64_t{transpose_b}}});
 }
 
+/// Folding would copy a weight. The Transpose of a constant is instead carried out as the file is written.
+Value transposed_factor(const Call& call, Value x) {
+  if (x.rank() != 2 || !call.constant(x)) return transposed(x);
+  return call.emit_as({x.dtype(), {x.size(1), x.size(0)}}, "Transpose", {x}, {{"perm", Dims{1, 0}}});
+}
+
 Value write_matmul(const Call& call) {
   replace_recurrent_layer(call);
   const Value a = call.input(0);
@@ -33,7 +39,7 @@ Value write_matmul(const Call& call) {
   // through all that changes nothing, so it takes a negation to keep them apart.
   const auto is_negated = [&](Value x) { return x.dtype() == DType::F64 && !call.constant(x); };
   const auto factor = [&](Value x, bool transpose) {
-    const Value y = transpose ? transposed(x) : x;
+    const Value y = transpose ? transposed_factor(call, x) : x;
     return is_negated(x) ? -y : y;
   };
   const Value y = call.emit("MatMul", {factor(a, transpose_a), factor(b, transpose_b)});

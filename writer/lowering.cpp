@@ -50,6 +50,9 @@ bool is_foldable(const Node& node, const Values& inputs) {
   if (!std::ranges::all_of(node.attributes(), is_fixed) || !std::ranges::all_of(node.outputs(), has_fixed_sizes)) {
     return false;
   }
+  // A weight that is stored narrow stays so, and the runtime widens it as it loads.
+  const bool casts_weight = node.is("cast") && !inputs[0].name().empty();
+  if (casts_weight && bytes_of(node.outputs()) > bytes_of(inputs) + kSmallBytes) return false;
   return node.is("literal") || bytes_of(node.outputs()) <= 2 * bytes_of(inputs) + kMostGrowthBytes;
 }
 

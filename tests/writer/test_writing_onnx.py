@@ -160,6 +160,32 @@ def test_complex_numbers_inside_a_model(lockstep, save_model, tmp_path):
     torch.testing.assert_close(run(tmp_path / "model.onnx", x)[0], filtered(x))
 
 
+@pytest.mark.parametrize(
+    "reader", [torch.log, torch.reciprocal, lambda p: (p + 1e-12).log(), lambda p: p / p.sum(-1, keepdim=True)]
+)
+def test_a_sigmoid_keeps_the_tail_that_its_reader_magnifies(lockstep, save_model, tmp_path, reader):
+    x = torch.tensor([[-18.0, -25.0, -20.0]])
+    lockstep("convert", save_model(Function(lambda x: reader(x.sigmoid())), x), "--to", "onnx")
+    torch.testing.assert_close(run(tmp_path / "model.onnx", x)[0], reader(x.sigmoid()))
+
+
+def test_integers_beyond_31_bits_keep_their_order(lockstep, save_model, tmp_path):
+    def extremes(a):
+        return a.amax(1), a.amin(0), a.clamp(5, 2**30), torch.maximum(a, a.flip(0)), torch.minimum(a, a.flip(1))
+
+    a = torch.randint(-(2**32), 2**32, (16, 16)) + torch.tensor([0, 0, 2**62, -(2**62)]).repeat(4).unsqueeze(1)
+    lockstep("convert", save_model(Function(extremes), a), "--to", "onnx")
+    torch.testing.assert_close(run(tmp_path / "model.onnx", a), extremes(a))
+
+
+def test_narrow_weights_stay_narrow_in_the_file(lockstep, save_model, tmp_path):
+    layer, x = nn.Conv2d(64, 64, 3).bfloat16(), torch.randn(1, 64, 4, 4)
+    net = Function(layer)
+    net.forward = lambda x: layer(x.bfloat16()).float()
+    lockstep("convert", save_model(net, x), "--to", "onnx")
+    assert (tmp_path / "model.onnx").stat().st_size < 1.1 * layer.weight.nbytes
+
+
 def test_all_that_cannot_be_written_is_listed(lockstep, save_model, tmp_path):
     source = save_model(Function(lambda x: torch.igamma(x, x) + torch.poisson(x)), torch.rand(3))
     said = lockstep("convert", source, "--to", "onnx", exit=3).stderr

@@ -12,8 +12,16 @@ namespace {
 
 bool is_bool(const Call& call) { return call.input().dtype() == DType::Bool; }
 
-Rule or_on_bools(std::string_view type, std::string_view on_bools) {
-  return [=](const Call& call) { return call.emit(is_bool(call) ? on_bools : type, call.node().inputs()); };
+/// The vector kernels of ONNX Runtime's Max, Min and Clip take the low half of an int64 to be signed.
+bool is_misordered(const Call& call) {
+  return call.output().dtype() == DType::I64 && !product(call.output().shape()).is(1);
+}
+
+Rule extreme(std::string_view type, std::string_view on_bools, Value (*wins)(const Operand&, const Operand&)) {
+  return [=](const Call& call) {
+    if (is_misordered(call)) return where(wins(call.input(0), call.input(1)), call.input(0), call.input(1));
+    return call.emit(is_bool(call) ? on_bools : type, call.node().inputs());
+  };
 }
 
 bool is_number(const Call& call, Value x, double number) {
@@ -125,7 +133,8 @@ Value write_clamp(const Call& call) {
   const auto is_plain_bound = [&](Value bound) {
     return bound.rank() == 0 && call.constant(bound) && !std::isnan(call.constant(bound).reals().front());
   };
-  if (is_plain_bound(call.input(1)) && is_plain_bound(call.input(2))) return call.emit("Clip", call.node().inputs());
+  if (!is_misordered(call) && is_plain_bound(call.input(1)) && is_plain_bound(call.input(2)))
+    return call.emit("Clip", call.node().inputs());
   return minimum(maximum(call.input(0), call.input(1)), call.input(2));
 }
 
@@ -206,8 +215,8 @@ void add_arithmetic(RuleTable& table) {
   table.add("abs", same_as("Abs"));
   table.add("sign", write_sign);
   table.add("reciprocal", same_as("Reciprocal"));
-  table.add("maximum", or_on_bools("Max", "Or"));
-  table.add("minimum", or_on_bools("Min", "And"));
+  table.add("maximum", extreme("Max", "Or", greater));
+  table.add("minimum", extreme("Min", "And", less));
   table.add({"clamp", "hardtanh"}, write_clamp);
   table.add("floor", same_as("Floor"));
   table.add("ceil", same_as("Ceil"));

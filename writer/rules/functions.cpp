@@ -1,10 +1,14 @@
 // Powers, logarithms, angles and activations. ONNX Runtime has several of them for float32 alone, and a cast would
 // lose half the digits of a float64, so those are composed of what it has.
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "core/graph/rewriter.h"
+#include "ops/normalization/compose.h"
 #include "ops/special/ops.h"
+#include "runtime/execution/interpreter.h"
 #include "writer/rules/common.h"
 #include "writer/rules/tabulate.h"
 
@@ -40,10 +44,38 @@ Value expm1_of(Value x) {
 
 Value sigmoid_of(Value x) { return reciprocal(exp(-x) + 1); }
 
-/// ONNX Runtime's Sigmoid is 0 from about -16 down, which a logarithm would make infinite.
-Value write_log(const Call& call) {
-  const Node* squash = producer_of(call.input(), "sigmoid");
-  return call.emit("Log", {squash != nullptr ? sigmoid_of(squash->input()) : call.input()});
+/// Whether a later op magnifies the values of `x` that are next to 0, as a logarithm or a division does.
+bool needs_small_values(const Uses& uses, Value x) {
+  constexpr double kLargestGuard = 1e-3;
+  return std::ranges::any_of(uses.readers(x), [&](const Node* reader) {
+    const auto is_any = [&](std::initializer_list<std::string_view> ops) {
+      return std::ranges::count(ops, reader->op().name) > 0;
+    };
+    const Value other = reader->input(reader->input(0) == x ? 1 : 0);
+    const Tensor known = other && other.rank() == 0 ? evaluate_constant(other) : Tensor();
+    const double number = known ? known.reals().front() : kNaN;
+    if (is_any({"log", "log2", "log10", "reciprocal", "sqrt", "rsqrt"})) return true;
+    if (reader->is("div") && reader->input(1) == x) return true;
+    if (reader->is("pow")) return !(number >= 1);
+    const bool keeps_them_small = reader->op().family == "movement" || reader->op().family == "indexing" ||
+                                  is_any({"sum", "mean", "prod", "max", "min", "topk", "sort"}) ||
+                                  (is_any({"mul", "div"}) && known) ||
+                                  (is_any({"add", "maximum", "clamp"}) && std::abs(number) < kLargestGuard);
+    return keeps_them_small && is_floating(reader->output().dtype()) && needs_small_values(uses, reader->output());
+  });
+}
+
+/// ONNX Runtime's Sigmoid is right to 1e-7 of 1, not of its value, and is 0 from about -16 down.
+Value write_sigmoid(const Call& call) {
+  const Value x = call.input();
+  const Uses* uses = call.uses();
+  // All the sigmoids of one value become one node.
+  const auto is_magnified = [&](const Node* twin) {
+    return twin->is("sigmoid") && needs_small_values(*uses, twin->output());
+  };
+  const bool must_be_exact =
+      x.dtype() == DType::F64 || (uses != nullptr && std::ranges::any_of(uses->readers(x), is_magnified));
+  return must_be_exact ? to_dtype(sigmoid_of(at_least_f32(x)), x.dtype()) : call.emit("Sigmoid", {x});
 }
 
 Value logarithm(Value x, double base) {
@@ -157,7 +189,7 @@ void add_functions(RuleTable& table) {
   table.add("hypot", computed_in(DType::F32, write_hypot));
   table.add("exp", same_as("Exp"));
   table.add("expm1", formula(expm1_of));
-  table.add("log", write_log);
+  table.add("log", same_as("Log"));
   table.add("log1p", formula(log1p_of));
   table.add("log2", formula([](Value x) { return logarithm(x, 2); }));
   table.add("log10", formula([](Value x) { return logarithm(x, 10); }));
@@ -179,7 +211,7 @@ void add_functions(RuleTable& table) {
   table.add("erf", write_erf);
   table.add("erfc", formula(erfc_of));
 
-  table.add("sigmoid", in_doubles("Sigmoid", sigmoid_of));
+  table.add("sigmoid", write_sigmoid);
   table.add("relu", write_relu);
   table.add("gelu", computed_in(DType::F32, write_gelu));
   table.add("gelu_tanh", computed_in(DType::F32, write_gelu_tanh));

@@ -26,14 +26,32 @@ Value reduced(const Call& call, std::string_view type, const Expr& of_nothing) {
   return where(scalar(call.graph(), is_empty, DType::Bool), of_nothing, y);
 }
 
+/// ONNX Runtime takes the low half of an int64 to be signed as it compares. So the high halves are compared first, and
+/// then the low halves of those that tie.
+Value extreme_by_halves(const Call& call, const Dims& axes, const Expr& losing_half) {
+  constexpr int64_t kHalf = int64_t{1} << 32;
+  const auto best_of = [&](Value halves) { return call.again({halves}).front(); };
+  const Value x = to_dtype(call.input(), DType::I64);
+  const Value low = remainder(x, kHalf);
+  const Value high = to_dtype((x - low) / kHalf, DType::I32);
+  const Value best_high = best_of(high);
+  Shape kept = x.shape();
+  for (const int64_t axis : axes) kept[normalize_axis(axis, x.rank())] = 1;
+  const Value is_tied = equal(high, reshaped(best_high, kept));
+  const Value best_low = best_of(where(is_tied, to_dtype(low - kHalf / 2, DType::I32), losing_half));
+  const Value y = to_dtype(best_high, DType::I64) * kHalf + (to_dtype(best_low, DType::I64) + kHalf / 2);
+  return to_dtype(y, call.output().dtype());
+}
+
 /// ONNX leaves open what becomes of NaN in an extreme, and runtimes pass over it.
 template <typename Attributes>
 Rule extreme(std::string_view type, Expr (*of_nothing)(DType)) {
   return [=](const Call& call) {
     const Value x = call.input();
+    const auto [axes, keep_dims] = Attributes::of(call.node());
+    if (kernel_dtype(type, x.dtype()) == DType::I64) return extreme_by_halves(call, axes, of_nothing(DType::I32));
     const Value y = reduced<Attributes>(call, type, of_nothing(x.dtype()));
     if (!is_floating(x.dtype())) return y;
-    const auto [axes, keep_dims] = Attributes::of(call.node());
     return y + sum(where(is_nan(x), x, 0), {axes, keep_dims});
   };
 }

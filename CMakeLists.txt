@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LOCKSTEP_BUILD_TESTS "Add the tests, as the target `tests`" OFF)
+option(LOCKSTEP_CARRY_LIBRARIES "Fetch the libraries that Lockstep needs, and install them with it" OFF)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)

@@ -6,21 +6,19 @@ target_include_directories(lockstep INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
   $<INSTALL_INTERFACE:include> $<INSTALL_INTERFACE:include/lockstep>)
 
-# Lockstep's own files find each other by relative paths. Those of other projects stay where the build found
-# them. In a wheel, pip's PyTorch lies beside the package. The build folder uses the same search path, because
-# CMake would pad another with empty entries, which make the loader search the current folder.
+# Lockstep's own files find each other by relative paths. Those of other projects are carried beside them, or stay where
+# the build found them. The build folder uses the same search path, because CMake would pad another with empty entries,
+# which make the loader search the current folder.
 get_property(modules GLOBAL PROPERTY LOCKSTEP_MODULES)
-set(search_path "$ORIGIN/../lib")
-if(SKBUILD)
-  list(APPEND search_path "$ORIGIN/../../torch/lib")
-endif()
 set_target_properties(lockstep lockstep_tools lockstep_cli ${modules} PROPERTIES
-  INSTALL_RPATH "${search_path}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+  INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 # A conda toolchain's linker looks for a library's own dependencies under its sysroot alone.
-list(GET ZLIB_LIBRARIES -1 zlib_file)
-cmake_path(GET zlib_file PARENT_PATH dependency_folder)
-target_link_options(lockstep INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath-link=${dependency_folder}>")
+if(NOT LOCKSTEP_CARRY_LIBRARIES)
+  list(GET ZLIB_LIBRARIES -1 zlib_file)
+  cmake_path(GET zlib_file PARENT_PATH dependency_folder)
+  target_link_options(lockstep INTERFACE "$<INSTALL_INTERFACE:LINKER:-rpath-link=${dependency_folder}>")
+endif()
 
 set_target_properties(lockstep_tools PROPERTIES EXPORT_NAME tools)
 set_target_properties(lockstep_cli PROPERTIES EXPORT_NAME program)

@@ -1,12 +1,14 @@
 # The CUDA module: ops/cuda, and the .cu files of the op families.
 
 find_program(LOCKSTEP_NVCC nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
-if(LOCKSTEP_NVCC OR CMAKE_CUDA_COMPILER)
-  set(has_nvcc ON)
+if(SKBUILD AND NOT EXISTS /dev/nvidiactl AND NOT EXISTS /dev/dxg)
+  set(wanted OFF)  # It is slow to compile, and pip builds for this machine, which has no card.
+elseif(LOCKSTEP_NVCC OR CMAKE_CUDA_COMPILER)
+  set(wanted ON)
 else()
-  set(has_nvcc OFF)
+  set(wanted OFF)
 endif()
-option(LOCKSTEP_CUDA "Build the CUDA module" ${has_nvcc})
+option(LOCKSTEP_CUDA "Build the CUDA module" ${wanted})
 if(NOT LOCKSTEP_CUDA)
   message(STATUS "Left out: the CUDA module, which needs nvcc and LOCKSTEP_CUDA=ON")
   return()

@@ -13,30 +13,22 @@ import os
 import subprocess
 import sys
 import tempfile
-import types
-import unittest
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import torch
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from bench.cpu import print_table
-from bench.cpu_subjects import Call
+from bench.operator_database import RandomnessWatch, Tensors, as_module, copies, database
 
 TIME_LIMIT_S = 120
-# Their results are uninitialised memory, or are defined only up to signs and order.
-WITHOUT_ONE_ANSWER = ("empty", "resize", "svd", "eig", "qr", "pca_", "geqrf", "ldl_factor")
-
-Tensors = Sequence[torch.Tensor]
 
 
 class Outcome(enum.IntEnum):
@@ -47,50 +39,6 @@ class Outcome(enum.IntEnum):
     DOES_NOT_RUN = 12
     WRONG = 13
     LEFT_OUT = 14
-
-
-class RandomnessWatch(TorchDispatchMode):
-    """Random operators are left out, since no two runtimes draw the same numbers."""
-
-    has_drawn = False
-
-    def __torch_dispatch__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        before = torch.get_rng_state()
-        result = function(*args, **(kwargs or {}))
-        self.has_drawn |= not torch.equal(before, torch.get_rng_state())
-        return result
-
-
-@cache
-def database() -> list[Any]:
-    # The database's module derives a test case from this package, which is not among PyTorch's requirements.
-    stand_in = types.ModuleType("expecttest")
-    vars(stand_in)["TestCase"] = unittest.TestCase
-    sys.modules.setdefault("expecttest", stand_in)
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    return [op for op in op_db if op.name.endswith("vals") or not any(word in op.name for word in WITHOUT_ONE_ANSWER)]
-
-
-def subject_of(op: Any) -> tuple[torch.nn.Module, Tensors]:
-    """The operator as a module of the tensors in its last sample."""
-    torch.manual_seed(0)
-    *_, sample = op.sample_inputs("cpu", torch.float32)
-    leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
-
-    def function(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        given = iter(tensors)
-        args, kwargs = pytree.tree_unflatten(
-            [next(given) if torch.is_tensor(leaf) else leaf for leaf in leaves], layout
-        )
-        results = filter(torch.is_tensor, pytree.tree_leaves(op.op(*args, **kwargs)))
-        return tuple(torch.view_as_real(y.resolve_conj()) if y.is_complex() else y for y in results)
-
-    return Call(function).eval(), [leaf.detach().contiguous() for leaf in leaves if torch.is_tensor(leaf)]
-
-
-def copies(tensors: Tensors) -> tuple[torch.Tensor, ...]:
-    return tuple(tensor.clone() for tensor in tensors)
 
 
 def agree(got: Sequence[Any], wanted: Sequence[Any]) -> bool:
@@ -116,7 +64,9 @@ Writer = Callable[[torch.nn.Module, Tensors, Path], None]
 
 def outcome_of(op: Any, write: Writer, path: Path) -> Outcome:
     try:
-        module, inputs = subject_of(op)
+        torch.manual_seed(0)
+        *_, sample = op.sample_inputs("cpu", torch.float32)
+        module, inputs = as_module(op, sample)
         with RandomnessWatch() as watch:
             wanted = [y.detach().numpy() for y in module(*copies(inputs))]
     except Exception:

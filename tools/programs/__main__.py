@@ -27,7 +27,8 @@ BUILD = Path(os.environ.get("LOCKSTEP_BUILD", Path(__file__).resolve().parents[2
 sys.path.insert(0, str(BUILD / "python"))
 
 from tools.programs import FORMS, generate  # noqa: E402
-from tools.programs.checking import FAULTS, Converter, Finding, Outcome, check  # noqa: E402
+from tools.programs.checking import FAULTS, Finding, Outcome, check  # noqa: E402
+from tools.programs.converter import Converter  # noqa: E402
 
 CONVERT_EACH = BUILD / "bin" / "convert_each"
 SECONDS_FOR_A_PROGRAM = 120

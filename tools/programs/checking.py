@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import random
 import re
-import subprocess
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Literal
 import torch
 
 import lockstep
+from tools.programs.converter import Converter
 from tools.programs.forms import CaptureError, Saved, save
 from tools.programs.program import EXAMPLE_SIZES, Program, Sizes, Values
 from tools.programs.reference import Reference, Results, all_agree, call
@@ -45,26 +45,6 @@ class Finding:
     form: str
     outcome: Outcome
     detail: str = ""
-
-
-class Converter:
-    """The build's `convert_each`, which is started again after a crash."""
-
-    def __init__(self, program: Path) -> None:
-        self.program = program
-        self.process: subprocess.Popen[str] | None = None
-
-    def convert(self, saved: Saved, output: Path) -> tuple[str, str]:
-        """The exit code and the message."""
-        if self.process is None:
-            self.process = subprocess.Popen([self.program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        assert self.process.stdin and self.process.stdout
-        print(saved.path, output, *saved.specs, sep="\t", file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        if not answer:
-            answer, self.process = f"{self.process.wait()} the conversion ended its process", None
-        code, _, message = answer.strip().partition(" ")
-        return code, message
 
 
 def trials(seed: int) -> Iterator[tuple[Sizes, Values]]:
@@ -105,7 +85,7 @@ def check(program: Program, forms: Sequence[str], converter: Converter, folder: 
         except CaptureError as error:
             yield Finding(program.seed, form, "not saved", str(error))
             continue
-        code, message = converter.convert(saved, folder / "model.lks")
+        code, message = converter.convert(saved.path, saved.specs, folder / "model.lks")
         if code != "0":
             yield Finding(program.seed, form, "not converted" if code in REFUSALS else "crashed", message)
             continue

@@ -265,7 +265,7 @@ SourceValues Walk::loop(const Instruction& instruction, const SourceValues& argu
     }
     if (!ops::decide(graph_, goes_on, "a loop of the model is unrolled")) return state.carried;
     if (state.round == kMostRounds)
-      throw Error::bad_input("a loop has not ended after {} rounds, which is the limit", kMostRounds);
+      throw Error::bad_input("a loop has not ended after {} iterations, which is the limit", kMostRounds);
 
     state.carried.insert(state.carried.begin(), state.round);
     state.carried = walk_block(instruction.blocks.at(0), state.carried);

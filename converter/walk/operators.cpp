@@ -107,7 +107,7 @@ SourceValues spelled_out(Graph& graph, SourceValues values) {
   return values;
 }
 
-/// A gradient inside a `while` cannot follow what the loop carries back through the earlier rounds.
+/// A gradient inside a `while` cannot follow what the loop carries back through the earlier iterations.
 void require_within_round(Call& call) {
   const Values inputs = call.tensors("inputs");
   const auto has_gradient = [](const Node& node) { return node.op().gradient_kind != GradientKind::Zero; };
@@ -117,7 +117,7 @@ void require_within_round(Call& call) {
       const auto is_from_before = [&](Value input) { return input.producer() != nullptr && input.id() < value.id(); };
       if (std::ranges::any_of(inputs, is_from_before))
         throw Error::unsupported(
-            "this gradient may pass through earlier rounds of a loop whose length the run decides");
+            "this gradient may pass through earlier iterations of a loop whose length the run decides");
     }
   }
 }

@@ -92,7 +92,7 @@ Block* Repetition::settle(const Round& round) {
     form_->flatten(&samples_.back(), block.results);
     return &block;
   }
-  throw Error::unsupported("what a loop changes did not settle in {} rounds", kMostProbes);
+  throw Error::unsupported("what a loop changes did not settle in {} iterations", kMostProbes);
 }
 
 Values Repetition::initial() const {

@@ -156,7 +156,7 @@ bool is_true(const Tensor& condition) {
 }
 
 void check_round(int64_t round) {
-  if (round >= kMostLoopRounds) throw Error::bad_input("a loop has passed the limit of {} rounds", kMostLoopRounds);
+  if (round >= kMostLoopRounds) throw Error::bad_input("a loop has passed the limit of {} iterations", kMostLoopRounds);
 }
 
 }  // namespace lockstep

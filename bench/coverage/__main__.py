@@ -6,6 +6,7 @@ An operator counts as the worst of its samples. The exit code is 1 where one is 
 from __future__ import annotations
 
 import argparse
+import logging
 import re
 import sys
 import tempfile
@@ -44,6 +45,7 @@ def main() -> int:
     parser.add_argument("--build", type=Path, default=Path("build"), help="with the program and convert_each")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable()
     torch.set_num_threads(1)
     judge = Judge(options.build)
     tallies = {

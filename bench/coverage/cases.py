@@ -53,7 +53,17 @@ class Judge:
         code, message = self.converter.convert(case.model, [], converted)
         if code == "0":
             save_file({name: tensor.contiguous().clone() for name, tensor in case.inputs.items()}, inputs)
-            command = [self.program, "run", converted, "--inputs", inputs, "-o", outputs, "--threads", "1"]
+            command: list[str | Path] = [
+                self.program,
+                "run",
+                converted,
+                "--inputs",
+                inputs,
+                "-o",
+                outputs,
+                "--threads",
+                "1",
+            ]
             done = subprocess.run([*command, *case.run_options], capture_output=True, text=True, check=False)
             code, message = str(done.returncode), " ".join(done.stderr.split())
         if code != "0":

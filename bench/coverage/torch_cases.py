@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -35,7 +37,8 @@ class Suite:
         samples = list(op.sample_inputs("cpu", dtype))[::-1]
         for sample in samples[:: max(len(samples) // self.samples, 1)][: self.samples]:
             try:
-                case = self.save(op, sample, folder)
+                with redirect_stderr(io.StringIO()):
+                    case = self.save(op, sample, folder)
             except Exception:  # PyTorch cannot run or save it.
                 continue
             if case:

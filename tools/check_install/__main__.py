@@ -47,8 +47,8 @@ class Environment:
         variables |= {"PATH": str(self.folder / "bin"), "PIP_CACHE_DIR": str(self.folder.parent / "pip")}
         variables.pop("PIP_NO_CACHE_DIR", None)
         hidden = [folder for folder in self.hidden if folder.exists()]
-        command = ["/usr/bin/unshare", "--map-root-user", "--mount", "/bin/sh", "-c", HIDE_AND_RUN, "sh", *hidden, "--"]
-        subprocess.run([*command, "python", *arguments], cwd=self.folder.parent, env=variables, check=True)
+        shell = ["/usr/bin/unshare", "--map-root-user", "--mount", "/bin/sh", "-c", HIDE_AND_RUN, "sh"]
+        subprocess.run([*shell, *hidden, "--", "python", *arguments], cwd=self.folder.parent, env=variables, check=True)
 
     def install(self, *requirements: str | Path) -> None:
         self.python("-m", "pip", "install", "--quiet", "--no-compile", *requirements)

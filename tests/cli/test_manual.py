@@ -10,7 +10,7 @@ def test_generated_pages_are_current(lockstep, root, build):
 
 
 def test_links_lead_somewhere(root):
-    pages = [root / "README.md", *(root / "docs").glob("*.md")]
+    pages = [*root.glob("*.md"), *(root / "docs").glob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

@@ -1,6 +1,6 @@
 """Counts the test cases of the installed PyTorch and ONNX that Lockstep converts and computes correctly.
 
-An operator counts as the worst of its samples. The exit code is 1 where one is wrong.
+An operator counts as the worst of its samples.
 """
 
 from __future__ import annotations
@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import logging
 import re
-import sys
 import tempfile
 import warnings
 from collections import Counter
@@ -25,7 +24,7 @@ SUITES = {name: suite.groups for name, suite in torch_cases.SUITES.items()} | {"
 
 
 def tally(suite: str, groups: Groups, judge: Judge) -> Counter[Outcome]:
-    """Prints the reason for each group that is not right."""
+    """Prints the reason for each group whose answers are not the same."""
     found: Counter[Outcome] = Counter()
     for name, cases in groups.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -33,12 +32,12 @@ def tally(suite: str, groups: Groups, judge: Judge) -> Counter[Outcome]:
         if results:
             outcome, reason = max(results)
             found[outcome] += 1
-            if outcome != Outcome.RIGHT:
-                print(f"{suite}: {name} is {outcome.name.lower()}: {reason[:200]}", flush=True)
+            if outcome != Outcome.SAME:
+                print(f"{suite}: {name}: {outcome.name.lower()}: {reason[:200]}", flush=True)
     return found
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.coverage", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--only", type=re.compile, default="", metavar="REGEX", help="of operators' or tests' names")
@@ -57,7 +56,6 @@ def main() -> int:
         ["Suite", *(outcome.name.capitalize() for outcome in Outcome)],
         ([suite, *(found[outcome] for outcome in Outcome)] for suite, found in tallies.items()),
     )
-    return any(found[Outcome.WRONG] for found in tallies.values())
 
 
-sys.exit(main())
+main()

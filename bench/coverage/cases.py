@@ -24,9 +24,10 @@ TOLERANCES = {torch.bfloat16: 2e-2, torch.float16: 4e-3, torch.float32: 1e-4, to
 class Outcome(enum.IntEnum):
     """From best to worst."""
 
-    RIGHT = enum.auto()
+    SAME = enum.auto()
     REFUSED = enum.auto()
-    WRONG = enum.auto()
+    DIFFERENT = enum.auto()
+    CRASHED = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Judge:
         self.converter = Converter(build / "bin/convert_each")
 
     def __call__(self, case: Case) -> tuple[Outcome, str]:
-        """With the reason, unless it is right. A crash counts as wrong."""
+        """With the reason, unless the answer is the same."""
         converted, inputs, outputs = (case.model.with_suffix(suffix) for suffix in (".lks", ".in", ".out"))
         code, message = self.converter.convert(case.model, [], converted)
         if code == "0":
@@ -67,15 +68,15 @@ class Judge:
             done = subprocess.run([*command, *case.run_options], capture_output=True, text=True, check=False)
             code, message = str(done.returncode), " ".join(done.stderr.split())
         if code != "0":
-            return Outcome.REFUSED if code in REFUSALS else Outcome.WRONG, message
+            return Outcome.REFUSED if code in REFUSALS else Outcome.CRASHED, message
         with safe_open(outputs, "pt") as file:
             got = [file.get_tensor(key) for key in json.loads(file.metadata()["order"])]
         try:
             for ours, theirs in zip(got, case.outputs, strict=True):
                 assert_close(ours, theirs, case.least_tolerance)
         except (AssertionError, ValueError) as error:
-            return Outcome.WRONG, " ".join(str(error).split())
-        return Outcome.RIGHT, ""
+            return Outcome.DIFFERENT, " ".join(str(error).split())
+        return Outcome.SAME, ""
 
 
 def assert_close(ours: torch.Tensor, theirs: torch.Tensor, least_tolerance: float) -> None:

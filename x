@@ -60,6 +60,12 @@ install_openvino() {
     echo "warning: without OpenVINO, the tests of its engine are skipped" >&2
 }
 
+# pip's build edits the libraries that it carries with this.
+install_lief() {
+  python -m pip install --quiet --no-deps --root-user-action=ignore lief==1.0.0 >&2 ||
+    echo "warning: without LIEF, the tests of the wheel's libraries are skipped" >&2
+}
+
 # Progress goes to standard error, which leaves standard output to the program.
 build_targets() {
   if ! grep -qsF "$CXX" "$build/CMakeCache.txt" || [[ ! -e $build/build.ninja ]]; then
@@ -91,6 +97,7 @@ case $command in
   test)
     install_exporter
     install_openvino
+    install_lief
     build_targets all tests
     ctest --test-dir "$build" --verbose --no-tests=error
     cd "$root" && exec pytest

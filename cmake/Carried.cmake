@@ -7,7 +7,11 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -B -m tools.wheel --compiler ${CMAKE_CXX_COMPILER} --prefix ${fetched}
           --libraries ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} --licenses ${PROJECT_BINARY_DIR}/licenses
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  OUTPUT_VARIABLE carried OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  OUTPUT_VARIABLE carried OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
+if(failed)
+  message(FATAL_ERROR "The libraries could not be prepared, for the reason above. That needs Linux on x86-64 and access to "
+    "conda-forge. To use libraries of your own, give pip -C cmake.define.LOCKSTEP_CARRY_LIBRARIES=OFF.")
+endif()
 install(PROGRAMS ${carried} DESTINATION lib)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/licenses DESTINATION share)
 

@@ -21,6 +21,8 @@ FROM_THE_SYSTEM = {runtimes.CXX_RUNTIME, runtimes.GNU_OPENMP, runtimes.LLVM_OPEN
 
 
 def with_dependencies(folder: Path) -> Iterator[tuple[Path, ELF.Binary]]:
+    if absent := [pattern for pattern in ROOTS if not any(folder.glob(pattern))]:
+        raise FileNotFoundError(f"the packages have no {', '.join(absent)}")
     pending = [path for pattern in ROOTS for path in folder.glob(pattern)]
     seen = set(pending)
     while pending:

@@ -89,8 +89,8 @@ case $command in
   run)
     # The CUDA module is slow to compile, and of no use without a card.
     if [[ -e /dev/nvidiactl || -e /dev/dxg ]]; then build_targets; else build_targets without_cuda; fi
-    # Engines that are not built in run on the Python package.
-    if [[ $* == *--engine* ]]; then build_targets python_package; fi
+    # Engines that are not built in, and models of transformers and timm, run on the Python package.
+    if [[ $* =~ convert|verify|batch ]]; then build_targets python_package; fi
     if (($#)); then exec "$build/bin/lockstep" "$@"; fi
     exec python "$root/samples/run_all.py" "$build/bin/lockstep" "$build/samples"
     ;;

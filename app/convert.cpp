@@ -37,8 +37,10 @@ JobResult convert_to_onnx(const ConvertJob& job, const JobSetup& setup) {
 }  // namespace
 
 std::string ConvertJob::destination() const {
-  return output.empty() ? std::filesystem::path(model.path).replace_extension(writes_onnx() ? ".onnx" : ".lks").string()
-                        : output;
+  if (!output.empty()) return output;
+  const char* const extension = writes_onnx() ? ".onnx" : ".lks";
+  if (is_pretrained(model.path)) return pretrained_stem(model.path) + extension;
+  return std::filesystem::path(model.path).replace_extension(extension);
 }
 
 JobResult run_job(const ConvertJob& job, const Progress& progress) {
@@ -52,11 +54,11 @@ JobResult run_job(const ConvertJob& job, const Progress& progress) {
   if (job.skip_verify) {
     const Conversion conversion = setup.convert(source);
     if (!conversion.model) return {.unsupported = conversion.unsupported};
-    write_lks(file.emplace(job.destination()), *conversion.model);
+    write_lks(file.emplace(job.destination()), *conversion.model, setup.generation_settings());
     result.warnings = setup.warnings();
   } else {
     result = convert_and_check(setup, source, [&](const Model& model) {
-      write_lks(file.emplace(job.destination()), model);
+      write_lks(file.emplace(job.destination()), model, setup.generation_settings());
       return Stored{shared(read_lks(file->temporary_path()))};
     });
     if (!result.report || !passes(result.report->verdict)) return result;

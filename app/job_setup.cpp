@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "app/generation_check.h"
 #include "converter/read.h"
 #include "converter/training_mode.h"
 #include "core/sizes/bindings.h"
 #include "ops/build.h"
 #include "parity/engines/recorded/recorded_engine.h"
+#include "runtime/generation/step.h"
 
 namespace lockstep {
 namespace {
@@ -27,9 +29,22 @@ Expr apart_from_example(Expr sizes, const ModelInputs& inputs) {
   return sizes;
 }
 
+Caller find_caller(const CheckedJob& job, const Progress& progress, const std::string& other, bool converts) {
+  const bool loads = is_pretrained(job.model.path) || is_pretrained(other);
+  if (!loads && (!job.pretrained.dtype.empty() || job.pretrained.trust_remote_code))
+    throw Error::bad_input("--dtype and --trust-remote-code are for a model's folder or hf:NAME, not for {}",
+                           job.model.path);
+  if (!job.caller.empty()) return meet_caller(job.caller);
+  if (!loads) return {};
+  if (progress) progress(0, kLikelySteps, "loading " + job.model.path);
+  return load_pretrained(job, other, converts);
+}
+
 }  // namespace
 
-JobSetup::JobSetup(const CheckedJob& job, const Progress& progress)
+JobSetup::JobSetup(const CheckedJob& job, const Progress& progress) : JobSetup(job, progress, "", true) {}
+
+JobSetup::JobSetup(const CheckedJob& job, const Progress& progress, const std::string& other, bool converts)
     : inputs_(job.model),
       recorded_(job.expect_files),
       options_(job.verify),
@@ -38,7 +53,9 @@ JobSetup::JobSetup(const CheckedJob& job, const Progress& progress)
                .session = open_runtime(job.runtime),
                .stream = job.runtime.stream},
       reference_device_(job.reference_device),
-      caller_(job.caller.empty() ? Caller() : meet_caller(job.caller)) {
+      caller_(find_caller(job, progress, other, converts)),
+      warnings_(caller_.warnings.begin(), caller_.warnings.end()) {
+  if (inputs_.specs.empty()) inputs_.specs = parse_input_specs(caller_.specs);
   options_.seed = job.runtime.seed;
   options_.threads = job.runtime.device_options.threads;
   options_.inputs = inputs_.files;
@@ -52,7 +69,7 @@ JobSetup::JobSetup(const CheckedJob& job, const Progress& progress)
 }
 
 JobSetup::JobSetup(const VerifyJob& job, const Progress& progress)
-    : JobSetup(static_cast<const CheckedJob&>(job), progress) {
+    : JobSetup(job, progress, job.other, job.other.empty() && job.actual_files.empty()) {
   request_.options = job.engine_options;
   request_.timeout_seconds = job.timeout_seconds;
 }
@@ -142,15 +159,22 @@ std::unique_ptr<Engine> JobSetup::open_converted(const std::string& engine, Subj
 
 Report JobSetup::check(Engine& reference, Engine& other) const {
   VerifyOptions options = options_;
+  const auto complete = [graph = other.subject().graph ? other.subject().graph
+                                                       : reference.subject().graph](GivenTensors given) {
+    if (graph) given.tensors = with_step_defaults(*graph, std::move(given.tensors));
+    return given;
+  };
+  std::ranges::transform(options.inputs, options.inputs.begin(), complete);
   if (inputs_.all->size() > 1 || caller_.next_example) {
-    options.examples = [this, next = inputs_.files.size()]() mutable -> std::optional<GivenTensors> {
-      if (next < inputs_.all->size()) return inputs_.all->read(next++);
+    options.examples = [this, complete, next = inputs_.files.size()]() mutable -> std::optional<GivenTensors> {
+      if (next < inputs_.all->size()) return complete(inputs_.all->read(next++));
       return caller_.next_example ? caller_.next_example() : std::nullopt;
     };
   }
   Report report = verify(reference, other, options);
   report.warnings.insert(report.warnings.begin(), warnings_.begin(), warnings_.end());
-  return report;
+  if (!caller_.generation || !reference.abilities().computes) return report;
+  return with_generations(std::move(report), *caller_.generation, other, request_.session, options_);
 }
 
 Report JobSetup::check_recorded(Engine& other) const {

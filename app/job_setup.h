@@ -74,6 +74,9 @@ class JobSetup {
 
   std::unique_ptr<Engine> open_converted(const std::string& engine, Subject subject) const;
 
+  /// What a converted file keeps for `generate`; empty for a model that does not generate.
+  std::string generation_settings() const { return caller_.generation ? caller_.generation->settings : ""; }
+
   Report check(Engine& reference, Engine& other) const;
 
   Report check_recorded(Engine& other) const;
@@ -87,6 +90,9 @@ class JobSetup {
   Report check_conversion(const std::string& path, const Stored& stored) const;
 
  private:
+  /// `other` is the job's second model. With `converts` the first is compared with its own conversion.
+  JobSetup(const CheckedJob& job, const Progress& progress, const std::string& other, bool converts);
+
   std::unique_ptr<Engine> open_stored(const Stored& stored, Subject subject) const;
 
   Report check_capture(const LiveModel& live, const SourceModel& capture, const Stored& stored,

@@ -4,6 +4,7 @@
 #include "core/files/file_kind.h"
 #include "core/files/safetensors.h"
 #include "core/files/tensor_file.h"
+#include "runtime/generation/step.h"
 #include "runtime/storage/lks_file.h"
 
 namespace lockstep {
@@ -30,7 +31,7 @@ std::vector<Tensor> read_cotangents(const std::string& path, const Model& model)
 RunOutcome run_job(const RunJob& job) {
   const SessionOptions options = open_runtime(job.runtime);
   const Model model = read_lks(job.model);
-  const std::vector<Tensor> inputs = match_inputs(read_tensors(job.inputs), model.inputs);
+  const std::vector<Tensor> inputs = match_inputs(with_step_defaults(model, read_tensors(job.inputs)), model.inputs);
   const std::vector<Tensor> state =
       job.state.empty() ? std::vector<Tensor>() : match_state(read_tensors(job.state), model.state);
   const std::unique_ptr<Draws> draws = seeded_draws(job.runtime.seed, job.runtime.stream);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "app/pretrained.h"
 #include "core/error.h"
 
 namespace lockstep {
@@ -39,6 +40,7 @@ std::optional<MappedFile> map_if_readable(const std::string& path) {
 }
 
 std::vector<std::string> files_of_model(const std::string& path) {
+  if (is_pretrained(path)) return pretrained_files(path);
   std::vector<std::string> files = {path};
   const std::optional<MappedFile> file = map_if_readable(path);
   // Archives and .lks files are large, and have none.

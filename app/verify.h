@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "app/options.h"
+#include "app/pretrained.h"
 #include "converter/convert.h"
 #include "parity/engines/registry.h"
 #include "parity/verify.h"
@@ -16,6 +17,7 @@ namespace lockstep {
 /// What `convert` and `verify` share.
 struct CheckedJob {
   ModelOptions model;
+  PretrainedOptions pretrained;
   RuntimeOptions runtime;
   /// The job fills in the inputs, cotangents, seed and progress.
   VerifyOptions verify;

@@ -80,7 +80,7 @@ class Arguments {
     own.push_back(caller_option(job.caller));
     return {
         {"Options", std::move(own)},
-        {"Model", input_options(job.model) + source_options(job.model)},
+        {"Model", input_options(job.model) + source_options(job.model) + pretrained_options(job.pretrained)},
         {"Verification", comparison_options(job) + gradient_options(job.verify.gradients, job.cotangents_file) +
                              Options{needing("--inputs", expect)}},
         {"Runtime", runtime_options(job.runtime)},
@@ -120,14 +120,17 @@ class Arguments {
 
   Command convert() {
     Options own = {
-        model_argument(convert_.model.path, "TorchScript, a torch.export archive or ONNX; for ONNX, a .lks file too"),
+        model_argument(convert_.model.path,
+                       "TorchScript, a torch.export archive, ONNX, a folder of transformers or timm, or hf:NAME; for "
+                       "ONNX, a .lks file too"),
         text("-o,--output", "FILE", convert_.output, "The file to write (default: beside the model)"),
         flag("--no-verify", convert_.skip_verify, "Write the file without comparing it with its source"),
     };
     return {"convert",
             "Convert a model to a .lks or ONNX file, which is written only if it verifies",
             checked_groups(std::move(own) + format_options(convert_), convert_),
-            {"lockstep convert net.onnx", "lockstep convert net.pt -o net.lks --input 'f32[batch=2,3,224,224]'",
+            {"lockstep convert net.onnx", "lockstep convert hf:distilbert/distilgpt2",
+             "lockstep convert net.pt -o net.lks --input 'f32[batch=2,3,224,224]'",
              "lockstep convert bert.pt --input 'ids=i64[batch=2,seq=16]:0..30522' --input 'mask=i64[batch,seq]'"},
             [this] {
               settle_format(convert_);
@@ -250,10 +253,10 @@ class Arguments {
          }},
         flag("--force", batch_.force, "Convert even what is unchanged"),
     };
-    const Options for_each_model = Options{flag("--no-verify", each_.skip_verify, "Convert without comparing")} +
-                                   format_options(each_) + source_options(each_.model) + comparison_options(each_) +
-                                   gradient_options(each_.verify.gradients, each_.cotangents_file) +
-                                   runtime_options(each_.runtime);
+    const Options for_each_model =
+        Options{flag("--no-verify", each_.skip_verify, "Convert without comparing")} + format_options(each_) +
+        source_options(each_.model) + pretrained_options(each_.pretrained) + comparison_options(each_) +
+        gradient_options(each_.verify.gradients, each_.cotangents_file) + runtime_options(each_.runtime);
     return {"batch",
             "Convert and verify many models, each in a process of its own, skipping what is unchanged",
             {{"Options", own},

@@ -12,6 +12,7 @@ constexpr int kMostTrials = 10'000;
 constexpr double kAnyNumber = std::numeric_limits<double>::max();
 
 bool is_no_model(const std::string& path) {
+  if (is_hub_name(path) || holds_pretrained(path)) return false;
   // A pipe can be read only once, and an ONNX tensor starts as an ONNX model does.
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored) || path.ends_with(".pb")) return true;
   try {
@@ -75,6 +76,13 @@ Options source_options(ModelOptions& model) {
   return {
       text("--method", "NAME", model.method, "The method of a TorchScript module (default: forward)"),
       texts("--torch-library", "LIB", model.torch_libraries, "Load the PyTorch side of a custom operator"),
+  };
+}
+
+Options pretrained_options(PretrainedOptions& pretrained) {
+  return {
+      text("--dtype", "f32|f16|bf16", pretrained.dtype, "Load a folder or hf:NAME in this dtype (default: as saved)"),
+      flag("--trust-remote-code", pretrained.trust_remote_code, "Run the Python code that comes with such a model"),
   };
 }
 

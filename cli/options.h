@@ -41,6 +41,7 @@ Options operator+(Options first, const Options& second);
 Options input_options(ModelOptions& model);
 /// How a source model is read.
 Options source_options(ModelOptions& model);
+Options pretrained_options(PretrainedOptions& pretrained);
 Options gradient_options(std::optional<GradientOptions>& gradients);
 /// The same with --cotangents.
 Options gradient_options(std::optional<GradientOptions>& gradients, std::string& cotangents);

@@ -3,9 +3,11 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -13,9 +15,14 @@
 #include "app/plugins.h"
 #include "core/files/safetensors.h"
 #include "core/files/tensor_file.h"
+#include "core/graph/input_spec.h"
 #include "core/version.h"
 #include "parity/engines/remote/channel.h"
+#include "parity/trials/inputs.h"
 #include "runtime/api/runner.h"
+#include "runtime/execution/devices.h"
+#include "runtime/generation/decoder.h"
+#include "runtime/storage/lks_file.h"
 
 namespace lockstep {
 namespace {
@@ -88,8 +95,42 @@ auto without_gil(Work work) {
   return work();
 }
 
-Runner load(const std::string& path, const std::string& device, int threads, uint64_t seed, bool philox, bool tf32) {
-  return Runner(path, {device, threads, tf32, seed, philox ? RandomStream::Philox : RandomStream::Mt19937});
+/// With its generation config.
+std::pair<Runner, std::optional<std::string>> load(const std::string& path, const std::string& device, int threads,
+                                                   uint64_t seed, bool philox, bool tf32) {
+  const MappedFile file = MappedFile::watched(path);
+  Runner runner(read_lks(file), {device, threads, tf32, seed, philox ? RandomStream::Philox : RandomStream::Mt19937});
+  return {std::move(runner), read_generation(file)};
+}
+
+void make_decoder(Decoder* self, const Runner& runner, const std::string& device, int threads, bool tf32) {
+  new (self) Decoder(runner.model(), {.device = open_device(device, {.threads = threads, .allow_tf32 = tf32})});
+}
+
+std::vector<std::string> source_names(const Decoder& decoder) {
+  std::vector<std::string> names;
+  for (const ModelInput& input : decoder.source()) names.push_back(input.name);
+  return names;
+}
+
+/// For each spec its name, a generated PyTorch tensor or the plain value, and the names of its dynamic axes.
+nb::list example_of(const std::vector<std::string>& specs) {
+  nb::list arguments;
+  for (const InputSpec& spec : parse_input_specs(specs)) {
+    std::map<int64_t, std::string> axes;
+    const TensorSpec* const tensor = spec.tensor();
+    if (tensor == nullptr) {
+      arguments.append(nb::make_tuple(spec.name, *spec.plain(), axes));
+      continue;
+    }
+    for (int64_t axis = 0; axis < tensor->type.rank(); ++axis) {
+      if (const std::string* name = tensor->type.size(axis).symbol_name()) axes[axis] = *name;
+    }
+    InputGenerator generator({{spec.name, tensor->type, tensor->range}}, 0);
+    const Tensor value = generator.generate(generator.example_sizes()).value().front();
+    arguments.append(nb::make_tuple(spec.name, lend<nb::pytorch>(value), axes));
+  }
+  return arguments;
 }
 
 NamedTypes input_types(const Runner& runner) {
@@ -124,7 +165,7 @@ std::vector<size_t> written_among(const Runner& runner, const std::vector<std::s
 }
 
 NamedTensors run_in_place(Runner& runner, const NamedArrays& inputs) {
-  if (runner.model().written.empty()) return runner.run_named(borrow(inputs));
+  if (runner.model().written.empty()) return runner.run_named(with_step_defaults(runner.model(), borrow(inputs)));
   std::vector<std::string> keys;
   for (const auto& [key, array] : inputs) keys.push_back(key);
   std::vector<StridedArray> originals;
@@ -189,6 +230,16 @@ void define(nb::module_& module) {
       "save", [](const std::string& path, const NamedArrays& arrays) { write_safetensors(path, borrow(arrays)); },
       Unlocked());
   module.def("same_bits", same_bits);
+  module.def("example_of", example_of);
+  nb::class_<Decoder>(module, "Decoder")
+      .def("__init__", make_decoder)
+      .def("source", source_names)
+      .def(
+          "start",
+          [](const Decoder& decoder, const NamedArrays& source, int64_t batch) {
+            return decoder.start(borrow(source), batch);
+          },
+          Unlocked());
   nb::class_<Channel>(module, "Channel")
       .def("__init__",
            [](Channel* self, int socket, int memory) { new (self) Channel(Descriptor(socket), Descriptor(memory)); })

@@ -14,6 +14,7 @@
 #include "app/batch/listing.h"
 #include "app/batch/process.h"
 #include "app/onnx_output.h"
+#include "app/pretrained.h"
 #include "app/source_files.h"
 #include "core/files/checksum.h"
 #include "core/files/mapped_file.h"
@@ -209,7 +210,9 @@ class Batch {
           .add_line("Give the batch a folder of its own to write to.");
     }
     const std::string sources = build_ + fingerprint(listing_.folder, model.path, arguments);
-    if (std::optional<ModelResult> known = job_.force ? std::nullopt : place.recall(sources)) {
+    // Only the Hub knows whether a name still stands for the same model.
+    if (std::optional<ModelResult> known =
+            job_.force || is_hub_name(model.path) ? std::nullopt : place.recall(sources)) {
       known->cached = true;
       return *known;
     }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "app/pretrained.h"
 #include "core/error.h"
 #include "core/files/file_kind.h"
 
@@ -65,12 +66,13 @@ bool is_model(const fs::path& path) {
 
 std::vector<ListedModel> search_folder(const fs::path& folder, const fs::path& output) {
   std::vector<ListedModel> models;
+  if (holds_pretrained(folder)) models.push_back({.path = "."});
   std::error_code ignored;
   for (fs::recursive_directory_iterator entry(folder); entry != fs::recursive_directory_iterator(); ++entry) {
     const fs::path& path = entry->path();
     if (path.filename().string().starts_with('.') || fs::equivalent(path, output, ignored)) {
       entry.disable_recursion_pending();
-    } else if (!entry->is_directory(ignored) && !entry->is_other(ignored) && is_model(path)) {
+    } else if (entry->is_directory(ignored) ? holds_pretrained(path) : !entry->is_other(ignored) && is_model(path)) {
       models.push_back({.path = path.lexically_relative(folder)});
     }
   }
@@ -91,7 +93,8 @@ std::string confined(const fs::path& path) {
 void give_names(std::vector<ListedModel>& models) {
   std::map<std::string, int> uses;
   for (ListedModel& model : models) {
-    const std::string stem = model.name = confined(model.path);
+    const std::string path = is_hub_name(model.path) ? "hf/" + model.path.substr(model.path.find(':') + 1) : model.path;
+    const std::string stem = model.name = path == "." ? "model" : confined(path);
     for (int use = ++uses[lower_case(stem)]; use > 1; use = ++uses[lower_case(model.name)]) {
       model.name += format_text("-{}", use);
     }

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 
 #include "core/files/descriptor.h"
 
@@ -29,6 +30,14 @@ int64_t private_memory_bytes(pid_t process) {
   if (!file || read(file.get(), text.data(), text.size() - 1) <= 0) return 0;
   if (std::sscanf(text.data(), "%*s %ld %ld", &resident, &shared) != 2) return 0;
   return (resident - shared) * getpagesize();
+}
+
+/// With the Python that it may have started.
+int64_t family_memory_bytes(pid_t process) {
+  int64_t bytes = private_memory_bytes(process);
+  std::ifstream children(format_text("/proc/{}/task/{}/children", process, process));
+  for (pid_t child = 0; children >> child;) bytes += private_memory_bytes(child);
+  return bytes;
 }
 
 /// The child keeps `lifeline` open, so that its end wakes whoever polls the other side.
@@ -77,7 +86,7 @@ ProcessEnd run_limited(const ProcessRequest& request) {
     if (ended < 0 && errno != EINTR) throw Error::internal("cannot wait for a process: {}", system_reason());
     if (end.seconds > request.timeout_seconds) {
       end.fault = format_text("timed out after {} s; --timeout raises the limit", request.timeout_seconds);
-    } else if (private_memory_bytes(child) > request.memory_bytes) {
+    } else if (family_memory_bytes(child) > request.memory_bytes) {
       end.fault = format_text("out of memory: it passed {} MiB; --memory raises the limit", request.memory_bytes >> 20);
     }
     if (!end.fault.empty()) kill(child, SIGKILL);

@@ -15,6 +15,7 @@ constexpr size_t kMostListedTrials = 8;
 
 constexpr size_t kMostListedGaps = 3;
 constexpr size_t kMostListedExamples = 5;
+constexpr size_t kMostListedInputs = 6;
 constexpr size_t kMostListedKeys = 12;
 
 std::string percent(int64_t part, int64_t whole) {
@@ -67,7 +68,9 @@ std::string in_decibels(double sqnr) { return std::isfinite(sqnr) ? with_digits(
 
 void add_trials(const Report& report, Facts& facts) {
   const auto inputs_of = [](const TrialReport& trial) {
-    return trial.inputs.empty() ? "no inputs" : join(trial.inputs, " ");
+    if (trial.inputs.size() <= kMostListedInputs) return trial.inputs.empty() ? "no inputs" : join(trial.inputs, " ");
+    return format_text("{} and {} more", join(std::span(trial.inputs).first(kMostListedInputs), " "),
+                       trial.inputs.size() - kMostListedInputs);
   };
   const size_t first = report.examples > kMostListedTrials ? report.examples : 0;
   if (first > 0) {

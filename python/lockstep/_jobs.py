@@ -12,9 +12,10 @@ from typing import Any, Unpack
 from lockstep._dataset import Dataset
 from lockstep._errors import BadInputError, UnsupportedError, VerificationError
 from lockstep._example import Dynamic, Example
+from lockstep._pretrained import is_pretrained, is_saved
 from lockstep._program import AnyPath, ModelOptions, call
 from lockstep._report import Report
-from lockstep._sides.offer import ROLES, Capture, Offer, is_live
+from lockstep._sides.offer import Capture, Offer, is_live
 
 EXAMPLE_TRIALS = 3
 
@@ -37,7 +38,7 @@ class Options(ModelOptions, total=False):
 
 
 def convert(model: Any, output: AnyPath | None = None, *, verify: bool = True, **options: Unpack[Options]) -> Report:
-    """Converts a file or a live module to a .lks or ONNX file, by default beside the model's.
+    """Converts a file, a model's folder, "hf:NAME" or a live module to a .lks or ONNX file, by default beside it.
 
     Raises VerificationError, and writes nothing, unless the result verifies.
     """
@@ -99,7 +100,11 @@ def _blames_capture(data: Mapping[str, Any]) -> bool:
 def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Report:
     from lockstep._sides.streams import borrowed_streams  # Here, so that the command starts without NumPy.
 
-    options = dict(given)
+    options, sources = dict(given), models
+    if any(map(is_saved, sources)):
+        from lockstep._pretrained.loading import load_saved
+
+        models = load_saved(sources, options.pop("dtype", None), options.pop("trust_remote_code", False))
     inputs, examples, dynamic, capture, specs = (
         options.pop(name, None) for name in ("inputs", "dataset", "dynamic", "capture", "specs")
     )
@@ -122,13 +127,20 @@ def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Repor
         if example and not (dataset or options.get("no_verify") or {"expect", "actual"} & options.keys()):
             options.setdefault("trials", EXAMPLE_TRIALS)
 
-        offer = Offer(example, dataset, Path(folder), leaves_axes_open=not (dynamic or specs or dataset))
-        if len(models) == 1 and "actual" not in options:
-            is_reference = not (options.get("no_verify") or "expect" in options)
+        converts = len(models) == 1 and "actual" not in options
+        if example is None and any(map(is_pretrained, models)):
+            from lockstep._pretrained.offer import PretrainedOffer
+
+            capture, seed = capture or "export", options.get("seed", 0)
+            offer: Offer = PretrainedOffer(models, specs, seed, Path(folder), has_inputs=files is not None)
+        else:
+            offer = Offer(example, dataset, Path(folder), leaves_axes_open=not (dynamic or specs or dataset))
+        if converts:
+            is_reference = not (options.get("no_verify") or "expect" in options) or is_saved(sources[0])
             paths = [offer.for_conversion(models[0], capture, is_reference, is_method)]
         else:
-            has_file = not all(map(is_live, models))
-            paths = [offer.as_side(role, model, capture, has_file) for role, model in zip(ROLES, models, strict=False)]
+            paths = offer.as_sides(models, capture)
+        paths = [source if is_saved(source) else path for source, path in zip(sources, paths, strict=True)]
         data, text = call(command, paths, options, offer.server())
         # A script keeps what an export freezes, such as a counter. A data set may be readable only once.
         if len(models) == 1 and not (capture or dataset) and _blames_capture(data) and offer.script_instead():

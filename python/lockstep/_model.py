@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
 from lockstep import _native
 from lockstep._arrays import is_array, is_torch_tensor, leaves, shareable
 from lockstep._errors import BadInputError
 from lockstep._program import AnyPath
+
+if TYPE_CHECKING:
+    from lockstep._generation.loop import Generation
+
+
+@dataclass(frozen=True)
+class _Decoding:
+    stored: Mapping[str, Any]
+    decoder: Callable[[], _native.Decoder]
 
 
 class Model:
@@ -20,8 +32,8 @@ class Model:
     arrays; they are the caller's own, and are not copied either. An input that the model writes is changed in place.
     """
 
-    def __init__(self, runner: _native.Runner) -> None:
-        self._runner = runner
+    def __init__(self, runner: _native.Runner, decoding: _Decoding | None = None) -> None:
+        self._runner, self._decoding = runner, decoding
         self.inputs: Mapping[str, str] = dict(runner.inputs())
         """The type of each input by name, in order: {"x": "f32[batch,3]"}."""
         self.outputs: Mapping[str, str] = dict(runner.outputs())
@@ -40,6 +52,18 @@ class Model:
         """The outputs by name, for inputs by name."""
         return self._run(_flat(inputs))
 
+    def generate(self, ids: Any = None, attention_mask: Any = None, **settings: Any) -> Any:
+        """The tokens that `transformers` returns, as [batch, tokens]. `ids` is the prompt, or an encoder's input.
+
+        It is greedy unless `do_sample` is given. Otherwise `settings` such as `max_new_tokens` are the library's, and
+        default to the model's generation config. One that is not supported raises UnsupportedError.
+        """
+        return self._generation(ids, attention_mask, settings).result()
+
+    def stream(self, ids: Any = None, attention_mask: Any = None, **settings: Any) -> Iterator[Any]:
+        """Like `generate`, but it gives each step's new tokens, one for each row, as soon as they are chosen."""
+        return self._generation(ids, attention_mask, settings).steps()
+
     @property
     def state(self) -> dict[str, Any]:
         """A copy of the buffers and attributes that calls change. Assign to it to go on from another state."""
@@ -55,10 +79,20 @@ class Model:
 
     def fork(self, seed: int = 0) -> Model:
         """A model that shares this one's weights, starts from its present state, and then goes its own way."""
-        return Model(self._runner.fork(seed))
+        return Model(self._runner.fork(seed), self._decoding)
 
     def __repr__(self) -> str:
         return f"<lockstep.Model {self.inputs} -> {self.outputs}>"
+
+    def _generation(self, ids: Any, attention_mask: Any, settings: Mapping[str, Any]) -> Generation:
+        from lockstep._generation.loop import Generation
+
+        if self._decoding is None:
+            raise BadInputError(
+                "this model does not generate\n  Convert a language model of transformers, without example inputs."
+            )
+        arguments = {**settings, "attention_mask": attention_mask}
+        return Generation(self._decoding.decoder(), self._decoding.stored, ids, arguments)
 
     def _run(self, inputs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
         written = self._runner.written_among([name for name, _ in inputs]) if self.written else []
@@ -118,4 +152,6 @@ def load(
         raise BadInputError(f"rng is {rng!r}, but it takes 'mt19937' or 'philox'")
     for library in [plugin] if isinstance(plugin, (str, os.PathLike)) else plugin:
         _native.load_plugin(os.fspath(library))
-    return Model(_native.load(os.fspath(path), device, threads, seed, rng == "philox", tf32))
+    runner, generation = _native.load(os.fspath(path), device, threads, seed, rng == "philox", tf32)
+    decoder = functools.cache(lambda: _native.Decoder(runner, device, threads, tf32))
+    return Model(runner, None if generation is None else _Decoding(json.loads(generation), decoder))

@@ -32,6 +32,8 @@ class ModelOptions(TypedDict, total=False):
     to: Literal["lks", "onnx"]
     opset: int
     method: str
+    dtype: Literal["f32", "f16", "bf16"]
+    trust_remote_code: bool
     torch_library: Sequence[AnyPath]
     rtol: float
     atol: float

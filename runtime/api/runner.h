@@ -29,6 +29,8 @@ class Runner {
   /// Loads a `.lks` file.
   explicit Runner(const std::string& path, const RunnerOptions& options = {});
   explicit Runner(Model model, const RunnerOptions& options = {});
+  explicit Runner(std::shared_ptr<const Session> session, uint64_t seed = 0,
+                  RandomStream stream = RandomStream::Mt19937);
   Runner(Runner&&) noexcept;
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
@@ -57,8 +59,6 @@ class Runner {
 
  private:
   struct Memory;
-
-  Runner(std::shared_ptr<const Session> session, uint64_t seed, RandomStream stream);
 
   std::shared_ptr<const Session> session_;
   std::unique_ptr<Memory> memory_;

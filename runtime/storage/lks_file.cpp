@@ -15,6 +15,7 @@ namespace {
 
 constexpr const char* kFormatKey = "lockstep.format";
 constexpr const char* kModelKey = "lockstep.model";
+constexpr const char* kGenerationKey = "lockstep.generation";
 /// The checksum of the header, taken with these very digits as zeros.
 constexpr const char* kHeaderChecksumKey = "lockstep.header_checksum";
 /// One for each tensor in the order of their names, with spaces between.
@@ -125,7 +126,7 @@ Error not_a_model(const MappedFile& file, FileKind kind) {
 
 }  // namespace
 
-void write_lks(OutputFile& file, const Model& model) {
+void write_lks(OutputFile& file, const Model& model, const std::string& generation) {
   StoredModel stored = store_model(model);
   const NamedTensors by_name = sorted_by_name(stored.tensors);
   Metadata metadata = {{kFormatKey, to_string(kLksFormat)},
@@ -133,6 +134,7 @@ void write_lks(OutputFile& file, const Model& model) {
                        {kHeaderChecksumKey, std::string(kBlankChecksum)},
                        {kVerifiedKey, padded_record("null")},
                        {kTensorChecksumsKey, join(tensor_checksums(by_name), " ")}};
+  if (!generation.empty()) metadata[kGenerationKey] = generation;
   for (const auto& [name, tensor] : by_name) {
     if (tensor.dtype() == DType::C128) metadata[kComplexPrefix + name] = "true";
   }
@@ -161,6 +163,14 @@ std::optional<std::string> read_verification(const MappedFile& file) {
   if (!entry.starts_with('{')) return std::nullopt;
   if (entry.size() > kVerifiedBytes || !nlohmann::json::accept(entry))
     throw damaged(file, "its record of verification is malformed");
+  return entry;
+}
+
+std::optional<std::string> read_generation(const MappedFile& file) {
+  const std::string entry = read_safetensors(file).metadata[kGenerationKey];
+  check_header(file);
+  if (entry.empty()) return std::nullopt;
+  if (!nlohmann::json::accept(entry)) throw damaged(file, "its generation config is malformed");
   return entry;
 }
 

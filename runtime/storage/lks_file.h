@@ -15,7 +15,8 @@ namespace lockstep {
 inline constexpr int kLksFormat = 2;
 
 /// The same model gives the same bytes. The caller commits, and may first read `file.temporary_path()`.
-void write_lks(OutputFile& file, const Model& model);
+/// `generation` is the JSON that a decoder keeps of its generation config.
+void write_lks(OutputFile& file, const Model& model, const std::string& generation = {});
 /// The same, committed.
 void write_lks(const std::string& path, const Model& model);
 
@@ -23,6 +24,9 @@ void write_lks(const std::string& path, const Model& model);
 void record_verification(OutputFile& file, const std::string& record);
 /// That object; nothing where the file was not verified, or was written before Lockstep recorded it.
 std::optional<std::string> read_verification(const MappedFile& file);
+
+/// The `generation` that the file was written with, if any.
+std::optional<std::string> read_generation(const MappedFile& file);
 
 /// The weights stay in the mapped file. Throws bad input where any byte differs from what was written. Where it is read
 /// by its path, a `Session` refuses to run once the file has been written over.

@@ -31,20 +31,39 @@ std::optional<LiveModel> live_model(const std::shared_ptr<Peer>& peer, const Jso
   return model;
 }
 
+GivenTensors example_in(const Message& message, const Json& example) {
+  return {example.at("name"), message.named(example.at("tensors"))};
+}
+
+LiveGeneration live_generation(const std::shared_ptr<Peer>& peer, const Message& offer) {
+  const Json& description = offer.body.at("generation");
+  LiveGeneration generation{.model = live_model(peer, description).value(), .settings = description.at("settings")};
+  for (const Json& example : description.at("examples")) generation.examples.push_back(example_in(offer, example));
+  return generation;
+}
+
 }  // namespace
 
 Caller meet_caller(const std::string& descriptors) {
   const auto peer = std::make_shared<Peer>(inherited_channel(descriptors));
-  const Json offer = peer->request({{{"do", "describe"}}}).body;
-  Caller caller{live_model(peer, offer.at("reference")), live_model(peer, offer.at("other")),
-                offer.at("leaves_axes_open")};
-  if (offer.at("example_count").is_null()) return caller;
-  caller.example_count = offer.at("example_count");
+  return caller_of(peer, peer->request({{{"do", "describe"}}}));
+}
+
+Caller caller_of(const std::shared_ptr<Peer>& peer, const Message& offer) {
+  const Json& body = offer.body;
+  Caller caller{.reference = live_model(peer, body.at("reference")),
+                .other = live_model(peer, body.at("other")),
+                .leaves_axes_open = body.at("leaves_axes_open"),
+                .specs = body.value("specs", std::vector<std::string>()),
+                .warnings = body.value("warnings", std::vector<std::string>())};
+  if (body.contains("generation")) caller.generation = live_generation(peer, offer);
+  if (body.at("example_count").is_null()) return caller;
+  caller.example_count = body.at("example_count");
   caller.rewind = [peer] { peer->request({{{"do", "rewind"}}}); };
   caller.next_example = [peer]() -> std::optional<GivenTensors> {
     const Message reply = peer->request({{{"do", "example"}}});
     if (!reply.body.contains("tensors")) return std::nullopt;
-    return GivenTensors{reply.body.at("name"), reply.named(reply.body.at("tensors"))};
+    return example_in(reply, reply.body);
   };
   return caller;
 }

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from lockstep._arrays import is_torch_tensor
-from lockstep._dataset import Dataset
 from lockstep._engine import Engine
 from lockstep._errors import BadInputError
 from lockstep._example import Example
@@ -35,10 +35,17 @@ def _is_archive(model: object) -> bool:
     return any(kind.__name__ in ("ScriptModule", "ScriptFunction", "ExportedProgram") for kind in type(model).__mro__)
 
 
+class Examples(Protocol):
+    length: int
+
+    def next(self) -> Message: ...
+    def rewind(self) -> Message: ...
+
+
 class Offer:
     """Each method that takes a model gives the word that stands for it in the command."""
 
-    def __init__(self, example: Example | None, dataset: Dataset | None, folder: Path, leaves_axes_open: bool) -> None:
+    def __init__(self, example: Example | None, dataset: Examples | None, folder: Path, leaves_axes_open: bool) -> None:
         self._example, self._folder = example, folder
         self._server = Server()
         self._description: Message = dict.fromkeys(ROLES)
@@ -74,6 +81,10 @@ class Offer:
             return False
         description["capture"] = str(try_capture(side, "script", self._new_folder()) or "")
         return bool(description["capture"])
+
+    def as_sides(self, models: Sequence[Any], capture: Capture | None) -> list[AnyPath]:
+        has_file = not all(map(is_live, models))
+        return [self.as_side(role, model, capture, has_file) for role, model in zip(ROLES, models, strict=False)]
 
     def as_side(self, role: str, model: Any, capture: Capture | None, is_beside_file: bool) -> AnyPath:
         if not is_live(model):

@@ -33,11 +33,15 @@ RECOMPILE_LIMIT = 256
 
 
 class TorchSide(Side):
-    def __init__(self, function: Callable[..., Any], example: Example | None, is_reference: bool) -> None:
+    """Sides on one module may share its `original`, and so the copies of its weights."""
+
+    def __init__(
+        self, function: Callable[..., Any], example: Example | None, is_reference: bool, original: Original | None = None
+    ) -> None:
         self.function = function
         owner = getattr(function, "__self__", function)
         is_module = isinstance(owner, torch.nn.Module)
-        self.original = Original({"": owner} if is_module else _modules_used_by(function))
+        self.original = original or Original({"": owner} if is_module else _modules_used_by(function))
         self.paths = {id(module): path for path, module in self.original.modules}
         parts = [function, *(module for _, module in self.original.modules)]
         self.is_compiled = any(map(_is_compiled, parts)) or modes_hide_compiled_code()

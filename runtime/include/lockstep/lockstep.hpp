@@ -10,3 +10,4 @@
 #include "core/version.h"
 #include "runtime/storage/lks_file.h"
 #include "runtime/api/runner.h"
+#include "runtime/generation/decoder.h"

@@ -1,0 +1,134 @@
+"""One generation: the prompt, and then a token a step."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from lockstep import _native
+from lockstep._arrays import is_torch_tensor, shareable
+from lockstep._errors import BadInputError
+from lockstep._generation.choosing import Chooser
+from lockstep._generation.settings import settings_from
+from lockstep._generation.transcripts import opening, transcripts
+
+DEFAULT_NEW_TOKENS = 20
+LAST = np.array([-1])
+
+
+class Generation:
+    """`stored` is what the file keeps of the model's configuration. `arguments` are inputs and settings by name."""
+
+    def __init__(
+        self, decoder: _native.Decoder, stored: Mapping[str, Any], main: Any, arguments: Mapping[str, Any]
+    ) -> None:
+        arguments, source = dict(arguments), decoder.source()
+        name = source[0] if source else "input_ids"
+        if (main is None) == (name not in arguments):
+            raise BadInputError(f"generate takes {name} once, as its first argument or by name")
+        main, mask = arguments.pop(name, main), arguments.pop("attention_mask")
+        given_start = arguments.pop("decoder_input_ids", None) if source else None
+        self._as_given = sys.modules["torch"].from_numpy if is_torch_tensor(main) else np.asarray
+        self._stored, self._settings = stored, settings_from(stored["config"], arguments)
+        stops, pad = self._settings.eos_token_id, self._settings.pad_token_id
+        self._pad = next(iter(stops), 0) if pad is None else pad
+        if not stored["transcribes"] and (self._settings.language or self._settings.task):
+            raise BadInputError("language and task are for a model that transcribes speech")
+
+        main = _matrix(name, main) if name == "input_ids" else shareable(name, main)
+        mask = self._mask_for(main, name == "input_ids", mask)
+        self._fed = 0
+        if source:
+            if "attention_mask" not in source and not stored["transcribes"] and not mask.all():
+                raise BadInputError("the model takes no attention_mask, so its inputs cannot be padded")
+            inputs = {name: main, "attention_mask": mask}
+            self._runner = decoder.start([(key, inputs[key]) for key in source], len(mask))
+            self._mask, self._tokens = None, self._decoder_prompt(len(mask), given_start)
+            if stored["transcribes"] and given_start is None:
+                self._tokens = opening(stored["config"], self._settings, self._tokens, self._advance)
+        else:
+            if not mask[:, -1].all():
+                raise BadInputError(f"row {mask[:, -1].argmin()} of the prompt ends in padding; pad on the left")
+            self._runner = decoder.start([], len(mask))
+            self._mask, self._tokens = mask, main
+        self._start = self._tokens.shape[1]
+        self._end = self._longest()
+
+    def steps(self) -> Iterator[Any]:
+        chooser, stops = Chooser(self._settings, self._start, self._end), self._settings.eos_token_id
+        has_ended = np.zeros(len(self._tokens), bool)
+        while self._tokens.shape[1] < self._end and not has_ended.all():
+            chosen = np.where(has_ended, self._pad, chooser.choose(self._advance(), self._tokens))
+            has_ended |= (chosen[:, None] == stops).any(1)
+            self._tokens = np.concatenate([self._tokens, chosen[:, None]], axis=1)
+            yield self._as_given(chosen)
+
+    def result(self) -> Any:
+        for _ in self.steps():
+            pass
+        if not self._stored["transcribes"]:
+            return self._as_given(self._tokens)
+        new = self._tokens[:, self._start :]
+        return self._as_given(transcripts(self._stored["config"], new, self._settings.eos_token_id, self._pad))
+
+    def _advance(self) -> Any:
+        """Feeds the tokens that the model has not seen, and gives the logits after the last."""
+        new = self._tokens[:, self._fed :]
+        if self._mask is None:
+            inputs = [("decoder_input_ids", new)]
+        else:
+            inputs = [("input_ids", new), ("attention_mask", np.ones_like(new) if self._fed else self._mask)]
+        self._fed = self._tokens.shape[1]
+        return self._runner.run([*inputs, ("logits_to_keep", LAST)], False)["logits"][:, 0]
+
+    def _mask_for(self, main: Any, is_text: bool, given: Any) -> Any:
+        if len(main.shape) < 2:
+            raise BadInputError(f"the input has the shape {tuple(main.shape)}, but a batch of inputs is expected")
+        if given is None:
+            pad = self._settings.pad_token_id
+            marks_padding = is_text and pad is not None and pad not in self._settings.eos_token_id
+            return (main != pad).astype(np.int64) if marks_padding else np.ones(main.shape[:2], np.int64)
+        mask = _matrix("attention_mask", given)
+        if len(mask) != main.shape[0] or (is_text and mask.shape != main.shape):
+            raise BadInputError(f"attention_mask has the shape {mask.shape}, but the input has {tuple(main.shape)}")
+        if not np.isin(mask, (0, 1)).all():
+            raise BadInputError(f"attention_mask has values from {mask.min()} to {mask.max()}, but it takes 0 and 1")
+        return mask
+
+    def _decoder_prompt(self, batch: int, given: Any) -> Any:
+        settings = self._settings
+        first = settings.bos_token_id if settings.decoder_start_token_id is None else settings.decoder_start_token_id
+        if first is None:
+            raise BadInputError("the model names no token to start from, so give decoder_start_token_id")
+        start = np.full((batch, 1), first, np.int64)
+        if given is None:
+            return start
+        given = _matrix("decoder_input_ids", given)
+        if len(given) != batch:
+            raise BadInputError(f"decoder_input_ids has {len(given)} rows, but the input has {batch}")
+        is_whole = self._stored["transcribes"] or (given[:, 0] == first).any()
+        return given if is_whole else np.concatenate([start, given], axis=1)
+
+    def _longest(self) -> int:
+        settings, start, positions = self._settings, self._start, self._stored["positions"]
+        if settings.max_new_tokens is not None:
+            return start + settings.max_new_tokens
+        end = settings.max_length
+        if end is None or self._stored["transcribes"]:
+            end = min(start + (end or DEFAULT_NEW_TOKENS), positions or sys.maxsize)
+        if end <= start:
+            raise BadInputError(f"the prompt has {start} tokens, and the limit is {end} in all; give max_new_tokens")
+        return end
+
+
+def _matrix(name: str, value: Any) -> Any:
+    try:
+        array = np.asarray(shareable(name, value) if is_torch_tensor(value) else value)
+    except (TypeError, ValueError) as error:
+        raise BadInputError(f"{name} is no matrix of integers: {error}") from error
+    if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biu":
+        raise BadInputError(f"{name} is {array.dtype}{list(array.shape)}, but it takes integers as [batch, tokens]")
+    return array.astype(np.int64)

@@ -1,0 +1,114 @@
+"""Modules around a model, which take and give nothing but named tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.nn.functional import pad
+
+from lockstep._pretrained.inputs import takes
+
+
+class Adapter(torch.nn.Module):
+    """It holds the model's own parts, so weights and layers keep their paths."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.adopt(model)
+
+    def adopt(self, model: Any) -> None:
+        shared = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set", "training")
+        vars(self).update({key: vars(model)[key] for key in shared}, _model=model, __name__=type(model).__name__)
+
+
+class ImageModel(Adapter):
+    def forward(self, pixel_values: Any) -> dict[str, Any]:
+        return {"logits" if getattr(self._model, "num_classes", 0) else "features": self._model(pixel_values)}
+
+
+class DecoderStep(Adapter):
+    """One call of a generation, on any number of new tokens. What it gives as `present` is the next call's `past`.
+
+    That holds the tokens and the mask so far, and the keys and values of each layer that `windows` lists, with its
+    sliding window or None. Without `windows` nothing is cached, and each call reads all tokens again.
+    """
+
+    def __init__(self, model: Any, windows: Mapping[int, int | None]) -> None:
+        super().__init__(model)
+        self._windows = windows
+        self._tokens = "decoder_input_ids" if model.config.is_encoder_decoder else "input_ids"
+
+    def forward(
+        self,
+        *,
+        input_ids: Any = None,
+        pixel_values: Any = None,
+        input_values: Any = None,
+        input_features: Any = None,
+        attention_mask: Any = None,
+        decoder_input_ids: Any = None,
+        logits_to_keep: Any,
+        past: dict[str, Any],
+    ) -> dict[str, Any]:
+        """Export cannot give dynamic sizes to what a `**` collects."""
+        inputs = {name: value for name, value in locals().items() if isinstance(value, torch.Tensor)}
+        return self._step(inputs.pop("logits_to_keep"), past, inputs)
+
+    def _step(self, kept: Any, past: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
+        from lockstep._pretrained.cache import cache_of, contents_of
+
+        tokens, seen = inputs[self._tokens], past[self._tokens].shape[1]
+        for size in (*tokens.shape, kept.shape[0]):
+            torch._check(size > 0)
+        present = {name: torch.cat([past[name], inputs[name]], dim=1) for name in inputs if name in past}
+        mask = present.get("attention_mask")
+        if not self._windows:
+            if mask is not None and not torch.compiler.is_exporting() and not mask.any(1).all():
+                raise ValueError("a row is all padding, which models treat in ways that depend on its length")
+            positions = torch.arange(seen, seen + tokens.shape[1], device=tokens.device)
+            arguments = inputs | present | self._positions(mask, 0)
+            return {"logits": self._logits(positions[kept], **arguments, use_cache=False), "present": present}
+
+        arguments = dict(inputs)
+        if mask is not None:
+            arguments |= self._positions(inputs["attention_mask"], past["attention_mask"].sum(1, keepdim=True))
+            # The library asks whether the mask is longer than a sliding layer's keys. Export keeps only one answer.
+            arguments["attention_mask"] = pad(mask, (0, 1)) if any(self._windows.values()) else mask
+        cache = cache_of(self._model.config, past, seen, self._windows)
+        logits = self._logits(kept, **arguments, past_key_values=cache, use_cache=True)
+        return {"logits": logits, "present": present | contents_of(cache, self._windows)}
+
+    def _positions(self, mask: Any, start: Any) -> dict[str, Any]:
+        """Padding takes up none."""
+        if mask is None or not takes(self._model, "position_ids"):
+            return {}
+        return {"position_ids": (start + mask.cumsum(1) - 1).masked_fill(mask == 0, 0)}
+
+    def _logits(self, kept: Any, **arguments: Any) -> Any:
+        if takes(self._model, "logits_to_keep"):
+            return self._model(**arguments, logits_to_keep=kept, return_dict=True).logits.float()
+        return self._model(**arguments, return_dict=True).logits[:, kept].float()
+
+    def generation(self, continuation: Any, **prompt: Any) -> dict[str, Any]:
+        """The logits of the library's own loop, with its own cache, where it is made to choose `continuation`."""
+        from transformers import GenerationConfig, GenerationMixin
+
+        model, start = self._model, prompt[self._tokens].shape[1]
+        # The last choice is never fed.
+        choices = pad(continuation, (0, 1))
+
+        def choose(tokens: Any, scores: Any) -> Any:
+            return torch.zeros_like(scores).scatter(1, choices[:, tokens.shape[1] - start, None], 1.0)
+
+        config = GenerationConfig(
+            max_new_tokens=choices.shape[1],
+            decoder_start_token_id=int(prompt[self._tokens][0, 0]),
+            return_dict_in_generate=True,
+            output_logits=True,
+        )
+        with mock.patch.object(model, "generation_config", config):
+            result = GenerationMixin.generate(model, generation_config=config, logits_processor=[choose], **prompt)
+        return {f"step {step}" if step else "prompt": logits[:, None] for step, logits in enumerate(result.logits)}

@@ -1,0 +1,268 @@
+"""Models of transformers and timm: their folders, their verification, and generating from them."""
+
+import copy
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import timm
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+import lockstep as ls
+
+SMALL = dict(vocab_size=60, hidden_size=16, intermediate_size=32, num_attention_heads=2, initializer_range=0.5)
+GROUPED = dict(**SMALL, num_key_value_heads=1, head_dim=8, pad_token_id=0, bos_token_id=1, eos_token_id=None)
+PROMPT = torch.tensor([[0, 0, 0, 14, 33, 9], [41, 7, 7, 52, 20, 18]])
+
+
+def made(auto, family, **sizes):
+    torch.manual_seed(0)
+    return getattr(transformers, auto).from_config(transformers.AutoConfig.for_model(family, **sizes)).eval()
+
+
+def bert():
+    return made("AutoModel", "bert", **SMALL, num_hidden_layers=1)
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.fixture(scope="module")
+def net():
+    """Its first layer has a sliding window."""
+    layers = dict(layer_types=["sliding_attention", "full_attention"], use_sliding_window=True, sliding_window=12)
+    return made("AutoModelForCausalLM", "qwen2", **GROUPED, **layers, num_hidden_layers=2)
+
+
+@pytest.fixture(scope="module")
+def converted(net, module_lockstep):
+    net.save_pretrained(module_lockstep.folder / "net.v1")
+    return module_lockstep.folder / "net.v1.lks", module_lockstep.report("convert", "net.v1/")
+
+
+@pytest.fixture(scope="module")
+def model(converted):
+    return ls.load(converted[0])
+
+
+def test_the_command_verifies_steps_and_whole_generations(converted):
+    tried = {trial["values"] for trial in converted[1]["trials"]}
+    assert tried >= {
+        "the prompt",
+        "step 4",
+        "a step beyond the sliding window",
+        "a generation across the sliding window",
+    }
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"max_new_tokens": 30},
+        {"max_length": 9},
+        {"eos_token_id": list(range(20, 30)), "pad_token_id": 3},
+        {"eos_token_id": list(range(20, 30)), "min_new_tokens": 9},
+        {"eos_token_id": list(range(20, 30)), "min_length": 17},
+        {"repetition_penalty": 3.0},
+        {"no_repeat_ngram_size": 1},
+        {"no_repeat_ngram_size": 2, "suppress_tokens": list(range(5, 80))},
+        {"bad_words_ids": [[7], *([first, second] for first in range(1, 30) for second in range(30, 60))]},
+        {"begin_suppress_tokens": list(range(55)), "forced_eos_token_id": 4},
+    ],
+    ids=lambda settings: ",".join(settings),
+)
+def test_it_generates_what_transformers_does(net, model, settings):
+    mask = PROMPT.ne(0).long()
+    want = net.generate(PROMPT, attention_mask=mask, **settings)
+    assert model.generate(PROMPT, mask, **settings).tolist() == want.tolist()
+    assert not settings or want.tolist() != net.generate(PROMPT, attention_mask=mask).tolist()
+
+
+def test_streams_go_on_side_by_side(model):
+    first, second = (model.stream(input_ids=row[None], max_new_tokens=5) for row in PROMPT)
+    steps = torch.stack([torch.cat(pair) for pair in zip(first, second, strict=True)], dim=1)
+    assert torch.equal(steps, model.generate(PROMPT, max_new_tokens=5)[:, -5:])
+
+
+@pytest.mark.parametrize(
+    "settings", [{"temperature": 3.0, "top_k": 4}, {"top_p": 0.8, "temperature": 2.0}, {"min_p": 0.1, "top_k": 0}]
+)
+def test_samples_have_the_distribution_of_transformers(net, model, settings):
+    settings = {"do_sample": True, "max_new_tokens": 1, **settings}
+    scores = net.generate(PROMPT[1:], **settings, return_dict_in_generate=True, output_scores=True).scores[0]
+    want, rows = scores[0].softmax(0).numpy(), PROMPT[1:].repeat(4000, 1).numpy()
+    drawn = model.generate(rows, **settings, seed=1)[:, -1]
+    shares = np.bincount(drawn, minlength=len(want)) / len(drawn)
+    assert (want > 0).sum() > 1 and ((shares > 0) == (want > 0)).all()
+    np.testing.assert_allclose(shares, want, atol=0.03)
+    assert (model.generate(rows, **settings, seed=1)[:, -1] == drawn).all()
+    assert (model.generate(rows, **settings, seed=2)[:, -1] != drawn).any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"num_beams": 2}, ls.UnsupportedError, "does not support num_beams=2"),
+        ({"output_scores": True}, ls.UnsupportedError, "does not support output_scores"),
+        ({"max_tokens": 2}, ls.UnsupportedError, "It takes max_new_tokens"),
+        ({"temperature": 0.5}, ls.BadInputError, "no effect without do_sample"),
+        ({"do_sample": True, "temperature": 0}, ls.BadInputError, "takes a positive number"),
+        ({"max_length": 6}, ls.BadInputError, "the prompt has 6 tokens"),
+        ({"suppress_tokens": list(range(60))}, ls.BadInputError, "no token can be chosen"),
+        ({"attention_mask": PROMPT.ne(0).flip(1)}, ls.BadInputError, "row 0 of the prompt ends in padding"),
+        ({"ids": [1, 2]}, ls.BadInputError, r"int64\[2\], but it takes integers as \[batch, tokens\]"),
+        ({"ids": [[1, 60]]}, ls.BadInputError, "60"),
+    ],
+)
+def test_generate_refuses(model, arguments, error, message):
+    with pytest.raises(error, match=message):
+        model.generate(**{"ids": PROMPT, **arguments})
+
+
+def test_generating_needs_neither_torch_nor_transformers(converted, model, build):
+    script = (
+        "import sys; sys.modules.update(torch=None, transformers=None); import lockstep;"
+        f"print(lockstep.load(sys.argv[1]).generate({PROMPT.tolist()}).tolist())"
+    )
+    environment = {**os.environ, "PYTHONPATH": str(build / "python")}
+    printed = subprocess.check_output([sys.executable, "-c", script, converted[0]], env=environment)
+    assert json.loads(printed) == model.generate(PROMPT).tolist()
+
+
+def test_a_call_without_a_past_gives_all_logits(net, model, converted, lockstep):
+    inputs = {"input_ids": PROMPT[1:], "attention_mask": torch.ones_like(PROMPT[1:])}
+    want = net(**inputs).logits.detach()
+    torch.testing.assert_close(model.run(inputs)["logits"], want, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(lockstep.run(converted[0], inputs)["logits"], want, atol=1e-4, rtol=1e-4)
+
+
+def test_a_mismatch_names_the_first_step_and_layer(net, converted):
+    other = copy.deepcopy(net)
+    other.model.layers[1].mlp.register_forward_hook(lambda _, __, y: y * 1.01 if y.shape[1] == 1 else y)
+    report = ls.verify(other, converted[0])
+    assert report.verdict == "mismatch" and "It first shows in step 1." in report.text
+    assert report.data["first_divergence"]["module"].startswith("model.layers.1")
+
+
+def test_a_model_whose_own_loop_feeds_it_otherwise_is_not_converted(tmp_path):
+    class Skipping(transformers.LlamaForCausalLM):
+        def prepare_inputs_for_generation(self, input_ids, **kwargs):
+            inputs = super().prepare_inputs_for_generation(input_ids, **kwargs)
+            return inputs | {"position_ids": inputs["position_ids"] + (input_ids.shape[1] >= 10)}
+
+    net = Skipping(transformers.LlamaConfig(**GROUPED, num_hidden_layers=1)).eval()
+    with pytest.raises(ls.VerificationError, match="Single calls agree, but a generation does not, first in step 3"):
+        ls.convert(net, tmp_path / "net.lks")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_live_model_without_a_cache_keeps_its_generation_config(tmp_path):
+    net = made(
+        "AutoModelForCausalLM", "openai-gpt", vocab_size=60, n_embd=16, n_head=2, n_layer=1, initializer_range=1.0
+    )
+    net.generation_config.update(num_beams=3, do_sample=True, repetition_penalty=2.0, max_new_tokens=7)
+    before = dict(vars(net))
+    warnings = " ".join(ls.convert(net, tmp_path / "net.lks").data["warnings"])
+    assert vars(net) == before
+    assert "num_beams=3" in warnings and "asks for sampling" in warnings and "reads all tokens again" in warnings
+    model = ls.load(tmp_path / "net.lks")
+    with pytest.raises(ls.UnsupportedError, match="generation config asks for num_beams=3"):
+        model.generate(PROMPT)
+    assert torch.equal(model.generate(PROMPT, num_beams=1), net.generate(PROMPT, num_beams=1, do_sample=False))
+
+
+def test_speech_is_transcribed_in_the_language_that_is_given_or_detected(tmp_path):
+    layers = {f"{side}_{key}": 2 for side in ("encoder", "decoder") for key in ("attention_heads", "ffn_dim")}
+    sizes = dict(vocab_size=60, d_model=16, encoder_layers=1, decoder_layers=1, num_mel_bins=4, max_source_positions=5)
+    tokens = dict(pad_token_id=0, bos_token_id=0, eos_token_id=0, decoder_start_token_id=50)
+    net = made(
+        "AutoModelForSpeechSeq2Seq", "whisper", **layers, **sizes, **tokens, init_std=1.0, tie_word_embeddings=False
+    )
+    net.generation_config = transformers.GenerationConfig(
+        **tokens,
+        lang_to_id={"<|en|>": 51, "<|de|>": 52, "<|fr|>": 53},
+        task_to_id={"translate": 57, "transcribe": 58},
+        no_timestamps_token_id=59,
+        forced_decoder_ids=[[1, None], [2, 58]],
+        is_multilingual=True,
+    )
+    ls.convert(net, tmp_path / "net.lks")
+    model, sound = ls.load(tmp_path / "net.lks"), torch.randn(6, 4, 10)
+    choices = [{}, {"language": "de"}, {"language": "<|en|>", "task": "translate"}, {"task": "translate"}]
+    wanted = [net.generate(sound, **choice).tolist() for choice in choices]
+    assert [model.generate(sound, **choice).tolist() for choice in choices] == wanted
+    assert all(wanted.count(tokens) == 1 for tokens in wanted)
+
+
+def test_a_batch_converts_a_folder_of_timm_until_its_weights_stay(lockstep, tmp_path):
+    net = timm.create_model("test_resnet").eval()
+    timm.models.save_for_hf(net, tmp_path / "models/small", safe_serialization=True)
+    for is_cached in (False, True):
+        (result,) = lockstep.report("batch", "models", "-o", "out")["models"]
+        assert (result["path"], result["cached"]) == ("small", is_cached)
+    pixels = torch.randn(3, 3, 70, 50)
+    got = ls.load(tmp_path / "out" / result["output"]).run({"pixel_values": pixels})["logits"]
+    torch.testing.assert_close(got, net(pixels).detach())
+    (tmp_path / "models/small/config.json").write_text("{}")
+    assert "neither the model_type" in lockstep.report("batch", "models", "-o", "out", exit=2)["models"][0]["message"]
+
+
+def test_an_encoder_takes_any_sizes_or_those_specified(tmp_path):
+    (net := bert()).save_pretrained(tmp_path / "net")
+    ls.convert(tmp_path / "net")
+    ids = torch.randint(60, (5, 23))
+    inputs = {"input_ids": ids, "attention_mask": ids.gt(5).long(), "token_type_ids": ids % 2}
+    model = ls.load(tmp_path / "net.lks")
+    torch.testing.assert_close(model(**inputs)[0], net(**inputs)[0].detach(), atol=1e-4, rtol=1e-4)
+    with pytest.raises(ls.BadInputError, match="does not generate"):
+        model.generate(ids)
+    ls.convert(tmp_path / "net", specs=["input_ids=i64[1,length=5]:0..60"], dtype="f16", verify=False)
+    model = ls.load(tmp_path / "net.lks")
+    assert (model.inputs, model.outputs["pooler_output"]) == ({"input_ids": "i64[1,length]"}, "f16[1,16]")
+
+
+def test_code_in_a_folder_runs_only_on_request(tmp_path):
+    bert().save_pretrained(folder := tmp_path / "net")
+    code = f"""import pathlib, transformers
+pathlib.Path({str(tmp_path / "ran")!r}).touch()
+class OwnConfig(transformers.BertConfig): model_type = "own"
+class Own(transformers.BertModel): config_class = OwnConfig
+"""
+    (folder / "own.py").write_text(code)
+    auto_map = {"AutoConfig": "own.OwnConfig", "AutoModel": "own.Own"}
+    edit_config(folder, model_type="own", architectures=["Own"], auto_map=auto_map)
+    with pytest.raises(ls.BadInputError, match=r"own\.Own.*\n.*--trust-remote-code"):
+        ls.verify(folder)
+    assert not (tmp_path / "ran").exists()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(transformers.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+        assert ls.verify(folder, trust_remote_code=True) and (tmp_path / "ran").exists()
+
+
+def test_folders_that_cannot_be_loaded_say_why(lockstep, tmp_path, monkeypatch):
+    bert().save_pretrained(folder := tmp_path / "net")
+    assert "without a config.json" in lockstep("convert", ".", exit=2).stderr
+    assert "model.safetensors" in lockstep("convert", "net", "-o", "net/model.safetensors", exit=2).stderr
+    no_python = {**os.environ, "LOCKSTEP_PYTHON": shutil.which("false")}
+    assert "needs transformers or timm" in lockstep("convert", "net", exit=2, env=no_python).stderr
+
+    weights = {name: weight.clone() for name, weight in load_file(folder / "model.safetensors").items()}
+    del weights["embeddings.LayerNorm.bias"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(ls.BadInputError, match="lacks 1 of the weights of a BertModel"):
+        ls.convert(folder)
+    edit_config(folder, model_type="future", architectures=["FutureModel"])
+    with pytest.raises(ls.BadInputError, match="pip install --upgrade transformers"):
+        ls.convert(folder)
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(ls.BadInputError, match="pip install torch transformers"):
+        ls.convert(folder)

@@ -75,7 +75,11 @@ std::optional<Location> Investigation::follow_port(bool has_failed) {
     if (!ranking.losses.empty()) location = {ranking.losses.front().place, ranking.losses.front().layer};
     const std::string figures = format_text("Op by op the other side has an SQNR of {} dB, and optimised {} dB.",
                                             with_digits(ranking.sqnr, 3), with_digits(ranking.optimized_sqnr, 3));
-    if (has_failed && would_pass && ranking.sqnr > ranking.optimized_sqnr + policy.optimized_decibels) {
+    if (ranking.is_lost_after_ops) {
+      location = {
+          {.cause = Cause::Difference,
+           .detail = "Its outputs are not what its own last ops give. They may be swapped, or from another run."}};
+    } else if (has_failed && would_pass && ranking.sqnr > ranking.optimized_sqnr + policy.optimized_decibels) {
       location = {{.cause = Cause::Optimization, .detail = figures}};
       ranking.keep_wide = 0;
     } else if (std::abs(ranking.optimized_sqnr - ranking.sqnr) > policy.optimized_decibels) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "runtime/planning/liveness.h"
@@ -26,7 +27,14 @@ Offset offset_of(const NamedTensors& reference, const NamedTensors& outputs) {
     std::vector<double> given = positions ? real_values(outputs[(*positions)[i]].tensor) : std::vector<double>();
     if (given.size() != wanted.size()) given.assign(wanted.size(), kUnknown);
     const bool is_real = is_inexact(reference[i].tensor.dtype());
-    const double rms = is_real ? distance(reference[i].tensor, reference[i].tensor).reference_rms : 0;
+    // A mask would drown all else.
+    const double mask = is_real ? mask_level(wanted) : HUGE_VAL;
+    long double squares = 0;
+    for (size_t at = 0; at < wanted.size(); ++at) {
+      if (are_both_masked(wanted[at], given[at], mask)) given[at] = wanted[at];
+      if (is_real && std::abs(wanted[at]) < mask) squares += static_cast<long double>(wanted[at]) * wanted[at];
+    }
+    const auto rms = static_cast<double>(std::sqrt(squares / std::max<size_t>(wanted.size(), 1)));
     const double unit = (rms > 0 ? rms : 1) * std::sqrt(static_cast<double>(wanted.size() * reference.size()));
     // Sums with random signs keep lengths and angles, and miss no element.
     const size_t start = offset.size();
@@ -91,6 +99,12 @@ class Bisection {
 
   double energy() const { return energy_of(offsets_.at(steps_.size())); }
   size_t position_of(const Group& single) const { return steps_[single.first]; }
+  /// Whether it is the step to the port's own outputs, with nothing left to compute on the way.
+  bool is_after_ops(const Group& single) const {
+    if (single.first == 0 || single.end != steps_.size()) return false;
+    const auto is_view = [](const Pairing::HostValue& value) { return value.intermediate.is_view; };
+    return std::ranges::all_of(pairing_.values() | std::views::drop(steps_[single.first - 1] + 1), is_view);
+  }
 
   /// Groups that hold each step once, the largest share first.
   std::vector<Group> run() {
@@ -184,6 +198,11 @@ Ranking rank_losses(const Pairing& pairing, const OwnErrors& errors, const Trial
 
   const double wanted = wanted_sqnr(trials.policy().budget, ranking.sqnr);
   std::vector<Group> groups = bisection.run();
+  ranking.runs = pairing.runs();
+  // Outputs that are only quantized lose little there, and that is the last op's loss.
+  ranking.is_lost_after_ops =
+      bisection.is_after_ops(groups.front()) && groups.front().loss > std::pow(trials.policy().lossy_share, 2) / 2;
+  if (ranking.is_lost_after_ops) return ranking;
   double reached = ranking.sqnr;
   for (Group& group : groups) {
     if (!group.is_single() || (group.share < trials.policy().least_loss && !ranking.losses.empty())) continue;
@@ -200,12 +219,12 @@ Ranking rank_losses(const Pairing& pairing, const OwnErrors& errors, const Trial
     const bool hides_the_rest = std::isinf(std::exchange(group.loss, 0));
     double rest = 0;
     for (const Group& other : groups) rest += other.loss;
-    loss.sqnr_if_wide = hides_the_rest ? kUnknown : decibels(rest);
+    // Nor is anything known where the other losses largely cancel.
+    loss.sqnr_if_wide = hides_the_rest || rest > bisection.energy() ? kUnknown : decibels(rest);
     if (reached < wanted && std::ssize(ranking.losses) < trials.policy().ranked_losses) ++ranking.keep_wide;
     reached = loss.sqnr_if_wide;
     ranking.losses.push_back(std::move(loss));
   }
-  ranking.runs = pairing.runs();
   return ranking;
 }
 

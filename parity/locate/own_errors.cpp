@@ -71,7 +71,8 @@ std::pair<Cause, std::string> diagnose(const Tensor& reference, const Tensor& po
                         held_as, brief(largest_magnitude(reference)))};
   }
   // Some element is the largest, whatever the cause.
-  if (parts.clipped > parts.all / 2 && (parts.clipped_count > 2 || is_integer(held_as))) {
+  const bool is_beyond_rounding = parts.clipped_count > 2 && own.max > 2 * epsilon_of(held_as) * own.reference_max;
+  if (parts.clipped > parts.all / 2 && (is_beyond_rounding || is_integer(held_as))) {
     return {Cause::Saturation,
             format_text("{} are clipped to the range from {} to {}, where {}.", some_values(parts.clipped_count),
                         brief(parts.least), brief(parts.largest), reach)};

@@ -134,10 +134,20 @@ EngineResult Pairing::run_host(const Visit& visit, size_t end) const {
 }
 
 void Pairing::sketch_again(const std::function<bool(size_t position)>& feeds) {
+  fed_.clear();
   observe_host([&](size_t position, Tensor& value) {
     values_[position].sketch = Sketch(value, true);
-    if (can_feed(position) && feeds(position)) value = guest_value(pairs_.at(position), value);
+    if (!can_feed(position) || !feeds(position)) return;
+    value = guest_value(pairs_.at(position), value);
+    fed_.emplace(position, pairs_.at(position).computed);
   });
+}
+
+bool Pairing::shows_fed(size_t position, size_t guest) const {
+  const Intermediate& intermediate = values_[position].intermediate;
+  return intermediate.is_view && std::ranges::any_of(intermediate.sources, [&](size_t source) {
+           return fed_.contains({source, guest}) || shows_fed(source, guest);
+         });
 }
 
 /// The lower the better, and infinite for no pair. Names decide between values that are about as near, and pair those
@@ -192,7 +202,7 @@ void Pairing::match_among(const std::vector<size_t>& guests) {
     const double progress = static_cast<double>(guest) / static_cast<double>(guests_.size());
     for (const size_t position : window_of(by_count_.at(element_count(sketch.dims())), progress)) {
       const Sketch& own = values_[position].sketch;
-      if (refuted_.contains({position, guest})) continue;
+      if (refuted_.contains({position, guest}) || shows_fed(position, guest)) continue;
       if (is_floating(own.dtype()) ? holds_reals(sketch.dtype()) : own.dtype() == sketch.dtype())
         distances.emplace_back(own.recognise(sketch).distance, position);
     }

@@ -78,6 +78,8 @@ class Pairing {
   void look_at_guest();
   /// Takes the host's sketches anew, with the chosen pairs fed.
   void sketch_again(const std::function<bool(size_t position)>& feeds);
+  /// Whether a value is a view of one that was fed the guest's, and so is like that for no merit of its own.
+  bool shows_fed(size_t position, size_t guest) const;
   EngineResult observe_host(const std::function<void(size_t position, Tensor& value)>& look) const;
   Tensor guest_value(const Pair& pair, const Tensor& like) const;
 
@@ -113,6 +115,7 @@ class Pairing {
   EngineResult guest_outcome_;
   std::map<size_t, Pair> pairs_;
   /// Each is a position and one of the guest's values.
+  std::set<std::pair<size_t, size_t>> fed_;
   std::set<std::pair<size_t, size_t>> refuted_;
 };
 

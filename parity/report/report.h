@@ -230,6 +230,8 @@ struct Ranking {
   std::vector<Loss> losses;
   /// How many of the first to keep wide, to meet the budget or else to halve the error.
   size_t keep_wide = 0;
+  /// Most is lost after the last op, so none is listed.
+  bool is_lost_after_ops = false;
   /// The trial that was ranked, and the SQNR of its outputs: op by op, and as the port runs for its users.
   size_t trial = 0;
   double sqnr = HUGE_VAL;

@@ -71,9 +71,11 @@ std::string describe(const Report& report, const Ruling& ruling) {
     default: break;
   }
   if (ruling.tensor == nullptr) return "this is no pass, because " + one_line(ruling.reason);
-  const bool needs_other_rule = ruling.rule.ends_with("budget");
+  const std::string_view advice = ruling.rule == "blind budget" ? "; add --atol to say how far a value may be off"
+                                  : ruling.rule == "no budget"  ? ""
+                                                                : "; try other inputs";
   return format_text("this is no pass, because {} proves nothing: {}{}", subject_of(*ruling.tensor), ruling.reason,
-                     needs_other_rule ? "" : "; try other inputs");
+                     advice);
 }
 
 OutputReport report_on(const Ruling& ruling) {

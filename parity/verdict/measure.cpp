@@ -133,7 +133,9 @@ Sample sample_of(const Compared& compared, size_t trial, const Policy& policy, S
     sample.is_narrower = differs_in_width_alone && size_of(other.dtype()) < size_of(reference.dtype());
   }
   if (!sample.types || differs_in_width_alone) {
-    const StatisticsSum own(static_cast<int>(trial), reference, other, sample.tolerance);
+    const bool allows_other_masks = policy.budget.is_given() && !policy.tolerance && is_floating(reference.dtype());
+    const StatisticsSum own(static_cast<int>(trial), reference,
+                            allows_other_masks ? with_masks_of(reference, other) : other, sample.tolerance);
     sample.statistics = own.result();
     if (total != nullptr) *total += own;
   }

@@ -7,7 +7,7 @@
 #include <limits>
 #include <map>
 #include <optional>
-#include <set>
+#include <ranges>
 #include <span>
 
 namespace lockstep {
@@ -57,23 +57,6 @@ double last_place(DType dtype, double value) {
 void count_special(double value, SpecialValues& special) {
   special.nan += std::isnan(value) ? 1 : 0;
   special.infinite += std::isinf(value) ? 1 : 0;
-}
-
-/// The magnitude from which `values` are a mask, such as -1e4 or -1e9 among logits: huge, and far from all the rest.
-double mask_level(const std::vector<double>& values) {
-  constexpr double kHuge = 8192;
-  constexpr double kGap = 32;
-  std::set<int> binades;
-  for (const double value : values) {
-    if (std::isfinite(value) && std::abs(value) >= kHuge / kGap) binades.insert(std::ilogb(value));
-  }
-  double rest = kHuge / kGap;
-  for (const int binade : binades) {
-    const double level = std::ldexp(1.0, binade);
-    if (level >= kGap * rest) return level;
-    rest = 2 * level;
-  }
-  return kInfinity;
 }
 
 /// A row of equal values has none.
@@ -154,6 +137,56 @@ double largest_magnitude(const Tensor& tensor) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
   return largest;
+}
+
+double mask_level(const std::vector<double>& values) {
+  constexpr double kGap = 16;
+  // Large activations are no mask, so a small one must be negative.
+  constexpr double kLeastNegative = 64;
+  constexpr double kLeastPositive = 8192;
+  double largest_positive = 0;
+  // The least and the largest magnitude in each binade, with all the small ones in the first.
+  std::map<int, std::pair<double, double>> binades = {{0, {0, 0}}};
+  double& largest_small = binades[0].second;
+  for (const double value : values) {
+    const double size = std::abs(value);
+    if (!std::isfinite(size)) continue;
+    largest_positive = std::max(largest_positive, value);
+    if (size < kLeastNegative) {
+      largest_small = std::max(largest_small, size);
+      continue;
+    }
+    auto& [least, largest] = binades.try_emplace(std::ilogb(size), size, size).first->second;
+    least = std::min(least, size);
+    largest = std::max(largest, size);
+  }
+  double level = kInfinity;
+  double below = 0;
+  for (const auto& [least, largest] : binades | std::views::values) {
+    if (least > 0 && least >= kGap * below && (least >= kLeastPositive || least > largest_positive)) {
+      level = least;
+      // With only zeros below, these may be the values, and a mask may follow.
+      if (below > 0) break;
+    }
+    below = largest;
+  }
+  return level;
+}
+
+bool are_both_masked(double reference, double other, double level) {
+  const double lowest_half = -float_limits(DType::F16).largest;
+  return reference <= -level && reference <= lowest_half && other <= lowest_half;
+}
+
+Tensor with_masks_of(const Tensor& reference, const Tensor& other) {
+  const std::vector<double> wanted = reference.reals();
+  const double level = mask_level(wanted);
+  if (std::isinf(level)) return other;
+  std::vector<double> values = other.reals();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (are_both_masked(wanted[i], values[i], level)) values[i] = wanted[i];
+  }
+  return Tensor::from_reals(DType::F64, other.dims(), values);
 }
 
 Distance distance(const Tensor& reference, const Tensor& other) {

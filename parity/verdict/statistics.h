@@ -24,6 +24,14 @@ std::vector<double> real_values(const Tensor& tensor);
 /// The largest finite magnitude; 0 where there is none.
 double largest_magnitude(const Tensor& tensor);
 
+/// The magnitude from which `values` are a mask, such as -1e4 or -1e9 among logits: huge, and far from all the rest.
+/// Infinite where they have none.
+double mask_level(const std::vector<double>& values);
+/// Whether both are masks beyond float16's range, where a port must use another number or an infinity.
+bool are_both_masked(double reference, double other, double level);
+/// `other` with the reference's mask wherever both are masked. Both are floating.
+Tensor with_masks_of(const Tensor& reference, const Tensor& other);
+
 /// The little that comparing thousands of intermediates needs. Errors are infinite where the counts differ, or a NaN
 /// or an infinity is out of place.
 struct Distance {

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
+from lockstep._arrays import is_array, is_torch_tensor, leaves, with_leaves
 from lockstep._errors import BadInputError
 from lockstep._example import Dynamic, Example
 
@@ -25,7 +27,7 @@ class Dataset:
             self.length = len(examples)  # type: ignore[arg-type]
         except TypeError:
             self.length = 0
-        self._ahead = deque(itertools.islice(self._rest, LOOKAHEAD))
+        self._ahead = deque(map(_snapshot, itertools.islice(self._rest, LOOKAHEAD)))
         if not self._ahead:
             raise BadInputError("`dataset` has no examples")
         first = self._ahead[0] if inputs is None else inputs
@@ -73,6 +75,17 @@ class Dataset:
                     f"example {self._count} is {example.specs()}, but the inputs are {self.first.specs()}\n"
                     f"  Name all the axes that vary, as in dynamic={wanted}."
                 )
+
+
+def _snapshot(item: Any) -> Any:
+    """An iterable may write its next example into the same buffers."""
+
+    def copied(value: Any) -> Any:
+        if is_torch_tensor(value):
+            return value.detach().clone().requires_grad_(value.requires_grad)
+        return copy.deepcopy(value) if is_array(value) else value
+
+    return with_leaves(item, (copied(value) for _, value in leaves("", item)))
 
 
 def _varying_axes(examples: Sequence[Example], may_go_on: bool) -> dict[int, dict[int, str]]:

@@ -65,6 +65,8 @@ def verify(
 
     `engine` names what runs the file `other`. A mismatch is a report that is false in a condition, not an exception.
     """
+    if isinstance(other, type):
+        raise BadInputError(f"`other` is the class {other.__name__}, but an instance of it is expected")
     if other is not None and not (_is_path(other) or is_live(other) or hasattr(other, "graph")):
         raise BadInputError(f"`other` is a {type(other).__name__}, not a model; example inputs go as inputs=...")
     if engine is not None and (not isinstance(engine, str) or is_live(other)):

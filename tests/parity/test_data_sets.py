@@ -126,15 +126,16 @@ def test_a_first_example_of_nan_hides_no_change(lockstep, save_onnx):
     assert verify_dump(lockstep, save_onnx, examples, examples, exit=0)["verdict"] == "exact"
 
 
-@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+@pytest.mark.parametrize("mask", [-100, -1e4, -1e9, np.finfo(np.float32).min])
 @pytest.mark.parametrize("rule", [("--min-sqnr", 30), ("--min-cosine", 0.99)])
 def test_a_mask_hides_no_error_from_a_budget(lockstep, save_onnx, mask, rule):
     report = verify_dump(lockstep, save_onnx, [[3, 4, mask], [4, 3, mask]], [[4, 3, mask], [3, 4, mask]], *rule, exit=1)
     assert report["outputs"][0]["cosine"] == pytest.approx(24 / 25)
 
 
-def test_sound_values_beside_a_mask_meet_a_budget(lockstep, save_onnx):
-    inputs, outputs = [[3, 4, -1e9], [4, 3, -1e9]], [[3.05, 4, -1e9], [4.05, 3, -1e9]]
+@pytest.mark.parametrize("mask", [-1e9, -65504, -np.inf])
+def test_sound_values_beside_a_mask_meet_a_budget(lockstep, save_onnx, mask):
+    inputs, outputs = [[3, 4, -1e9], [4, 3, -1e9]], [[3.05, 4, mask], [4.05, 3, mask]]
     report = verify_dump(lockstep, save_onnx, inputs, outputs, "--min-sqnr", 30, exit=0)
     assert report["outputs"][0]["sqnr"] == pytest.approx(40, abs=0.01)
 

@@ -132,3 +132,35 @@ def test_a_further_output_in_the_expected_file_is_not_taken_for_an_intermediate(
         "belongs to no output"
         in lockstep("verify", "model.pt", "--inputs", "x.npy", "--expect", "expected.npz", exit=2).stderr
     )
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.first, self.second = nn.Conv2d(6, 2, 3), nn.Linear(32, 8), nn.Linear(32, 8)
+
+    def forward(self, x):
+        features = self.conv(x).flatten(1)
+        return self.first(features), self.second(features)
+
+
+def test_a_fault_before_a_view_is_not_blamed_on_what_follows(lockstep, save_model, net):
+    heads, x = TwoHeads().requires_grad_(False), torch.from_numpy(np.load(lockstep.folder / "x.npy"))
+    save_model(heads, x)
+    heads.conv.weight[0] *= -1
+    first, second = heads(x)
+    report = check(lockstep, first, {"1": second, "conv": heads.conv(x)}, "--min-sqnr", 30, exit=1)
+    assert [loss["module"] for loss in report["losses"]] == ["conv"]
+
+
+def test_swapped_outputs_are_blamed_on_no_op(lockstep, save_model, net):
+    heads, x = TwoHeads().requires_grad_(False), torch.from_numpy(np.load(lockstep.folder / "x.npy"))
+    save_model(heads, x)
+    first, second = heads(x)
+    report = check(lockstep, second, {"1": first, "conv": heads.conv(x)}, "--min-sqnr", 30, exit=1)
+    assert report["losses"] == []
+    assert "swapped" in report["first_divergence"]["detail"]
+
+
+def test_a_dump_without_the_gradients_that_are_asked_for_is_refused(lockstep, net):
+    assert "grad.input is missing" in check(lockstep, dump_of(lockstep, net)[1], {}, "--grad", 1, exit=2)["error"]

@@ -496,3 +496,13 @@ def test_a_live_module_is_recorded_with_its_layers(tmp_path):
     assert ls.verify(net, inputs=x, expect=path).passed
     net[2].bias.data += 0.01
     assert ls.verify(net, inputs=x, expect=path).data["first_divergence"]["module"] == "2"
+
+
+def test_a_dataset_may_reuse_its_buffer():
+    def examples():
+        buffer = torch.empty(4)
+        for index in range(24):
+            yield buffer.fill_(index)
+
+    report = ls.verify(lambda x: x + 1, lambda x: torch.where(x == 7, x, x + 1), dataset=examples())
+    assert (report.verdict, report.data["worst_examples"][0]) == ("mismatch", 7)

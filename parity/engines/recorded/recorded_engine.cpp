@@ -65,7 +65,13 @@ EngineResult first_result(Engine& engine, const VerifyOptions& options) {
   DrawTape tape(options.seed);
   const NamedTensors inputs = options.inputs.empty() ? NamedTensors() : options.inputs.front().tensors;
   EngineCall call{match_inputs(inputs, engine.subject().inputs), tape};
-  if (options.gradients && engine.abilities().differentiates) call.gradients = {*options.gradients};
+  EngineResult result = engine.start(std::nullopt)->call(call);
+  if (!options.gradients || !engine.abilities().differentiates) return result;
+  call.gradients = {*options.gradients};
+  // Only the names and dtypes of the gradients are wanted, so any weights serve.
+  for (const auto& [name, output] : result.outputs) {
+    if (is_floating(output.dtype())) call.gradients->cotangents.push_back(output);
+  }
   return engine.start(std::nullopt)->call(call);
 }
 

@@ -109,6 +109,10 @@ class Benchmark:
     def files(self, name: str, batch: int) -> Files:
         return Files(self.folder, self.program, name, batch)
 
+    def check(self, name: str, outputs: Sequence[Sequence[Any]]) -> None:
+        """`outputs` has those of each engine that has started so far."""
+        check_agreement(name, outputs[0], outputs[-1])
+
     def race(self, files: Files, entrants: Sequence[tuple[str, Path]], rounds: int | None = None) -> list[Timing]:
         """Times each engine on its file. The first one's outputs are checked against those of the others."""
         environment = {**self.environment, "PYTHONPATH": str(self.options.build / "python"), "PYTHONWARNINGS": "ignore"}
@@ -121,7 +125,7 @@ class Benchmark:
                 workers.append(stack.enter_context(closing(Worker(command, environment))))
                 timings.append(Timing(first=workers[-1].answer()["seconds"][0]))
                 outputs.append(list(np.load(saved).values()))
-                check_agreement(f"{files.name} on {engine}", outputs[0], outputs[-1])
+                self.check(f"{files.name} on {engine}", outputs)
             for _ in range(self.options.rounds if rounds is None else rounds):
                 for worker, timing in zip(workers, timings, strict=True):
                     answer = worker.take_turn(self.options.turn)

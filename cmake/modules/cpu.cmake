@@ -4,8 +4,8 @@ file(GLOB vector_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ops/cpu/simd_*.
 find_package(hwy 1.2 CONFIG QUIET)
 if(hwy_FOUND)
   target_link_libraries(lockstep PRIVATE hwy::hwy)
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/ops/cpu/vector_kernels.cpp APPEND PROPERTY COMPILE_DEFINITIONS
-    LOCKSTEP_HAS_HIGHWAY)
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/ops/cpu/vector_kernels.cpp ${PROJECT_SOURCE_DIR}/ops/quantization/cpu_loops.cpp
+    APPEND PROPERTY COMPILE_DEFINITIONS LOCKSTEP_HAS_HIGHWAY)
 else()
   message(STATUS "Left out: the vectorised CPU kernels, which need Highway")
   set_property(SOURCE ${vector_sources} PROPERTY HEADER_FILE_ONLY ON)

@@ -6,38 +6,17 @@
 #include "mappings/onnx/element_types.h"
 #include "mappings/onnx/products.h"
 #include "mappings/onnx/windows.h"
+#include "mappings/quantized_weights.h"
 #include "ops/elementwise/ops.h"
-#include "ops/indexing/ops.h"
 #include "ops/product/ops.h"
-#include "ops/reduction/ops.h"
 
 namespace lockstep::onnx {
 namespace {
 
-Value saturated_within(Value steps, Value zero_point, DType dtype, const IntegerLimits& limits) {
-  Value y = ops::round(size_of(dtype) > 2 ? ops::to_dtype(steps, DType::F64) : widened(steps));
-  if (zero_point) y = y + ops::to_dtype(zero_point, y.dtype());
-  return ops::to_dtype(ops::clamp(y, limits.lowest, limits.largest), dtype);
-}
+bool is_single(Value parameter) { return !parameter || product(parameter.shape()).is(1); }
 
-/// The i32 product of f32 matrices whose elements are integers within ±255. Up to 256 such terms sum to less than
-/// 2^24, which float32 holds exactly, so the tuned float kernels do the work a slab at a time.
-Value exact_product(Value a, Value b) {
-  constexpr int64_t kSlab = 256;
-  constexpr int64_t kMostSlabs = 64;
-  const Expr& depth = a.size(-1);
-  if (!depth.is_constant() || !identical(depth, b.size(-2)) || depth.is(0) || depth.integer() > kSlab * kMostSlabs) {
-    return ops::matmul(ops::to_dtype(a, DType::I32), ops::to_dtype(b, DType::I32));
-  }
-  Value total;
-  for (int64_t start = 0; start < depth.integer(); start += kSlab) {
-    const Expr length = min_of(kSlab, depth - start);
-    const Value slab = ops::to_dtype(
-        ops::matmul(ops::narrowed(a, -1, start, length), ops::narrowed(b, -2, start, length)), DType::I32);
-    total = total ? total + slab : slab;
-  }
-  return total;
-}
+/// A parameter as the native ops take it, where it is one number or a vector.
+Value scalar_or_vector(Value parameter) { return is_single(parameter) ? as_scalar(parameter) : parameter; }
 
 void require_bytes(Value a, Value b) {
   for (const Value x : {a, b}) {
@@ -61,67 +40,81 @@ Value centred(Value x, Value zero_point, DType dtype) {
 
 Value saturated(Value steps, Value zero_point, DType dtype) {
   if (!is_integer(dtype)) throw Error::bad_input("a quantized tensor holds integers, but here it would be {}", dtype);
-  return saturated_within(steps, zero_point, dtype, integer_limits(dtype));
+  if (is_single(zero_point)) {
+    return ops::quantize(steps, ops::scalar_like(steps, 1),
+                         zero_point ? ops::to_dtype(as_scalar(zero_point), dtype) : Value(), {.dtype = dtype});
+  }
+  return saturated(ops::round(steps) + ops::to_dtype(zero_point, steps.dtype()), {}, dtype);
 }
 
-Quantized quantized_dynamically(Value x) {
-  const Value low = ops::minimum(ops::min(x, {.axes = axis_range(0, x.rank())}), 0);
-  const Value high = ops::maximum(ops::max(x, {.axes = axis_range(0, x.rank())}), 0);
-  const Value scale = ops::where(ops::equal(high, low), 1, (high - low) / integer_limits(DType::U8).largest);
-  const Value zero_point = saturated(-low / scale, {}, DType::U8);
-  return {saturated(x / scale, zero_point, DType::U8), scale, zero_point};
-}
+Value dequantized(const Quantized& x) { return ops::dequantize(x.codes, x.scale, x.zero_point); }
 
 Value integer_product(Value a, Value a_zero, Value b, Value b_zero) {
   require_bytes(a, b);
-  return exact_product(centred(a, per_axis(a_zero, 0, 2), DType::F32), centred(b, per_axis(b_zero, 1, 2), DType::F32));
+  if (is_single(a_zero) && (is_single(b_zero) || b_zero.rank() == 1))
+    return ops::integer_matmul(a, b, as_scalar(a_zero), scalar_or_vector(b_zero));
+  return ops::matmul(centred(a, per_axis(a_zero, 0, 2), DType::I32), centred(b, per_axis(b_zero, 1, 2), DType::I32));
 }
 
 namespace {
 
-/// The input at `position` of QuantizeLinear or DequantizeLinear, ready to broadcast against `x`.
-Value parameter_for(Call& call, size_t position, Value x) {
-  const Value parameter = input(call, position);
-  const int64_t axis = call.optional_integer("axis").value_or(1);
-  const int64_t block = call.optional_integer("block_size").value_or(0);
-  if (!parameter || block <= 0 || parameter.rank() == 0) return per_axis(parameter, axis, x.rank());
-  return ops::take(parameter, ops::indices(call.graph(), x.size(axis)) / block, {.axis = axis});
-}
+/// The scale and the zero point of QuantizeLinear or DequantizeLinear, and how they lie.
+struct Grid {
+  Value scale;
+  Value zero_point;
+  int64_t axis;
+  int64_t block;
+
+  explicit Grid(Call& call)
+      : scale(scalar_or_vector(input(call, 1))),
+        zero_point(scalar_or_vector(input(call, 2))),
+        axis(call.optional_integer("axis").value_or(1)),
+        block(std::max<int64_t>(call.optional_integer("block_size").value_or(0), 0)) {
+    if (zero_point) zero_point = ops::broadcast_to(zero_point, scale.shape());
+  }
+};
 
 Value quantize(Call& call) {
   // It concerns the 8-bit floats alone.
   call.waive("saturate");
-  const Value x = input(call);
-  const Value scale = parameter_for(call, 1, x);
-  const Value zero_point = parameter_for(call, 2, x);
-  const DType precision = dtype_or(call, "precision", is_floating(scale.dtype()) ? scale.dtype() : DType::F64);
-  const Value steps = ops::to_dtype(x, precision) / ops::to_dtype(scale, precision);
-  if (const auto packed = find_packed_integer(call.optional_integer("output_dtype").value_or(0))) {
-    return saturated_within(steps, zero_point, packed->widened, packed->limits());
+  const Grid grid(call);
+  const DType precision =
+      dtype_or(call, "precision", is_floating(grid.scale.dtype()) ? grid.scale.dtype() : DType::F64);
+  Value x = ops::to_dtype(input(call), precision);
+  Value scale = ops::to_dtype(grid.scale, precision);
+  if (is_half(precision)) {
+    // The standard rounds the quotient to that precision.
+    x = x / ops::spread_over(scale, x, grid.axis, grid.block);
+    scale = ops::filled_like(scale, 1);
   }
-  const DType dtype = dtype_or(call, "output_dtype", zero_point ? zero_point.dtype() : DType::U8);
-  return saturated(steps, zero_point, dtype);
+  ops::QuantizeAttributes attributes = {.axis = grid.axis, .block = grid.block};
+  if (const auto packed = find_packed_integer(call.optional_integer("output_dtype").value_or(0))) {
+    attributes.dtype = packed->widened;
+    attributes.low = packed->limits().lowest;
+    attributes.high = packed->limits().largest;
+  } else {
+    attributes.dtype = dtype_or(call, "output_dtype", grid.zero_point ? grid.zero_point.dtype() : DType::U8);
+  }
+  return ops::quantize(x, scale, grid.zero_point, attributes);
 }
 
 Value dequantize(Call& call) {
-  const Value x = input(call);
-  const Value scale = parameter_for(call, 1, x);
-  const Value wide_scale = widened(scale);
-  return ops::to_dtype(centred(x, parameter_for(call, 2, x), wide_scale.dtype()) * wide_scale,
-                       dtype_or(call, "output_dtype", scale.dtype()));
+  const Grid grid(call);
+  const DType dtype = dtype_or(call, "output_dtype", grid.scale.dtype());
+  const Value scale = dtype == grid.scale.dtype() ? grid.scale : widened(grid.scale);
+  return ops::to_dtype(dequantized_weight({input(call), scale, grid.zero_point}, grid.axis, grid.block), dtype);
 }
 
 SourceValue quantize_dynamically(Call& call) {
-  const auto [steps, scale, zero_point] = quantized_dynamically(input(call));
-  return results(call, {steps, scale, zero_point});
+  const auto [codes, scale, zero_point] = ops::quantize_dynamically(input(call));
+  return results(call, {codes, scale, zero_point});
 }
 
 Value integer_conv(Call& call, Value x, Value x_zero, Value weight, Value weight_zero) {
   require_bytes(x, weight);
-  const ops::ConvAttributes attributes = conv_attributes(call, x, weight);
-  return ops::conv(centred(x, as_scalar(x_zero), DType::I32),
-                   centred(weight, per_axis(weight_zero, 0, weight.rank()), DType::I32), call.optional_tensor("B"),
-                   attributes);
+  const Value sums = ops::integer_conv(x, weight, as_scalar(x_zero), scalar_or_vector(weight_zero),
+                                       ops::same_windows<ops::IntegerConvAttributes>(conv_attributes(call, x, weight)));
+  return call.has("B") ? sums + along_axis(call.tensor("B"), 1, sums.rank()) : sums;
 }
 
 Value requantized(Call& call, Value sums, Value input_scale, Value weight_scale) {

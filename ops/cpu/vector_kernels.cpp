@@ -1,8 +1,9 @@
 #include "ops/cpu/vector_kernels.h"
 
-#include <cstdlib>
 #include <optional>
 #include <string_view>
+
+#include "ops/cpu/extensions.h"
 
 #ifdef LOCKSTEP_HAS_HIGHWAY
 #include "ops/cpu/simd_targets.h"
@@ -14,15 +15,12 @@ namespace lockstep::cpu {
 namespace {
 
 std::optional<VectorKernels> choose_kernels() {
-  const char* const variable = std::getenv("LOCKSTEP_CPU_VECTORS");  // NOLINT(concurrency-mt-unsafe): only read
-  const std::string_view limit = variable != nullptr && *variable != '\0' ? variable : "best";
+  const std::string_view limit = vector_limit();
   if (limit == "none") return std::nullopt;
-  if (limit != "best" && limit != "baseline") {
-    throw Error::bad_input("LOCKSTEP_CPU_VECTORS is '{}', but must be best, baseline or none", printable(limit));
-  }
 #ifdef LOCKSTEP_HAS_HIGHWAY
   // Better targets have lower bits.
   if (limit == "baseline") hwy::DisableTargets(HWY_STATIC_TARGET - 1);
+  if (limit == "avx2" || limit == "avx-vnni") hwy::DisableTargets(HWY_AVX2 - 1);
   VectorKernels kernels;
   add_vector_products(kernels);
   add_vector_windows(kernels);

@@ -64,8 +64,10 @@ struct Edited {
 };
 
 bool wants_channels_last(const Node& node, const Device& device) {
-  return is_any_of(node, {"conv", "conv_transpose", "conv_weight_gradient"}) &&
-         device.prefers_channels_last(node.input().dtype()) && !Edited{node}["channels_last"][0].truth();
+  const bool on_codes = is_any_of(node, {"integer_conv", "fused_integer_conv"});
+  return (on_codes || is_any_of(node, {"conv", "conv_transpose", "conv_weight_gradient"})) &&
+         device.prefers_channels_last(on_codes ? DType::F32 : node.input().dtype()) &&
+         !Edited{node}["channels_last"][0].truth();
 }
 
 class LayoutRewriter final : public Rewriter {
@@ -87,11 +89,15 @@ class LayoutRewriter final : public Rewriter {
   /// False where the node is to run in the source's own order.
   bool follow_layout(const Node& node) {
     if (wants_channels_last(node, device_)) return run_channels_last(node);
-    if (node.op().elementwise || node.is("cast")) return follow_elementwise(node);
+    if (node.op().elementwise || is_any_of(node, {"cast", "quantized_add"})) return follow_elementwise(node);
     if (is_any_of(node, {"concat", "gather", "scatter"})) return follow_axis(node, node.inputs().size());
     if (node.is("permute")) return follow_permute(node);
     if (held_[node.input().id()].order.empty()) return false;
     if (node.is("reshape")) return follow_reshape(node);
+    if (is_any_of(node, {"quantize", "dequantize"})) {
+      const bool is_uniform = node.input(1).rank() == 0 && !Edited{node}["packed"][0].truth();
+      return is_uniform && run_in_order(node, 1, order_of(node.input()), node.attributes());
+    }
     if (is_any_of(node, {"batch_norm", "resample"}) || (node.is("take") && node.input(1).rank() == 1))
       return follow_axis(node, 1);
     if (is_any_of(node, {"sum", "mean", "max", "min"})) return follow_reduction(node);

@@ -8,16 +8,18 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view kOrder[] = {
-    "overwrites",   //
-    "idioms",       //
-    "caches",       //
-    "attention",    //
-    "layout",       //
-    "epilogues",    //
-    "decoders",     //
-    "projections",  //
-    "winograd",     //
-    "chains",       //
+    "overwrites",      //
+    "idioms",          //
+    "caches",          //
+    "attention",       //
+    "dequantization",  //
+    "requantization",  //
+    "layout",          //
+    "epilogues",       //
+    "decoders",        //
+    "projections",     //
+    "winograd",        //
+    "chains",          //
 };
 
 std::vector<Pass>& registered() {

@@ -89,8 +89,8 @@ class Simplifier final : public Rewriter {
     if (!std::all_of(inputs.begin(), inputs.end(), [](Value input) { return !input || input.constant(); }))
       return false;
     if (node.op().view || inputs.empty()) return true;
-    // The passes have yet to see whether a product can take these codes as they are.
-    if (folding_ == Folding::Small && node.is("dequantize") && node.output().rank() > 1) return false;
+    // Only the codes that no pass has given to a product are widened.
+    if (node.is("dequantize") && node.output().rank() > 1) return folding_ == Folding::All;
     return bytes_of(node.outputs()) <=
            (folding_ == Folding::Small ? kSmallBytes : 2 * bytes_of(inputs) + kMostGrowthBytes);
   }

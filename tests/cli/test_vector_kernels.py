@@ -18,5 +18,12 @@ def test_the_tuned_ops_agree_with_their_plain_kernels(lockstep, root, choice, na
     assert any(name in done.stdout for name in names), done.stdout
 
 
+@pytest.mark.parametrize("choice", ["avx512", "avx-vnni", "avx2"])
+def test_the_quantized_ops_agree_with_their_plain_kernels(lockstep, root, choice):
+    lockstep(
+        "selftest", *yaml.safe_load((root / "ops/quantization/cases_cpu.yaml").read_text()), env=with_vectors(choice)
+    )
+
+
 def test_an_unknown_choice_is_refused(lockstep):
-    assert "best, baseline or none" in lockstep("selftest", "add", exit=2, env=with_vectors("fastest")).stderr
+    assert "must be one of best" in lockstep("selftest", "add", exit=2, env=with_vectors("fastest")).stderr

@@ -1,4 +1,4 @@
-// Weights of a few bits each, with a scale for each block of them. A plan unpacks them once, as it folds constants.
+// Weights of a few bits each, with a scale for each block of them.
 
 #include "mappings/onnx/extensions/signature.h"
 #include "mappings/onnx/products.h"
@@ -19,6 +19,7 @@ int64_t bits_of(Call& call) {
 /// The first `count` numbers in each row of bytes. The first of a byte lies in its lowest bits.
 Value unpacked(Value bytes, int64_t bits, const Expr& count) {
   if (bytes.dtype() != DType::U8) throw Error::unsupported("packed weights must be u8, but they are {}", bytes);
+  if (bits == 8) return ops::narrowed(bytes, -1, 0, count);
   const Value shifts = ops::to_dtype(ops::indices(bytes.graph(), 8 / bits) * bits, DType::U8);
   const Value numbers = ops::bitwise_and(ops::shift_right(ops::unsqueezed(bytes, -1), shifts), (1 << bits) - 1);
   return ops::narrowed(ops::flattened(numbers, -2), -1, 0, count);
@@ -26,11 +27,10 @@ Value unpacked(Value bytes, int64_t bits, const Expr& count) {
 
 /// Each row of `numbers` holds one block for each element in that row of `scales`, and of `zeros` unless that is one
 /// number or none.
-Value scaled_blocks(Call& call, Value numbers, Value scales, Value zeros) {
-  const Value block = ops::indices(call.graph(), numbers.size(-1)) / positive(call, "block_size");
-  const auto spread = [&](Value x) { return x && x.rank() > 0 ? ops::take(x, block, {.axis = -1}) : x; };
-  const Value wide = widened(scales);
-  return ops::to_dtype(centred(numbers, spread(zeros), wide.dtype()) * spread(wide), scales.dtype());
+Value scaled_blocks(Call& call, Value numbers, Value scales, Value zeros, bool packed = false) {
+  if (zeros && is_floating(zeros.dtype())) zeros = ops::to_dtype(zeros, scales.dtype());
+  return ops::dequantize(numbers, scales, zeros ? ops::broadcast_to(zeros, scales.shape()) : Value(),
+                         {.axis = -1, .block = positive(call, "block_size"), .packed = packed});
 }
 
 Value dequantized_rows(Call& call, Value bytes, Value scales, Value zero_points, const Expr& length) {
@@ -38,6 +38,8 @@ Value dequantized_rows(Call& call, Value bytes, Value scales, Value zero_points,
   Value zeros = ops::scalar(call.graph(), 1 << (bits - 1), DType::U8);
   if (zero_points)
     zeros = is_floating(zero_points.dtype()) ? zero_points : unpacked(zero_points, bits, scales.size(-1));
+  if (bits == 4 && bytes.dtype() == DType::U8 && mod(length, 2).is(0))
+    return scaled_blocks(call, ops::narrowed(bytes, -1, 0, floor_div(length, 2)), scales, zeros, true);
   return scaled_blocks(call, unpacked(bytes, bits, length), scales, zeros);
 }
 

@@ -16,7 +16,7 @@
 namespace lockstep::onnx {
 
 Value dequantized_product(const Quantized& a, const Quantized& b) {
-  return numpy_product(a.steps, b.steps, [&](Value left, Value right) {
+  return numpy_product(a.codes, b.codes, [&](Value left, Value right) {
     const Value sums = integer_product(left, a.zero_point, right, b.zero_point);
     return ops::to_dtype(sums, DType::F32) * (widened(per_axis(a.scale, 0, 2)) * widened(per_axis(b.scale, 1, 2)));
   });
@@ -29,8 +29,7 @@ Quantized operand_at(Call& call, size_t position) {
   return {input(call, position), as_scalar(input(call, position + 1)), as_scalar(input(call, position + 2))};
 }
 
-Value offsets(const Quantized& x) { return centred(x.steps, x.zero_point, DType::F32); }
-Value dequantized(const Quantized& x) { return offsets(x) * x.scale; }
+Value offsets(const Quantized& x) { return centred(x.codes, x.zero_point, DType::F32); }
 
 Value zero_of(Value scale, Value zero_point) {
   return zero_point ? ops::to_dtype(zero_point, DType::F32) : ops::zeros_like(scale);
@@ -44,7 +43,7 @@ class Result {
         zero(zero_of(scale, as_scalar(call.optional_tensor("y_zero_point")))),
         dtype_(like.dtype()) {}
 
-  Value of_real(Value y) const { return of_offsets(y / scale); }
+  Value of_real(Value y) const { return ops::quantize(y, scale, ops::to_dtype(zero, dtype_), {.dtype = dtype_}); }
   Value of_offsets(Value y) const { return saturated(y, zero, dtype_); }
   Value of_steps(Value y) const { return saturated(y, {}, dtype_); }
 
@@ -64,19 +63,19 @@ Value multiply_add(Value a, Value b, Value c) {
 Value add(Call& call) {
   Quantized a = operand_at(call, 0);
   Quantized b = operand_at(call, 3);
-  if (product(a.steps.shape()).is(1) && !product(b.steps.shape()).is(1)) std::swap(a, b);
-  const Result y(call, a.steps);
+  if (product(a.codes.shape()).is(1) && !product(b.codes.shape()).is(1)) std::swap(a, b);
+  const Result y(call, a.codes);
   const Value a_ratio = a.scale / y.scale;
   const Value b_ratio = b.scale / y.scale;
   const Value shift =
       y.zero - multiply_add(a_ratio, zero_of(a.scale, a.zero_point), b_ratio * zero_of(b.scale, b.zero_point));
-  return y.of_steps(multiply_add(a.steps, a_ratio, multiply_add(b.steps, b_ratio, shift)));
+  return y.of_steps(multiply_add(a.codes, a_ratio, multiply_add(b.codes, b_ratio, shift)));
 }
 
 Value mul(Call& call) {
   const Quantized a = operand_at(call, 0);
   const Quantized b = operand_at(call, 3);
-  const Result y(call, a.steps);
+  const Result y(call, a.codes);
   return y.of_steps(offsets(a) * offsets(b) * (a.scale * b.scale / y.scale) + y.zero);
 }
 
@@ -109,8 +108,8 @@ Value average_pool(Call& call) {
 
 Value global_average_pool(Call& call) {
   const Quantized x = operand_at(call, 0);
-  const Result y(call, x.steps);
-  const Value planes = channels_first(call, centred(x.steps, x.zero_point, DType::I32));
+  const Result y(call, x.codes);
+  const Value planes = channels_first(call, centred(x.codes, x.zero_point, DType::I32));
   const Value sums = ops::sum(planes, {.axes = axis_range(2, planes.rank()), .keep_dims = true});
   const Expr count = product(sizes_between(planes.shape(), 2, planes.rank()));
   return in_own_layout(call, y.of_offsets(ops::to_dtype(sums, DType::F32) * (x.scale / (y.scale * count))));
@@ -156,7 +155,7 @@ Value product_with_weights(Call& call, const Quantized& a) {
   return ops::to_dtype(plus(y, widened(call.optional_tensor("bias"))), a.scale.dtype());
 }
 
-Value dynamic_matmul(Call& call) { return product_with_weights(call, quantized_dynamically(input(call))); }
+Value dynamic_matmul(Call& call) { return product_with_weights(call, ops::quantize_dynamically(input(call))); }
 
 Value matmul_to_float(Call& call) {
   return product_with_weights(call, {input(call), call.tensor("a_scale"), call.optional_tensor("a_zero_point")});

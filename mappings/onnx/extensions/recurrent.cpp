@@ -8,10 +8,7 @@ namespace lockstep::onnx {
 namespace {
 
 /// `x` on the grid of its dynamic quantization.
-Value coarsened(Value x) {
-  const auto [steps, scale, zero_point] = quantized_dynamically(x);
-  return centred(steps, zero_point, DType::F32) * scale;
-}
+Value coarsened(Value x) { return dequantized(ops::quantize_dynamically(x)); }
 
 /// The input is quantized as a whole, and the hidden state anew in each step.
 ops::RecurrentResult quantized_layer(const ops::RecurrentCell& cell, Value x, const ops::RecurrentState& initial,

@@ -38,6 +38,13 @@ const ContainerLimits& own_limits() {
 
 }  // namespace
 
+int64_t l2_cache_bytes() {
+  // On Arm the C library does not know, and most server cores have this much.
+  constexpr int64_t kUsual = 1 << 20;
+  static const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return reported > 0 ? reported : kUsual;
+}
+
 ContainerLimits read_container_limits(const std::string& membership, const std::string& mount) {
   ContainerLimits limits;
   std::ifstream lines(membership);

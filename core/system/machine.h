@@ -13,6 +13,9 @@ int usable_cores();
 /// The machine's memory, or its control group's limit where that is lower.
 int64_t usable_memory_bytes();
 
+/// Of one core.
+int64_t l2_cache_bytes();
+
 struct ContainerLimits {
   std::optional<double> cores;
   std::optional<int64_t> memory_bytes;

@@ -3,6 +3,7 @@
 
 #include "ops/build.h"
 #include "ops/convolution/ops.h"
+#include "ops/cpu/bfloat16_product.h"
 #include "ops/cpu/onednn.h"
 #include "ops/fused/from_conv.h"
 
@@ -30,6 +31,19 @@ Kernel fused_conv(const Request& request) {
       return Values{channels_to_front(ops::fused_conv(channels_to_back(inputs[ops::kInput]), inputs[ops::kWeight],
                                                       inputs[ops::kScale], inputs[ops::kBias],
                                                       channels_to_back(inputs[ops::kResidual]), attributes))};
+    });
+  }
+  const int64_t multiplier = geometry.output_channels / geometry.groups;
+  if (geometry.groups > 1 && geometry.groups == geometry.input_channels && multiplier > 1 &&
+      multiplier < request.vectors->lanes) {
+    // With each channel repeated it is depthwise, where a product for each group would leave most lanes idle.
+    attributes.groups = geometry.output_channels;
+    return compose(request, [&](const Values& inputs) {
+      Shape repeated = inputs[ops::kInput].shape();
+      repeated.emplace_back(multiplier);
+      const Value x = ops::flattened(ops::broadcast_to(ops::unsqueezed(inputs[ops::kInput], -1), repeated), -2);
+      return Values{ops::fused_conv(x, inputs[ops::kWeight], inputs[ops::kScale], inputs[ops::kBias],
+                                    inputs[ops::kResidual], attributes)};
     });
   }
   const FusedConv conv = {geometry, ops::Activation::of(attributes)};
@@ -91,7 +105,7 @@ Kernel with_channels_first(const Request& request) {
 }  // namespace
 
 void add_convolution_kernels(KernelTable& table) {
-  table.add(ops::fused_conv_op(), {fused_conv, in_float32, unfused});
+  table.add(ops::fused_conv_op(), {fused_conv, bfloat16_product, in_float32, unfused});
   table.add(ops::conv_op(),
             {in_float32, conv_as_fused, onednn_kernel, eigen_conv, with_channels_first<ops::ConvAttributes>});
   table.add(ops::conv_transpose_op(), {in_float32, transpose_as_convs, onednn_kernel, eigen_conv,

@@ -1,3 +1,4 @@
+#include "core/system/machine.h"
 #include "ops/convolution/cpu.h"
 #include "ops/convolution/cpu_patches.h"
 #include "ops/cpu/product.h"
@@ -38,6 +39,16 @@ struct WeightPacker {
     }
   }
 };
+
+/// A group reads a small part of each pixel, so all groups take their turn on pixels that stay in the cache.
+BlockRows block_rows_for(const ConvGeometry& geometry) {
+  constexpr int64_t kFewestRows = 200;
+  if (geometry.groups == 1) return {};
+  const int64_t floats =
+      geometry.input_channels * divide_up(geometry.input_places(), geometry.output_places()) + geometry.output_channels;
+  return {.most_rows = std::max(l2_cache_bytes() / 2 / (floats * static_cast<int64_t>(sizeof(float))), kFewestRows),
+          .shared_by_products = true};
+}
 
 }  // namespace
 
@@ -112,7 +123,7 @@ Kernel direct_conv(const Request& request, const FusedConv& conv) {
   const PackedWeight weight(request, ops::kWeight, format_text("direct {}", groups), groups * panels.floats(), packer,
                             layout);
   const auto patches = std::make_shared<const Patches>(geometry, layout);
-  const ProductPlan plan(request, groups, geometry.batch * geometry.output_places(), panels);
+  const ProductPlan plan(request, groups, geometry.batch * geometry.output_places(), panels, block_rows_for(geometry));
   const auto run = [=, activation = conv.activation, threads = request.threads](const KernelCall& call) {
     const Product first = {patches->of(call, threads),  weight.in(call),         panels.stride(),
                            call.output().data<float>(), groups * panels.columns, epilogue_of(call, activation)};

@@ -3,7 +3,10 @@
 // would save more, and round several times worse.
 #include <array>
 #include <atomic>
+#include <limits>
+#include <tuple>
 
+#include "core/system/machine.h"
 #include "ops/convolution/cpu.h"
 #include "ops/cpu/product.h"
 
@@ -59,10 +62,8 @@ class Winograd {
         weight_(request, ops::kWeight, "winograd", column_blocks_ * kPositions * packer_.block_floats(), packer_,
                 layout_),
         zeros_(inputs_) {
-    const int64_t most_tiles = inputs_ <= kColumnBlock ? kMostTiles / 2 : kMostTiles;
-    tile_blocks_ = divide_up(tiles_, most_tiles);
-    column_parts_ = std::min(column_blocks_, divide_up(2 * threads_.count(), tile_blocks_));
-    if (column_parts_ == 1) tile_blocks_ = std::min(round_up(tile_blocks_, threads_.count()), strips());
+    share_among_threads();
+    const int64_t most_tiles = divide_up(strips(), tile_blocks_) * vectors_->tile_rows;
     // The extra cache line keeps the sixteen streams out of each other's sets.
     input_stride_ = most_tiles * inputs_ + kCacheLine / sizeof(float);
     output_stride_ = most_tiles * kColumnBlock + kCacheLine / sizeof(float);
@@ -96,6 +97,29 @@ class Winograd {
     int64_t column;
   };
 
+  /// A task transforms its tiles, and multiplies them by its share of the weights. Few tiles leave it waiting for the
+  /// weights, and few columns have the same tiles transformed again by others.
+  void share_among_threads() {
+    constexpr int64_t kTilesPerFetch = 6;
+    constexpr int64_t kColumnsPerTransform = 16;
+    const int64_t tile_bytes = kPositions * (inputs_ + kColumnBlock) * static_cast<int64_t>(sizeof(float));
+    const bool weights_fit =
+        kPositions * inputs_ * outputs_ * static_cast<int64_t>(sizeof(float)) <= l2_cache_bytes() / 2;
+    const int64_t most_tiles =
+        weights_fit ? std::clamp(l2_cache_bytes() / 4 / tile_bytes, kFewestTiles, kMostTiles) : kMostTiles;
+    const int64_t fewest_blocks = divide_up(strips(), most_tiles / vectors_->tile_rows);
+    const int64_t threads = threads_.count();
+    int64_t best = std::numeric_limits<int64_t>::max();
+    for (int64_t parts = 1; parts <= std::min(column_blocks_, threads); ++parts) {
+      for (int64_t blocks = fewest_blocks; blocks < fewest_blocks + threads && blocks <= strips(); ++blocks) {
+        // A thread's share is contiguous, and blocks differ by a strip at most, so their mean size is what counts.
+        const int64_t time = divide_up(blocks * parts, threads) * (divide_up(tiles_, blocks) + kTilesPerFetch) *
+                             (divide_up(column_blocks_, parts) * kColumnBlock + kColumnsPerTransform);
+        if (time < best) std::tie(best, tile_blocks_, column_parts_) = std::tuple(time, blocks, parts);
+      }
+    }
+  }
+
   int64_t strips() const { return divide_up(tiles_, vectors_->tile_rows); }
   Corner corner_of(int64_t tile) const {
     return {tile / (down_ * across_), tile / across_ % down_ * 2, tile % across_ * 2};
@@ -125,7 +149,7 @@ class Winograd {
       const Rows rows = {.data = transformed + position * input_stride_, .stride = inputs_, .run_length = inputs_};
       const Product product = {rows, weights + index * size, packer_.panels.stride(),
                                products + position * output_stride_, kColumnBlock};
-      const std::span<const float> upcoming(weights + (index + 1) % (column_blocks_ * kPositions) * size, size);
+      const float* upcoming = weights + (index + 1) % (column_blocks_ * kPositions) * size;
       vectors_->multiply(product, {0, tiles}, {0, round_up(columns_of(block).size(), vectors_->lanes)}, upcoming);
     }
   }

@@ -47,7 +47,9 @@ Registers extended_features(unsigned subleaf) {
 const Extensions& extensions() {
   static const Extensions found = {
       .avx_vnni = vector_limit() != "avx2" && (extended_features(1).eax & bit_AVXVNNI) != 0,
-      .avx512_vnni = (extended_features(0).ecx & bit_AVX512VNNI) != 0};
+      .avx512_vnni = (extended_features(0).ecx & bit_AVX512VNNI) != 0,
+      .avx512_bfloat16 =
+          (vector_limit() == "best" || vector_limit() == "avx512") && __builtin_cpu_supports("avx512bf16")};
   return found;
 }
 

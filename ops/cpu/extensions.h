@@ -7,10 +7,11 @@ namespace lockstep::cpu {
 /// What LOCKSTEP_CPU_VECTORS says, or "best". Throws bad input where that is no choice.
 std::string_view vector_limit();
 
-/// The instructions for products of bytes that this machine has and that limit allows.
+/// The instructions for products of bytes and of bfloat16 that this machine has and that limit allows.
 struct Extensions {
   bool avx_vnni = false;
   bool avx512_vnni = false;
+  bool avx512_bfloat16 = false;
 };
 const Extensions& extensions();
 

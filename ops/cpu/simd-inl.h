@@ -39,7 +39,8 @@ HWY_INLINE hn::Vec<Tag> load(Tag tag, const hn::TFromD<Tag>* x, int64_t left) {
 template <typename Tag>
 HWY_INLINE void store(hn::Vec<Tag> value, Tag tag, hn::TFromD<Tag>* y, int64_t left) {
   if (HWY_LIKELY(left >= kLanes)) return hn::StoreU(value, tag, y);
-  // A masked store is slow on some processors, and long on others.
+  if (HWY_TARGET <= HWY_AVX3) return hn::StoreN(value, tag, y, std::max<int64_t>(left, 0));
+  // Elsewhere a masked store is slow on some processors, and long on others.
   HWY_ALIGN hn::TFromD<Tag> lanes[kLanes];
   hn::Store(value, tag, lanes);
   for (int64_t i = 0; i < left; ++i) static_cast<volatile hn::TFromD<Tag>*>(y)[i] = lanes[i];
@@ -129,6 +130,8 @@ class Finisher {
   /// Whether the activation is left to `activate`.
   bool needs_pass() const { return needs_pass_; }
 
+  HWY_INLINE Floats clamp(Floats x) const { return clamps_ ? at_most(at_least(x, splat(low_)), splat(high_)) : x; }
+
   /// Finishes `Count` vectors of the same channels. `offset(i)` is where vector i lies in the result.
   template <int Count, typename Offset>
   HWY_INLINE void apply(Floats (&sums)[Count], const Epilogue& epilogue, int64_t channel, Offset offset) const {
@@ -144,7 +147,7 @@ class Finisher {
     }
     if (clamps_) {
       HWY_UNROLL(8)
-      for (int i = 0; i < Count; ++i) sums[i] = at_most(at_least(sums[i], splat(low_)), splat(high_));
+      for (int i = 0; i < Count; ++i) sums[i] = clamp(sums[i]);
     }
   }
 
@@ -157,6 +160,10 @@ class Finisher {
 
 /// Applies an activation that `Finisher` leaves out, in place, to `rows` runs of `count` elements `stride` apart.
 void activate(const ops::Activation& activation, float* x, int64_t count, int64_t rows, int64_t stride);
+
+/// `VectorKernels::finish`
+void finish(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows, int64_t columns,
+            const Epilogue& epilogue);
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,4 +1,7 @@
 // The matrix product, tile by tile, and the transposition that packs its operand.
+#include <array>
+
+#include "core/system/machine.h"
 #include "ops/cpu/simd_targets.h"
 #include "ops/cpu/vector_kernels.h"
 
@@ -12,184 +15,275 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Twelve sums hide the latency of two FMA units, and leave AVX2 the registers for the operands.
+constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+constexpr int kPanelVectors = kPanelWidth / kLanes;
+/// Each row costs a general register and, with strides that are powers of two, a way of the L1 cache.
 constexpr int kTileRows = 6;
+
+/// The widest tile whose sums and operands fit in the registers. Low tiles need the width to hide the FMA's latency.
+constexpr int widest_tile(int height) {
+  const int fitting = (kRegisters - 1) / (height + 1);
+  return fitting >= 8 ? 8 : fitting >= 4 ? 4 : 2;
+}
+
 /// A sum starts afresh after this many terms, so its rounding error grows far slower than its length.
 constexpr int64_t kSumBlock = 256;
+/// Where sums take several blocks of terms, this many of them wait for the next at a time.
+constexpr int64_t kBlockColumns = 64;
+constexpr int64_t kMostBlockRows = 43 * kTileRows;
+/// With fewer rows, fetching the weights again takes longer than multiplying by them.
+constexpr int64_t kFewestBlockRows = 11 * kTileRows;
 
-/// Reads ahead through memory that will be needed soon, a little at each step of a product.
-struct Prefetcher {
-  const char* next;
-  int64_t step;
+/// One block of the terms of each sum: `length` elements from `start` on, in each of `runs`.
+struct Terms {
+  std::span<const int64_t> runs;
+  int64_t start = 0;
+  int64_t length = 0;
+
+  int64_t count() const { return std::ssize(runs) * length; }
 };
 
-/// Some rows of a product, across adjacent panels.
+/// Cuts rows into even blocks of terms: several short runs to a block, or several blocks to a long run.
+class TermBlocks {
+ public:
+  explicit TermBlocks(const Rows& rows)
+      : runs_(rows.runs.empty() ? kOneRun : rows.runs),
+        run_length_(rows.run_length),
+        pieces_(divide_up(run_length_, kSumBlock)),
+        count_(pieces_ > 1 ? pieces_ * std::ssize(runs_) : divide_up(std::ssize(runs_), kSumBlock / run_length_)) {}
+
+  int64_t count() const { return count_; }
+
+  Terms operator[](int64_t index) const {
+    if (count_ == 1) return {runs_, 0, run_length_};
+    if (pieces_ > 1) {
+      const Range piece = Range{0, run_length_}.part(index % pieces_, pieces_);
+      return {runs_.subspan(index / pieces_, 1), piece.begin, piece.size()};
+    }
+    const Range own = Range{0, std::ssize(runs_)}.part(index, count_);
+    return {runs_.subspan(own.begin, own.size()), 0, run_length_};
+  }
+
+ private:
+  static constexpr std::array<int64_t, 1> kOneRun = {0};
+
+  std::span<const int64_t> runs_;
+  int64_t run_length_;
+  int64_t pieces_;
+  int64_t count_;
+};
+
+/// Some rows of a product, for one block of terms and columns. The pointers are to the block's first column.
 struct Strip {
   const float* rows[kTileRows];
-  const float* panel;
+  Terms terms;
+  const float* b;
   int64_t panel_stride;
-  int64_t panels;
+  /// The part of the next block's panels that this strip brings into the cache, and how many bytes for each term.
+  const char* ahead;
+  int64_t ahead_step;
+  /// The sums of the blocks of terms so far. Null in the first block.
+  const float* earlier;
+  float* partial;
+  int64_t partial_stride;
+  /// Null before the last block.
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
 };
 
 template <int Height, int Vectors>
-HWY_INLINE void accumulate(Floats (&sums)[Vectors][Height], const float* const* rows, int64_t offset, int64_t count,
-                           const float*& panel, Prefetcher& prefetcher) {
-  const float* a[Height];
-  HWY_UNROLL(8)
-  for (int r = 0; r < Height; ++r) a[r] = rows[r] + offset + count;
-  const char* next = prefetcher.next;
-  const int64_t step = prefetcher.step;
-  for (int64_t k = -count; k != 0; ++k, panel += kPanelWidth, next += step) {
-    __builtin_prefetch(next, 0, 2);
-    Floats b[Vectors];
-    HWY_UNROLL(2)
-    for (int v = 0; v < Vectors; ++v) b[v] = load(panel + v * kLanes);
+HWY_INLINE void accumulate(Floats (&sums)[Vectors][Height], const Strip& strip, int64_t panel) {
+  const int64_t stride = strip.panel_stride;
+  const int64_t length = strip.terms.length;
+  const int64_t ahead_step = strip.ahead_step;
+  const float* b = strip.b + panel * stride;
+  const char* ahead = strip.ahead + panel * stride * sizeof(float);
+  const int64_t* run = strip.terms.runs.data();
+  const int64_t* const last_run = &strip.terms.runs.back();
+  do {
+    const float* ends[Height];
     HWY_UNROLL(8)
-    for (int r = 0; r < Height; ++r) {
-      const Floats factor = splat(a[r][k]);
-      HWY_UNROLL(2)
-      for (int v = 0; v < Vectors; ++v) sums[v][r] = hn::MulAdd(factor, b[v], sums[v][r]);
-    }
-  }
-  prefetcher.next = next;
-}
-
-/// For a tile whose rows come in several runs, or are longer than one block of sums.
-template <int Height, int Vectors>
-HWY_INLINE void accumulate_in_blocks(Floats (&sums)[Vectors][Height], const Rows& a, const float* const* rows,
-                                     const float* panel, Prefetcher& prefetcher) {
-  HWY_ALIGN float earlier[Vectors * Height * kLanes];
-  bool has_earlier = false;
-  const auto for_each_sum = [&](auto action) HWY_ATTR {
-    HWY_UNROLL(12)
-    for (int i = 0; i < Vectors * Height; ++i) action(sums[i / Height][i % Height], earlier + i * kLanes);
-  };
-  int64_t terms = 0;
-  for (const int64_t run : a.runs) {
-    for (int64_t done = 0; done < a.run_length; done += kSumBlock) {
-      const int64_t count = std::min(kSumBlock, a.run_length - done);
-      if (terms + count > kSumBlock) {
-        if (has_earlier) for_each_sum([](Floats& sum, float* kept) HWY_ATTR { sum += load(kept); });
-        for_each_sum([](Floats& sum, float* kept) HWY_ATTR {
-          store(sum, kept);
-          sum = splat(0);
-        });
-        has_earlier = true;
-        terms = 0;
+    for (int r = 0; r < Height; ++r) ends[r] = strip.rows[r] + *run + strip.terms.start + length;
+    int64_t k = -length;
+    do {
+      Floats weights[Vectors];
+      HWY_UNROLL(8)
+      for (int v = 0; v < Vectors; ++v) {
+        if (v % kPanelVectors == 0) __builtin_prefetch(ahead + v / kPanelVectors * stride * sizeof(float), 0, 2);
+        weights[v] = load(b + v / kPanelVectors * stride + v % kPanelVectors * kLanes);
       }
-      accumulate(sums, rows, run + done, count, panel, prefetcher);
-      terms += count;
-    }
-  }
-  if (has_earlier) for_each_sum([](Floats& sum, float* kept) HWY_ATTR { sum += load(kept); });
+      HWY_UNROLL(8)
+      for (int r = 0; r < Height; ++r) {
+        const Floats factor = splat(ends[r][k]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < Vectors; ++v) sums[v][r] = hn::MulAdd(factor, weights[v], sums[v][r]);
+      }
+      b += kPanelWidth;
+      ahead += ahead_step;
+    } while (++k != 0);
+  } while (run++ != last_run);
 }
 
+/// The tiles of a strip, across `columns` of its block.
 template <int Height, int Vectors>
-void multiply_strip(const Rows& a, const Strip& strip, const Finisher& finisher, Prefetcher& prefetcher) {
-  const int64_t stride = strip.c_stride;
-  const bool is_short = a.runs.empty();
-  for (int64_t index = 0; index < strip.panels; ++index) {
+HWY_NOINLINE void multiply_tiles(const Strip& strip, Range columns, const Finisher& finisher) {
+  for (int64_t column = columns.begin; column < columns.end; column += Vectors * kLanes) {
     Floats sums[Vectors][Height];
-    HWY_UNROLL(12)
-    for (int i = 0; i < Vectors * Height; ++i) sums[i / Height][i % Height] = splat(0);
-    const float* panel = strip.panel + index * strip.panel_stride;
-    const int64_t column = index * kPanelWidth;
-    if (is_short) {
-      accumulate(sums, strip.rows, 0, a.run_length, panel, prefetcher);
-    } else {
-      accumulate_in_blocks(sums, a, strip.rows, panel, prefetcher);
+    HWY_UNROLL(32)
+    for (int i = 0; i < Vectors * Height; ++i) sums[i % Vectors][i / Vectors] = splat(0);
+    accumulate(sums, strip, column / kPanelWidth);
+    const int64_t stride = strip.c != nullptr ? strip.c_stride : strip.partial_stride;
+    if (strip.earlier != nullptr) {
+      HWY_UNROLL(32)
+      for (int i = 0; i < Vectors * Height; ++i)
+        sums[i % Vectors][i / Vectors] +=
+            load(strip.earlier + column + i / Vectors * strip.partial_stride + i % Vectors * kLanes);
     }
-    HWY_UNROLL(2)
-    for (int v = 0; v < Vectors; ++v) {
-      finisher.apply(sums[v], strip.epilogue, column + v * kLanes,
-                     [&](int r) { return r * stride + column + v * kLanes; });
+    if (strip.c != nullptr) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < Vectors; ++v) {
+        finisher.apply(sums[v], strip.epilogue, column + v * kLanes,
+                       [&](int r) { return r * stride + column + v * kLanes; });
+      }
     }
-    float* const c = strip.c + column;
-    HWY_UNROLL(12)
+    float* const target = (strip.c != nullptr ? strip.c : strip.partial) + column;
+    HWY_UNROLL(32)
     for (int i = 0; i < Vectors * Height; ++i)
-      store(sums[i % Vectors][i / Vectors], c + i / Vectors * stride + i % Vectors * kLanes);
+      store(sums[i % Vectors][i / Vectors], target + i / Vectors * stride + i % Vectors * kLanes);
   }
 }
 
-using StripFunction = void (*)(const Rows&, const Strip&, const Finisher&, Prefetcher&);
-
-StripFunction strip_function(int64_t height, int64_t width) {
-  static constexpr StripFunction kFunctions[2][kTileRows] = {
-      {multiply_strip<1, 1>, multiply_strip<2, 1>, multiply_strip<3, 1>, multiply_strip<4, 1>, multiply_strip<5, 1>,
-       multiply_strip<6, 1>},
-      {multiply_strip<1, 2>, multiply_strip<2, 2>, multiply_strip<3, 2>, multiply_strip<4, 2>, multiply_strip<5, 2>,
-       multiply_strip<6, 2>}};
-  return kFunctions[width > kLanes ? 1 : 0][height - 1];
-}
-
-/// A panel that ends within a vector goes through padded copies of everything that it reads and writes.
-HWY_NOINLINE void multiply_ragged(const Rows& a, const Strip& strip, int64_t height, int64_t width,
-                                  const Finisher& finisher, Prefetcher& prefetcher) {
-  const auto padded = [&](const float* from, int64_t rows, float* to) HWY_ATTR -> const float* {
-    if (from == nullptr) return nullptr;
-    for (int64_t r = 0; r < rows; ++r) {
-      for (int64_t i = 0; i < width; i += kLanes)
-        store(load(from + r * strip.c_stride + i, width - i), to + r * kPanelWidth + i);
+/// `finish`, but for an activation that needs a pass of its own.
+HWY_NOINLINE void finish_cheaply(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
+                                 int64_t columns, const Epilogue& epilogue) {
+  const Finisher finisher(epilogue.activation);
+  const bool is_affine = epilogue.scale != nullptr || epilogue.bias != nullptr;
+  const Epilogue own = epilogue;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      const int64_t left = columns - i;
+      Floats value = load(x + row * x_stride + i, left);
+      if (is_affine) {
+        value = hn::MulAdd(value, own.scale != nullptr ? load(own.scale + i, left) : splat(1),
+                           own.bias != nullptr ? load(own.bias + i, left) : splat(0));
+      }
+      if (own.residual != nullptr) value += load(own.residual + row * y_stride + i, left);
+      store(finisher.clamp(value), y + row * y_stride + i, left);
     }
-    return to;
-  };
-  HWY_ALIGN float scale[kPanelWidth];
-  HWY_ALIGN float bias[kPanelWidth];
-  HWY_ALIGN float result[kTileRows * kPanelWidth];
-  Strip whole = strip;
-  whole.c = result;
-  whole.c_stride = kPanelWidth;
-  whole.epilogue.scale = padded(strip.epilogue.scale, 1, scale);
-  whole.epilogue.bias = padded(strip.epilogue.bias, 1, bias);
-  whole.epilogue.residual = padded(strip.epilogue.residual, height, result);
-  strip_function(height, width)(a, whole, finisher, prefetcher);
-  for (int64_t r = 0; r < height; ++r) {
-    for (int64_t i = 0; i < width; i += kLanes)
-      store(load(result + r * kPanelWidth + i), strip.c + r * strip.c_stride + i, width - i);
   }
 }
 
-/// A strip of rows stays in the first cache while the panels stream past it from the second.
-void multiply(const Product& product, Range rows, Range columns, std::span<const float> upcoming) {
-  static constexpr int64_t kOneRun[] = {0};
-  Rows a = product.a;
-  if (a.runs.empty() && a.run_length > kSumBlock) a.runs = kOneRun;
-  const Finisher finisher(product.epilogue.activation);
-  const int64_t strips = divide_up(rows.size(), kTileRows);
-  const int64_t steps = strips * divide_up(columns.size(), kPanelWidth) * a.depth();
-  Prefetcher prefetcher = {reinterpret_cast<const char*>(upcoming.empty() ? product.b : upcoming.data()),
-                           divide_up(static_cast<int64_t>(upcoming.size_bytes()), steps)};
-  const int64_t last_width = columns.size() % kPanelWidth;
-  // Strips of even height, since a low one would wait on its few sums.
-  const int64_t lower_height = rows.size() / strips;
-  const int64_t higher_strips = rows.size() % strips;
-
-  Strip strip;
-  strip.panel_stride = product.panel_stride;
-  strip.c_stride = product.c_stride;
-  for (int64_t index = 0, row = rows.begin; index < strips; ++index) {
-    const int64_t height = lower_height + (index < higher_strips ? 1 : 0);
-    const int64_t offset = row * product.c_stride;
-    for (int64_t r = 0; r < height; ++r, ++row)
-      strip.rows[r] = a.data + (a.starts != nullptr ? a.starts[row] : row * a.stride);
-    const auto aim = [&](int64_t column, int64_t panels) {
-      strip.panel = product.b + column / kPanelWidth * product.panel_stride;
-      strip.panels = panels;
-      strip.c = product.c + offset + column;
-      strip.epilogue = product.epilogue.from(column, offset + column);
-    };
-    aim(columns.begin, columns.size() / kPanelWidth);
-    strip_function(height, kPanelWidth)(a, strip, finisher, prefetcher);
-    if (last_width > 0) aim(columns.end - last_width, 1);
-    if (last_width == kLanes) strip_function(height, kLanes)(a, strip, finisher, prefetcher);
-    if (last_width % kLanes != 0) multiply_ragged(a, strip, height, last_width, finisher, prefetcher);
-    if (finisher.needs_pass())
-      activate(product.epilogue.activation, product.c + offset + columns.begin, columns.size(), height,
-               product.c_stride);
+/// One tile of up to four vectors.
+template <int Height>
+HWY_INLINE void multiply_narrow_tile(const Strip& strip, Range columns, const Finisher& finisher) {
+  if (columns.size() <= kLanes) return multiply_tiles<Height, 1>(strip, columns, finisher);
+  if constexpr (widest_tile(Height) > 2) {
+    if (columns.size() > 3 * kLanes) return multiply_tiles<Height, 4>(strip, columns, finisher);
+    if (columns.size() > 2 * kLanes) return multiply_tiles<Height, 3>(strip, columns, finisher);
   }
+  multiply_tiles<Height, 2>(strip, columns, finisher);
+}
+
+template <int Height>
+void multiply_strip(Strip& strip, int64_t width, const Finisher& finisher) {
+  constexpr int64_t kWidest = widest_tile(Height) * kLanes;
+  constexpr int64_t kNarrow = std::min<int64_t>(kWidest, 4 * kLanes);
+  float* const c = strip.c;
+  int64_t done = width / kWidest * kWidest;
+  if (done > 0) multiply_tiles<Height, widest_tile(Height)>(strip, {0, done}, finisher);
+  for (; done < width; done += kNarrow) {
+    const Range columns = {done, std::min(done + kNarrow, width)};
+    // A tile that ends within a vector stops among the partial sums, which are padded.
+    if (columns.end % kLanes != 0) strip.c = nullptr;
+    multiply_narrow_tile<Height>(strip, columns, finisher);
+    if (strip.c == c) continue;
+    finish_cheaply(strip.partial + done, strip.partial_stride, c + done, strip.c_stride, Height, columns.size(),
+                   strip.epilogue.from(done, done));
+  }
+  if (c != nullptr && finisher.needs_pass()) activate(strip.epilogue.activation, c, width, Height, strip.c_stride);
+}
+
+/// The weights of one block of columns and terms stay in the cache while all rows pass them, and meanwhile the next
+/// block is fetched. So they come from memory once, and at an even pace.
+class BlockedProduct {
+ public:
+  BlockedProduct(const Product& product, int64_t rows, int64_t columns)
+      : product_(product), finisher_(product.epilogue.activation), blocks_(product.a) {
+    const int64_t row_bytes = product.a.depth() * static_cast<int64_t>(sizeof(float));
+    const int64_t least = std::max(kBlockColumns, rows < kTileRows ? widest_tile(static_cast<int>(rows)) * kLanes : 0);
+    const int64_t fitting = std::min(l2_cache_bytes() / 16 / row_bytes, kMostBlockRows * kBlockColumns / kTileRows);
+    block_columns_ = blocks_.count() > 1 ? least : std::max(least, fitting / least * least);
+    // Rows are read again for each block of columns, and should then come from the L2 cache.
+    block_rows_ = columns <= block_columns_
+                      ? (blocks_.count() > 1 ? kMostBlockRows : rows)
+                      : std::clamp(l2_cache_bytes() / 2 / row_bytes, kFewestBlockRows, kMostBlockRows);
+  }
+
+  void run(Range rows, Range columns, const float* upcoming) {
+    const int64_t row_blocks = divide_up(rows.size(), block_rows_);
+    for (int64_t i = 0; i < row_blocks; ++i) {
+      for (int64_t column = columns.begin; column < columns.end; column += block_columns_) {
+        const Range own = {column, std::min(column + block_columns_, columns.end)};
+        const float* next = own.end < columns.end ? panel_at(own.end)
+                            : i + 1 < row_blocks  ? panel_at(columns.begin)
+                                                  : upcoming;
+        run_block(row_blocks == 1 ? rows : rows.part(i, row_blocks), own, next);
+      }
+    }
+  }
+
+ private:
+  const float* panel_at(int64_t column) const { return product_.b + column / kPanelWidth * product_.panel_stride; }
+
+  void run_block(Range rows, Range columns, const float* upcoming) {
+    static constexpr void (*kByHeight[])(Strip&, int64_t, const Finisher&) = {multiply_strip<1>, multiply_strip<2>,
+                                                                              multiply_strip<3>, multiply_strip<4>,
+                                                                              multiply_strip<5>, multiply_strip<6>};
+    const Rows& a = product_.a;
+    // Strips of even height, since a low one would wait on its few sums.
+    const int64_t strips = divide_up(rows.size(), kTileRows);
+    const int64_t lower_height = rows.size() / strips;
+    const int64_t higher_strips = rows.size() % strips;
+    Strip strip;
+    strip.b = panel_at(columns.begin);
+    strip.panel_stride = product_.panel_stride;
+    strip.partial_stride = block_columns_;
+    strip.c_stride = product_.c_stride;
+    for (int64_t block = 0; block < blocks_.count(); ++block) {
+      const bool is_last = block + 1 == blocks_.count();
+      strip.terms = blocks_[block];
+      const float* const b_end = strip.b + strip.terms.count() * kPanelWidth;
+      // A row or two wait for memory all the time, and the processor's own prefetching serves them better.
+      const float* const next = rows.size() <= 2 ? nullptr : is_last ? upcoming : b_end;
+      strip.ahead = reinterpret_cast<const char*>(next != nullptr ? next : strip.b);
+      strip.ahead_step = next != nullptr ? divide_up(kPanelWidth * sizeof(float), strips) : 0;
+      for (int64_t index = 0, row = rows.begin; index < strips; ++index) {
+        const int64_t height = lower_height + (index < higher_strips ? 1 : 0);
+        const int64_t offset = row * product_.c_stride + columns.begin;
+        strip.partial = partial_ + (blocks_.count() > 1 ? (row - rows.begin) * block_columns_ : 0);
+        strip.earlier = block > 0 ? strip.partial : nullptr;
+        strip.c = is_last ? product_.c + offset : nullptr;
+        if (is_last) strip.epilogue = product_.epilogue.from(columns.begin, offset);
+        for (int64_t r = 0; r < height; ++r, ++row)
+          strip.rows[r] = a.data + (a.starts != nullptr ? a.starts[row] : row * a.stride);
+        kByHeight[height - 1](strip, columns.size(), finisher_);
+        strip.ahead += strip.ahead_step * strip.terms.count();
+      }
+      strip.b = b_end;
+    }
+  }
+
+  const Product& product_;
+  Finisher finisher_;
+  TermBlocks blocks_;
+  int64_t block_rows_;
+  int64_t block_columns_;
+  HWY_ALIGN float partial_[kMostBlockRows * kBlockColumns];
+};
+
+void multiply(const Product& product, Range rows, Range columns, const float* upcoming) {
+  BlockedProduct(product, rows.size(), columns.size()).run(rows, columns, upcoming);
 }
 
 HWY_INLINE void transpose_four(const float* x, int64_t x_stride, float* y, int64_t y_stride) {
@@ -205,7 +299,16 @@ HWY_INLINE void transpose_four(const float* x, int64_t x_stride, float* y, int64
   hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, y + 3 * y_stride);
 }
 
+/// The three planes of a colour image, into pixels.
+void interleave_three(const float* x, int64_t x_stride, float* y, int64_t columns) {
+  for (int64_t j = 0; j < columns; j += kLanes) {
+    const int64_t at = std::min(j, columns - kLanes);
+    hn::StoreInterleaved3(load(x + at), load(x + x_stride + at), load(x + 2 * x_stride + at), kFloats, y + 3 * at);
+  }
+}
+
 void transpose(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows, int64_t columns) {
+  if (rows == 3 && y_stride == 3 && columns >= kLanes) return interleave_three(x, x_stride, y, columns);
   // A band of this many rows fills whole cache lines of the result.
   constexpr int64_t kBand = 16;
   const int64_t even_rows = rows / 4 * 4;
@@ -230,10 +333,18 @@ void fill_table(VectorKernels& kernels) {
   kernels.panel_width = kPanelWidth;
   kernels.tile_rows = kTileRows;
   kernels.multiply = multiply;
+  kernels.finish = finish;
   kernels.transpose = transpose;
 }
 
 }  // namespace
+
+void finish(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows, int64_t columns,
+            const Epilogue& epilogue) {
+  finish_cheaply(x, x_stride, y, y_stride, rows, columns, epilogue);
+  if (Finisher(epilogue.activation).needs_pass()) activate(epilogue.activation, y, columns, rows, y_stride);
+}
+
 }  // namespace lockstep::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -42,16 +42,25 @@ HWY_INLINE void add_kernel_row(Floats (&sums)[kPixels], const float* x, const fl
 }
 
 HWY_INLINE void add_any_kernel_row(Floats (&sums)[kPixels], const DepthwiseRow& row, const float* x,
-                                   const float* weights, int64_t first) {
+                                   const float* weights, int64_t first, int64_t count = kLanes) {
   for (int64_t tap = 0; tap < row.kernel; ++tap) {
-    const Floats weight = load(weights + tap * row.channels);
+    const Floats weight = load(weights + tap * row.channels, count);
     HWY_UNROLL(8)
     for (int pixel = 0; pixel < kPixels; ++pixel) {
       const int64_t column = first + pixel * row.stride + tap * row.dilation;
       if (column >= 0 && column < row.input_width)
-        sums[pixel] = hn::MulAdd(load(x + column * row.channels), weight, sums[pixel]);
+        sums[pixel] = hn::MulAdd(load(x + column * row.channels, count), weight, sums[pixel]);
     }
   }
+}
+
+/// Moves each lane to the next of its group, whose size is a power of two.
+HWY_INLINE void pass_on(Floats (&sums)[kPixels], int64_t group) {
+  const Ints lane = hn::Iota(kInts, 0);
+  const Ints within = hn::Set(kInts, static_cast<int32_t>(group - 1));
+  const auto previous = hn::IndicesFromVec(kFloats, hn::Or(hn::AndNot(within, lane), hn::And(lane + within, within)));
+  HWY_UNROLL(8)
+  for (Floats& sum : sums) sum = hn::TableLookupLanes(sum, previous);
 }
 
 template <int64_t Count>
@@ -80,13 +89,18 @@ HWY_NOINLINE void depthwise_pixels(const DepthwiseRow& row, int64_t pixel, const
       }
       prefetch<kPixels * kLanes>(y + (pixel + kPixels) * channels + channel * kPixels);
     }
-    for (const DepthwiseRow::Source& source : row.sources) {
-      if constexpr (Kernel == 0) {
-        add_any_kernel_row(sums, row, source.x + channel, source.weights + channel, first);
-      } else {
-        add_kernel_row<Kernel, Stride, Clipped>(sums, source.x + channel, source.weights + channel, first,
-                                                row.input_width, channels);
+    // The sums go round their group, and so meet each of its inputs in that input's own lane.
+    for (int64_t turn = row.group - 1;; --turn) {
+      for (const DepthwiseRow::Source& source : row.sources) {
+        const float* const weights = source.weights + turn * row.turn_stride + channel;
+        if constexpr (Kernel == 0) {
+          add_any_kernel_row(sums, row, source.x + channel, weights, first);
+        } else {
+          add_kernel_row<Kernel, Stride, Clipped>(sums, source.x + channel, weights, first, row.input_width, channels);
+        }
       }
+      if (turn == 0) break;
+      pass_on(sums, row.group);
     }
     // Pixels beyond the row land on its last one, whose own sum is stored after theirs.
     const auto offset = [&](int64_t i) { return (pixel + std::min(i, last)) * channels + channel; };
@@ -112,7 +126,30 @@ void depthwise_row(const DepthwiseRow& row) {
   }
 }
 
+/// For fewer channels than a vector has lanes.
+void depthwise_narrow(const DepthwiseRow& row) {
+  const int64_t channels = row.channels;
+  for (int64_t pixel = 0; pixel < row.output_width; pixel += kPixels) {
+    Floats sums[kPixels];
+    HWY_UNROLL(8)
+    for (Floats& sum : sums) sum = splat(0);
+    for (int64_t turn = row.group - 1; turn >= 0; --turn) {
+      for (const DepthwiseRow::Source& source : row.sources) {
+        add_any_kernel_row(sums, row, source.x, source.weights + turn * row.turn_stride,
+                           pixel * row.stride - row.before, channels);
+      }
+      if (turn > 0) pass_on(sums, row.group);
+    }
+    HWY_UNROLL(8)
+    for (int i = 0; i < kPixels; ++i) {
+      if (pixel + i < row.output_width) store(sums[i], row.y + (pixel + i) * channels, channels);
+    }
+  }
+  finish(row.y, channels, row.y, channels, row.output_width, channels, row.epilogue);
+}
+
 void depthwise(const DepthwiseRow& row) {
+  if (row.channels < kLanes) return depthwise_narrow(row);
   const auto is = [&](int64_t kernel, int64_t stride) {
     return row.kernel == kernel && row.stride == stride && row.dilation == 1;
   };

@@ -26,6 +26,8 @@ bool spin_briefly(const Ready& ready) {
     if (ready()) return true;
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
 #endif
   }
   return false;
@@ -115,8 +117,12 @@ class Threads::Pool : public std::enable_shared_from_this<Pool> {
     for (int64_t offset = 0; offset < count; ++offset) {
       const int64_t owner = (thread + offset) % count;
       const Range own = Range{0, job_.tasks}.part(owner, count);
-      const auto take = [&] { return own.begin + shares_[owner].taken.fetch_add(1, std::memory_order_relaxed); };
-      for (int64_t task = take(); task < own.end; task = take()) run_task(task, thread);
+      std::atomic<int64_t>& taken = shares_[owner].taken;
+      // Looking first leaves the cache line of a finished share with all the threads that pass by.
+      while (taken.load(std::memory_order_relaxed) < own.size()) {
+        const int64_t task = own.begin + taken.fetch_add(1, std::memory_order_relaxed);
+        if (task < own.end) run_task(task, thread);
+      }
     }
   }
 
@@ -141,10 +147,11 @@ class Threads::Pool : public std::enable_shared_from_this<Pool> {
 
   alignas(64) Job job_;
   std::atomic<uint32_t> announcements_ = 0;
-  std::atomic<int> working_ = 0;
-  std::atomic<int> asleep_ = 0;
   std::atomic<bool> open_ = false;
   std::atomic<bool> stopped_ = false;
+  /// Apart from what idle helpers spin on, so that one that comes or goes does not disturb them all.
+  alignas(64) std::atomic<int> working_ = 0;
+  alignas(64) std::atomic<int> asleep_ = 0;
 };
 
 Threads::Threads(int count) : count_(count) {

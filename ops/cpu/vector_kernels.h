@@ -49,7 +49,7 @@ struct Product {
   Epilogue epilogue;
 };
 
-/// One output row of a depthwise convolution whose channels come last.
+/// One output row of a convolution whose channels come last, in groups so narrow that a vector holds whole ones.
 struct DepthwiseRow {
   struct Source {
     const float* x;
@@ -68,6 +68,10 @@ struct DepthwiseRow {
   int64_t before = 0;
   float* y = nullptr;
   Epilogue epilogue;
+  /// The channels of a group. There are as many sets of weights, `turn_stride` apart. In set t, channel c has the
+  /// weight that leads from it to the output t places further on in its group, counting round.
+  int64_t group = 1;
+  int64_t turn_stride = 0;
 };
 
 /// Pooling across several rows, element by element.
@@ -118,8 +122,12 @@ struct VectorKernels {
   // Products.
   int64_t panel_width = 0;
   int64_t tile_rows = 0;
-  /// Computes a block of the result, whose columns start a panel. Meanwhile it brings `upcoming` into the cache.
-  void (*multiply)(const Product& product, Range rows, Range columns, std::span<const float> upcoming) = nullptr;
+  /// Computes a block of the result, whose columns start a panel. At its end it starts to fetch the `upcoming` panels,
+  /// where those are not null. How the result is cut into blocks changes no bit of it.
+  void (*multiply)(const Product& product, Range rows, Range columns, const float* upcoming) = nullptr;
+  /// y = epilogue(x), for a matrix with a column for each channel. `x` and `y` may be the same.
+  void (*finish)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows, int64_t columns,
+                 const Epilogue& epilogue) = nullptr;
   /// y[column, row] = x[row, column], for any elements of four bytes.
   void (*transpose)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
                     int64_t columns) = nullptr;
@@ -127,7 +135,7 @@ struct VectorKernels {
   /// Those for a few tokens, on weights of this dtype. Null where there are none.
   const TokenKernels* (*token_kernels)(DType dtype) = nullptr;
 
-  // Convolutions. They need as many channels as there are lanes.
+  // Convolutions. Winograd's transforms need as many channels as there are lanes.
   void (*depthwise)(const DepthwiseRow& row) = nullptr;
   /// Winograd's F(2x2, 3x3) on taps[channels, 9, panel_width], into 16 panels that lie `stride` apart.
   void (*winograd_weights)(const float* taps, int64_t channels, float* y, int64_t stride) = nullptr;

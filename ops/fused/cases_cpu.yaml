@@ -1,4 +1,4 @@
-# The paths of the CPU's kernels, and their tails. Vectors have 4, 8 or 16 lanes, and a tile has up to 6 rows of two.
+# The paths of the CPU's kernels, and their tails. Vectors have 4, 8 or 16 lanes, and a tile has up to 6 rows of two or four.
 
 chain:
   - {name: many_tiles, inputs: ["T[3,2500]", "T[3,1]", "T[2500]"], attributes: {program: sub 0 1; mul 3 2; abs 4}, dtypes: &narrow [f16, bf16, f32]}
@@ -12,6 +12,10 @@ fused_linear:
   - {name: ragged, inputs: ["T[7,3]", "T[3,37]", "T[37]", "T[37]", "T[7,37]"], attributes: {activation: clamp, alpha: -1.0, beta: 1.0}, dtypes: *single}
   - {name: one_row, inputs: ["T[1,40]", "const T[70,40]", "none", "none", "none"], attributes: {transposed: true}, dtypes: *single}
   - {name: long_sums, inputs: ["T[9,1300]:0..0.1", "const T[100,1300]:0..0.1", "none", "none", "none"], attributes: {transposed: true}, dtypes: *single}
+  - {name: low_wide_tiles, inputs: ["T[2,300]:0..0.1", "const T[300,215]:0..0.1", "none", "const T[215]", "T[2,215]"], dtypes: *single}
+  - {name: blocks_of_rows_and_terms, inputs: ["T[270,260]:0..0.1", "const T[260,113]:0..0.1", "const T[113]", "none", "T[270,113]"], attributes: {activation: tanh}, dtypes: *single}
+  - {name: bfloat16_tiles, inputs: ["T[300,77]", "const T[83,77]", "const T[83]", "const T[83]", "T[300,83]"], attributes: {transposed: true, activation: gelu}, dtypes: [bf16]}
+  - {name: bfloat16_inputs_first, inputs: ["T[33,64]", "T[64,130]", "none", "none", "none"], dtypes: [bf16]}
   - {name: many_rows, inputs: ["T[700,20]", "const T[20,18]", "none", "none", "T[700,18]"], attributes: {activation: gelu}, dtypes: *single}
 
 fused_conv:
@@ -35,6 +39,19 @@ fused_conv:
   - {name: depthwise_5_strided, inputs: ["T[1,6,47,19]", "const T[19,1,5,5]", "none", "none", "none"], attributes: {<<: *depthwise, strides: [1, 2]}, dtypes: *single}
   - {name: depthwise_7, inputs: ["T[1,7,27,19]", "T[19,1,7,7]", "none", "none", "none"], attributes: *depthwise, dtypes: *single}
   - {name: depthwise_any, inputs: ["T[1,9,30,19]", "const T[19,1,2,4]", "none", "none", "none"], attributes: {<<: *depthwise, strides: [1, 3], dilations: [3, 2]}, dtypes: *single}
+  - {name: groups_of_2, inputs: ["T[1,5,23,22]", "const T[22,2,3,3]", "const T[22]", "none", "none"], attributes: {<<: *depthwise, groups: 11}, dtypes: *single}
+  - {name: groups_of_4, inputs: ["T[1,6,9,20]", "T[20,4,2,4]", "none", "none", "none"], attributes: {<<: *depthwise, groups: 5}, dtypes: *single}
+  - {name: groups_of_8, inputs: ["T[2,6,45,24]", "const T[24,8,3,3]", "none", "none", "none"], attributes: {<<: *depthwise, groups: 3, strides: [2, 2]}, dtypes: *single}
+  - {name: few_channels, inputs: ["T[2,5,9,3]", "const T[3,1,3,3]", "const T[3]", "const T[3]", "T[2,5,9,3]"], attributes: {<<: *depthwise, groups: 3}, dtypes: *single}
+  - {name: few_narrow_groups, inputs: ["T[1,5,9,6]", "const T[6,2,3,3]", "none", "none", "none"], attributes: {<<: *depthwise, groups: 3}, dtypes: *single}
+  - {name: channel_multiplier, inputs: ["T[1,5,9,7]", "const T[21,1,3,3]", "none", "const T[21]", "none"], attributes: {<<: *depthwise, groups: 7}, dtypes: *single}
+  - {name: groups_on_many_pixels, inputs: ["T[1,60,60,40]", "const T[34,20,1,1]", "none", "none", "none"], attributes: {<<: *dense, groups: 2}, dtypes: *single}
+  - name: bfloat16_tiles
+    inputs: ["T[2,9,20,7]", "const T[70,7,3,2]", "const T[70]", "const T[70]", "T[2,4,19,70]"]
+    attributes: {<<: *dense, strides: [2, 1], dilations: [1, 2], pads_before: [1, -1], pads_after: [0, 2], activation: relu}
+    dtypes: [bf16]
+  - {name: long_runs, inputs: ["T[1,4,5,90]:0..0.1", "const T[17,90,3,3]:0..0.1", "none", "none", "none"], attributes: *dense, dtypes: *single}
+  - {name: many_short_runs, inputs: ["T[1,9,9,40]:0..0.1", "const T[17,40,3,3]:0..0.1", "none", "none", "none"], attributes: {<<: *dense, dilations: [2, 2]}, dtypes: *single}
   - name: depthwise_three_axes
     inputs: ["T[2,3,4,9,16]", "const T[16,1,3,2,3]", "none", "none", "none"]
     attributes: {strides: [1, 1, 1], dilations: [1, 1, 1], pads_before: [1, 3, 1], pads_after: [1, 0, 1], groups: 16, channels_last: true}

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "ops/build.h"
+#include "ops/cpu/bfloat16_product.h"
 #include "ops/cpu/eigen_product.h"
 #include "ops/cpu/onednn.h"
 #include "ops/cpu/product.h"
@@ -48,24 +49,10 @@ struct Batch {
 };
 
 Kernel packed_product(const Request& request, const Batch& batch, std::optional<ops::Activation> fused) {
-  const Threads threads = request.threads;
-  const VectorKernels* vectors = request.vectors;
-  const Panels panels = {batch.sizes.depth, batch.sizes.columns, vectors->panel_width};
-  const Matrix layout_of_b =
-      batch.transpose_b ? Matrix{nullptr, 1, batch.b_stride()} : Matrix{nullptr, batch.b_stride(), 1};
-  const auto pack = [=, count = batch.b_count](const float* b, float* packed) {
-    threads.split(count * panels.count(), panels.stride(), [&](Range items, int /*thread*/) {
-      for (int64_t item = items.begin; item < items.end; ++item) {
-        const int64_t index = item / panels.count();
-        Matrix matrix = layout_of_b;
-        matrix.data = b + index * panels.depth * panels.columns;
-        pack_panel(*vectors, matrix, panels, item % panels.count(), packed + index * panels.floats());
-      }
-    });
-  };
+  const Panels panels = {batch.sizes.depth, batch.sizes.columns, request.vectors->panel_width};
   ScratchLayout layout;
   const PackedWeight weight(request, 1, format_text("panels {}", batch.transpose_b), batch.b_count * panels.floats(),
-                            pack, layout);
+                            packer_of(request, panels, batch.b_count, batch.transpose_b), layout);
   const ProductPlan plan(request, batch.count(), batch.sizes.rows, panels);
   const auto run = [=](const KernelCall& call) {
     const float* b = weight.in(call);
@@ -146,7 +133,7 @@ Kernel eigen_matmul(const Request& request) {
 
 void add_product_kernels(KernelTable& table) {
   table.add(ops::matmul_op(), {matmul, onednn_kernel, eigen_matmul, in_float32});
-  table.add(ops::fused_linear_op(), {fused_linear, in_float32, unfused});
+  table.add(ops::fused_linear_op(), {fused_linear, bfloat16_product, in_float32, unfused});
 }
 
 }  // namespace lockstep::cpu

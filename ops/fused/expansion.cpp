@@ -4,7 +4,6 @@
 #include "ops/build.h"
 #include "ops/convolution/ops.h"
 #include "ops/elementwise/ops.h"
-#include "ops/fused/activation.h"
 #include "ops/fused/program.h"
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"
@@ -13,24 +12,6 @@ namespace lockstep::ops {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Value activate(Value x, const Activation& activation) {
-  using enum Activation::Kind;
-  switch (activation.kind) {
-    case None: return x;
-    case Relu: return relu(x);
-    case Clamp: return clamp(x, activation.alpha, activation.beta);
-    case LeakyRelu: return where(greater(x, 0), x, x * activation.alpha);
-    case Sigmoid: return sigmoid(x);
-    case Tanh: return tanh(x);
-    case Silu: return silu(x);
-    case Hardsigmoid: return hardsigmoid(x);
-    case Hardswish: return hardswish(x);
-    case Gelu: return gelu(x);
-    case GeluTanh: return gelu_tanh(x);
-  }
-  throw Error::internal("unknown activation");
-}
 
 /// What follows the product. `trailing` axes come after that of the channels.
 Value finish(Value y, const Values& inputs, int64_t trailing, const Activation& activation) {
@@ -96,6 +77,24 @@ Value expand_attention(const FusedAttentionAttributes& attributes, const Values&
 }
 
 }  // namespace
+
+Value activate(Value x, const Activation& activation) {
+  using enum Activation::Kind;
+  switch (activation.kind) {
+    case None: return x;
+    case Relu: return relu(x);
+    case Clamp: return clamp(x, activation.alpha, activation.beta);
+    case LeakyRelu: return where(greater(x, 0), x, x * activation.alpha);
+    case Sigmoid: return sigmoid(x);
+    case Tanh: return tanh(x);
+    case Silu: return silu(x);
+    case Hardsigmoid: return hardsigmoid(x);
+    case Hardswish: return hardswish(x);
+    case Gelu: return gelu(x);
+    case GeluTanh: return gelu_tanh(x);
+  }
+  throw Error::internal("unknown activation");
+}
 
 Value attend(const Values& heads, Value mask, const FusedAttentionAttributes& attributes) {
   return attributes.zero_rows == FusedAttentionAttributes::ZeroRows::Masked

@@ -15,8 +15,9 @@ class Session::Impl {
         watches_(watches_of(model_)),
         device_(options.device != nullptr ? options.device : make_cpu_device({})),
         host_(device_->is_host() ? device_ : make_cpu_device({})),
-        stages_(split_into_stages(*model_.graph)),
-        binders_(*model_.graph),
+        graph_(after_whole_graph_passes(model_.graph, *device_, options.disabled_passes)),
+        stages_(split_into_stages(*graph_)),
+        binders_(*graph_),
         planner_(stages_.piece_count, context(), options) {}
 
   const Model& model() const { return model_; }
@@ -33,8 +34,8 @@ class Session::Impl {
     std::vector<Tensor> results;
     device_->enter([&] {
       std::unique_ptr<Workspace> workspace = take_workspace();
-      results = Executor(*model_.graph, {binders_, planner_, *workspace, *device_, bindings, options})
-                    .run(stages_.main, arguments);
+      results =
+          Executor(*graph_, {binders_, planner_, *workspace, *device_, bindings, options}).run(stages_.main, arguments);
       const std::lock_guard lock(mutex_);
       idle_workspaces_.push_back(std::move(workspace));
     });
@@ -61,6 +62,7 @@ class Session::Impl {
   std::shared_ptr<Device> device_;
   std::shared_ptr<Device> host_;
   WeightCache weights_;
+  std::shared_ptr<const Graph> graph_;
   StagedGraph stages_;
   SizeBinders binders_;
   Planner planner_;

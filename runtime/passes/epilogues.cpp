@@ -1,36 +1,25 @@
 // A convolution or a product takes over the ops that alone read its result, one at a time, for as long as they fit
 // `activation(product * scale + bias + residual)`. The weights stay as they are, so nothing large is copied.
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "ops/build.h"
 #include "ops/convolution/ops.h"
-#include "ops/elementwise/ops.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/from_conv.h"
 #include "ops/movement/ops.h"
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"
+#include "runtime/passes/channel_steps.h"
 #include "runtime/passes/matching.h"
 #include "runtime/passes/rewrites.h"
 
 namespace lockstep::passes {
 namespace {
 
-constexpr Op batch_norm{ops::batch_norm_op}, clamp{ops::clamp_op}, conv{ops::conv_op}, fused_conv{ops::fused_conv_op},
-    fused_linear{ops::fused_linear_op}, greater{ops::greater_op}, hardtanh{ops::hardtanh_op}, matmul{ops::matmul_op},
-    maximum{ops::maximum_op}, minimum{ops::minimum_op}, reshape{ops::reshape_op}, where{ops::where_op};
+constexpr Op batch_norm{ops::batch_norm_op}, conv{ops::conv_op}, fused_conv{ops::fused_conv_op},
+    fused_linear{ops::fused_linear_op}, matmul{ops::matmul_op}, reshape{ops::reshape_op};
 
 using Kind = ops::Activation::Kind;
-using Numbers = std::vector<double>;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-constexpr std::pair<Op, Kind> kActivations[] = {
-    {{ops::relu_op}, Kind::Relu}, {{ops::sigmoid_op}, Kind::Sigmoid},         {{ops::tanh_op}, Kind::Tanh},
-    {{ops::silu_op}, Kind::Silu}, {{ops::hardsigmoid_op}, Kind::Hardsigmoid}, {{ops::hardswish_op}, Kind::Hardswish},
-    {{ops::gelu_op}, Kind::Gelu}, {{ops::gelu_tanh_op}, Kind::GeluTanh}};
 
 bool is_linear(Value value) {
   const Node& product = *value.producer();
@@ -80,42 +69,26 @@ class Epilogue {
                                      : with_activation(ops::FusedLinearAttributes::of(product_));
   }
 
-  Value limit(double low, double high) const { return low <= high ? activate({Kind::Clamp, low, high}) : Value(); }
-
   Value multiply(Value factor) const {
-    return is_per_channel(factor) ? transform(numbers_of(factor, 1), numbers_of(Value(), 0)) : Value();
+    return is_per_channel(factor) ? transform(Affine::of(factor, Value(), channels_)) : Value();
   }
 
   Value add(Value term) const {
     if (is_per_channel(term) && count_of(term) == channels_ && !product_.input(ops::kBias))
       return with_operand(ops::kBias, ops::reshaped(term, {channels_}));
     if (is_per_channel(term) && term.constant()) {
-      if (const Value shifted = transform(numbers_of(Value(), 1), numbers_of(term, 0))) return shifted;
+      if (const Value shifted = transform(Affine::of(Value(), term, channels_))) return shifted;
     }
     if (count_of(term) != count_of(product_.output())) return {};
     return with_operand(ops::kResidual, ops::reshaped(term, product_.output().shape()));
   }
 
   Value normalize(const Node& norm) const {
-    const auto attributes = ops::BatchNormAttributes::of(norm);
-    if (!is_channel_axis(result_.rank() - normalize_axis(attributes.axis, result_.rank())) ||
-        !std::all_of(norm.inputs().begin() + 1, norm.inputs().end(), is_known)) {
-      return {};
-    }
-    const Numbers mean = numbers_of(norm.input(1), 0);
-    const Numbers variance = numbers_of(norm.input(2), 1);
-    Numbers factors = numbers_of(norm.input(3), 1);
-    Numbers terms = numbers_of(norm.input(4), 0);
-    for (int64_t i = 0; i < channels_; ++i) {
-      factors[i] /= std::sqrt(variance[i] + attributes.epsilon);
-      terms[i] -= mean[i] * factors[i];
-    }
-    return transform(factors, terms);
+    const int64_t axis = normalize_axis(ops::BatchNormAttributes::of(norm).axis, result_.rank());
+    return is_channel_axis(result_.rank() - axis) ? transform(Affine::of_batch_norm(norm)) : Value();
   }
 
  private:
-  static bool is_known(Value operand) { return !operand || operand.constant(); }
-
   /// Whether an axis of the result, counted from the end, runs over the product's channels.
   bool is_channel_axis(int64_t from_end) const {
     const Dims dims = result_.dims();
@@ -133,26 +106,16 @@ class Epilogue {
            (count_of(value) == channels_ && axis != dims.end() && is_channel_axis(dims.end() - axis));
   }
 
-  Numbers numbers_of(Value constant, double otherwise) const {
-    Numbers numbers = constant ? constant.constant().reals() : Numbers{otherwise};
-    numbers.resize(channels_, Numbers::value_type{numbers[0]});
-    return numbers;
-  }
-
-  /// Follows the product by `* factors + terms`, unless a number that is not finite would come of it. Combining two
+  /// Follows the product by `next`, unless a number that is not finite would come of it. Combining two
   /// steps in a narrower type than float32 would round their constants.
-  Value transform(const Numbers& factors, const Numbers& terms) const {
+  Value transform(const std::optional<Affine>& next) const {
     Values inputs = product_.inputs();
-    if (result_.dtype() != DType::F32 || !is_known(inputs[ops::kScale]) || !is_known(inputs[ops::kBias])) return {};
-    Numbers scales = numbers_of(inputs[ops::kScale], 1);
-    Numbers biases = numbers_of(inputs[ops::kBias], 0);
-    for (int64_t i = 0; i < channels_; ++i) {
-      scales[i] *= factors[i];
-      biases[i] = biases[i] * factors[i] + terms[i];
-      if (!std::isfinite(static_cast<float>(scales[i])) || !std::isfinite(static_cast<float>(biases[i]))) return {};
-    }
-    inputs[ops::kScale] = product_.graph().constant(Tensor::from_reals(DType::F32, {channels_}, scales));
-    inputs[ops::kBias] = product_.graph().constant(Tensor::from_reals(DType::F32, {channels_}, biases));
+    const std::optional<Affine> so_far = Affine::of(inputs[ops::kScale], inputs[ops::kBias], channels_);
+    if (result_.dtype() != DType::F32 || !so_far || !next) return {};
+    const Affine both = so_far->then(*next);
+    if (!both.is_finite()) return {};
+    inputs[ops::kScale] = both.scale_in(product_.graph());
+    inputs[ops::kBias] = both.bias_in(product_.graph());
     return build(inputs, product_.attributes());
   }
 
@@ -181,11 +144,7 @@ Rewrites epilogues(const Device& /*device*/) {
   const Pattern open_y = maybe_reshaped(product.such_that(lacks_residual));
   const Pattern term = any();
   const Pattern factor = any_constant();
-  const Pattern low = any_number();
-  const Pattern high = any_number();
-  const Pattern slope = any_number();
   const auto epilogue = [=](const Match& m) { return Epilogue(m.node(product), m.root()); };
-  const auto number = [](Value value, double otherwise) { return number_in(value).value_or(otherwise); };
 
   Rewrites rewrites = {
       {conv().such_that(is_narrow_float), [](const Match& m) { return as_fused_conv(m.root_node()); }},
@@ -194,13 +153,9 @@ Rewrites epilogues(const Device& /*device*/) {
       {batch_norm(open_y), [=](const Match& m) { return epilogue(m).normalize(m.root_node()); }},
       {open_y * factor, [=](const Match& m) { return epilogue(m).multiply(m[factor]); }},
       {open_y + term, [=](const Match& m) { return m[term] != m[open_y] ? epilogue(m).add(m[term]) : Value(); }},
-      {either({clamp(y, low, high), hardtanh(y, low, high), maximum(y, low), minimum(y, high)}),
-       [=](const Match& m) { return epilogue(m).limit(number(m[low], -kInfinity), number(m[high], kInfinity)); }},
-      {where(unshared(greater(y, 0)), y, unshared(y * slope)),
-       [=](const Match& m) { return epilogue(m).activate({Kind::LeakyRelu, *number_in(m[slope])}); }},
   };
-  for (const auto& [function, kind] : kActivations)
-    rewrites.push_back({function(y), [epilogue, kind = kind](const Match& m) { return epilogue(m).activate({kind}); }});
+  add_activation_rewrites(
+      rewrites, y, [=](const Match& m, const ops::Activation& activation) { return epilogue(m).activate(activation); });
   return rewrites;
 }
 

@@ -8,6 +8,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view kOrder[] = {
+    "recurrent",       //
     "overwrites",      //
     "idioms",          //
     "caches",          //
@@ -18,6 +19,7 @@ constexpr std::string_view kOrder[] = {
     "epilogues",       //
     "decoders",        //
     "projections",     //
+    "prologues",       //
     "winograd",        //
     "chains",          //
 };
@@ -42,6 +44,18 @@ const std::vector<Pass>& optimization_passes() {
     return passes;
   }();
   return ordered;
+}
+
+std::shared_ptr<const Graph> after_whole_graph_passes(std::shared_ptr<const Graph> graph, const Device& device,
+                                                      const std::vector<std::string>& disabled) {
+  for (const Pass& pass : optimization_passes()) {
+    const bool is_disabled = std::ranges::count(disabled, "all") + std::ranges::count(disabled, pass.name) > 0;
+    if (!pass.whole_graph || is_disabled || !pass.may_apply(*graph, device)) continue;
+    const auto target = std::make_shared<Graph>();
+    pass.run(*graph, *target, device);
+    graph = target;
+  }
+  return graph;
 }
 
 }  // namespace lockstep

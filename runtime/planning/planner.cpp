@@ -55,7 +55,7 @@ Planner::Planner(int piece_count, const PlanContext& context, const SessionOptio
   simplify_ = !disabled.contains("all");
   for (const Pass& pass : optimization_passes()) {
     known.push_back(pass.name);
-    if (simplify_ && !disabled.contains(pass.name)) passes_.push_back(&pass);
+    if (simplify_ && !pass.whole_graph && !disabled.contains(pass.name)) passes_.push_back(&pass);
   }
   for (const std::string& name : disabled) {
     if (std::count(known.begin(), known.end(), name) == 0) {

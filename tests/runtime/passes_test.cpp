@@ -16,6 +16,7 @@
 #include "ops/pooling/ops.h"
 #include "ops/product/ops.h"
 #include "ops/quantization/compose.h"
+#include "ops/recurrent/compose.h"
 #include "ops/reduction/ops.h"
 #include "runtime/execution/interpreter.h"
 #include "tests/support/native_models.h"
@@ -89,6 +90,18 @@ Value heads(Value x) { return transposed(reshaped(x, {2, 5, 3, 4}), 1, 2); }
 Value joined(Value x) { return flattened(transposed(x, 1, 2), 2, 3); }
 Value row_mean(Value x) { return mean(x, {.axes = {-1}, .keep_dims = true}); }
 
+RecurrentResult recurrent(Value x, RecurrentCell cell, bool reverse = false) {
+  constexpr int64_t kUnits = 20;
+  const bool is_lstm = cell.kind == RecurrentCell::Kind::Lstm;
+  const int64_t width = kUnits * (is_lstm ? 4 : cell.kind == RecurrentCell::Kind::Gru ? 3 : 1);
+  cell.input_weight = weight(x, {width, x.dims()[2]}) * 0.2;
+  cell.hidden_weight = weight(x, {width, kUnits}) * 0.1;
+  cell.input_bias = weight(x, {width});
+  cell.hidden_bias = weight(x, {width});
+  const Dims state = {x.dims()[1], kUnits};
+  return recurrent_layer(cell, x, {weight(x, state), is_lstm ? weight(x, state) : Value()}, reverse);
+}
+
 struct PassCase {
   std::string pass;
   std::string name;
@@ -117,6 +130,24 @@ Value turned(Value x) { return concatenated({-narrowed(x, -1, 6, 6), narrowed(x,
 const Dims kCache = {2, 2, 6, 8};
 
 const std::vector<PassCase> kCases = {
+    {"recurrent",
+     "looped_lstm",
+     {40, 2, 6},
+     [](Value x) {
+       const RecurrentResult layer = recurrent(x, {.kind = RecurrentCell::Kind::Lstm}, /*reverse=*/true);
+       return Values{layer.outputs, layer.last.hidden, layer.last.cell};
+     },
+     "fused_linear fused_recurrent slice slice"},
+    {"recurrent", "unrolled_gru", kRows,
+     [](Value x) { return Values{recurrent(x, {.kind = RecurrentCell::Kind::Gru}).outputs}; },
+     "fused_linear fused_recurrent"},
+    {"recurrent",
+     "another_activation",
+     {1, 2, 6},
+     [](Value x) { return Values{recurrent(x, {.candidate = [](Value y) { return sigmoid(y); }}).outputs}; },
+     "fused_linear take chain",
+     false},
+
     {"overwrites", "box", kImage,
      [](Value x) {
        return Values{splice(x, weight(x, {2, 2, 1, 3}), {.starts = {0, 5, 2, 6}, .steps = {1, 2, 1, -2}})};
@@ -320,6 +351,26 @@ const std::vector<PassCase> kCases = {
            joined(attention(heads(linear(x, 12)), heads(keys), heads(linear(x, 12)), Value(), {.scale = 0.05}))};
      },
      "fused_linear fused_attention"},
+
+    {"prologues", "dense_block", kImage,
+     [](Value x) {
+       x = same_conv(x, 8);
+       for (int layer = 0; layer < 2; ++layer) x = concatenated({x, same_conv(relu(normalized(x)), 8, 1)}, 1);
+       return Values{relu(normalized(x))};
+     },
+     "permute fused_conv prologue_conv prologue_conv prologue permute"},
+    {"prologues", "gate", kImage,
+     [](Value x) {
+       const Value y = same_conv(x, 8);
+       return Values{same_conv(sigmoid(mean(y, {.axes = {2, 3}, .keep_dims = true})) * y, 4, 1)};
+     },
+     "permute fused_conv mean sigmoid prologue_conv permute"},
+    {"prologues", "gate_for_each_pixel", kImage,
+     [](Value x) {
+       const Value y = same_conv(x, 8);
+       return Values{same_conv(mean(y, {.axes = {1}, .keep_dims = true}) * y, 4, 1)};
+     },
+     "permute fused_conv mean mul fused_conv permute", false},
 
     {"chains", "with_casts", kRows,
      [](Value x) { return Values{to_dtype(greater(x, 0.5), DType::F32) * exp(x) - weight(x, {12})}; }, "chain"},

@@ -45,8 +45,8 @@ class Peak:
 
     @classmethod
     def measure(cls, folder: Path, threads: int, avx2: bool) -> Peak:
-        width = 32 if avx2 else {"AVX512": 64, "AVX2": 32}.get(torch.backends.cpu.get_cpu_capability(), 16)
-        program = _compile("cpu_peak.cpp", folder / "peak", "-march=native", "-ffp-contract=fast", f"-DBYTES={width}")
+        flags = ["-march=native", "-ffp-contract=fast", *(["-mno-avx512f"] if avx2 else [])]
+        program = _compile("cpu_peak.cpp", folder / "peak", *flags)
         runs = [subprocess.Popen([program], stdout=subprocess.PIPE) for _ in range(threads)]
         flops = sum(float(run.communicate()[0]) for run in runs) * 1e9
 

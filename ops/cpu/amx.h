@@ -39,6 +39,12 @@ void store(void* y, int64_t stride_bytes) {
   asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(y), "r"(stride_bytes), "i"(Tile) : "memory");
 }
 
+/// Unsigned rows and signed weights.
+template <int Sums, int Rows, int Weights>
+void add_byte_products() {
+  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Rows), "i"(Weights));
+}
+
 template <int Sums, int Rows, int Weights>
 void add_bfloat16_products() {
   asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Rows), "i"(Weights));

@@ -199,6 +199,7 @@ Kernel fused_attention(const Request& request) {
   const Dims query = node.input(0).dims();
   return Attention(request, {.batch = query[0],
                              .heads = attributes.heads,
+                             .heads_per_group = attributes.heads_per_group,
                              .queries = query[1],
                              .keys = node.input(1).dims()[1],
                              .depth = attributes.head_size,

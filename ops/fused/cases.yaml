@@ -40,6 +40,9 @@ fused_linear:
   - {name: keeps_nan, inputs: ["T[3,1]=nan,inf,-inf", "const T[1,1]=1", "none", "none", "none"], attributes: {activation: relu}, expect: ["[3,1]=nan,inf,0"]}
 
 fused_attention:
+  - name: grouped_heads
+    inputs: ["T[2,5,32]", "T[2,7,16]", "T[2,7,16]", "none"]
+    attributes: {heads: 4, head_size: 8, heads_per_group: 2, scale: 0.3}
   - {name: separate, inputs: ["T[2,5,16]", "T[2,9,16]", "T[2,9,16]", "T[2,1,1,9]"], attributes: {heads: 2, head_size: 8, scale: 0.3}}
   - {name: merged, inputs: ["T[1,7,36]", "T[1,7,36]", "T[1,7,36]", "none"], attributes: {heads: 3, head_size: 4, offsets: [0, 12, 24], scale: 0.5, causal: true}}
   - {name: bool_mask, inputs: ["T[2,6,8]", "T[2,6,8]", "T[2,6,8]", "bool[1,2,6,6]"], attributes: {heads: 2, head_size: 4, scale: 0.5}}

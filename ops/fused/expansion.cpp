@@ -1,6 +1,6 @@
 #include "ops/fused/expansion.h"
 
-#include "ops/attention/ops.h"
+#include "ops/attention/compose.h"
 #include "ops/build.h"
 #include "ops/convolution/ops.h"
 #include "ops/elementwise/ops.h"
@@ -66,12 +66,12 @@ Value spelled_attention(const Values& heads, Value mask, const FusedAttentionAtt
 }
 
 Value expand_attention(const FusedAttentionAttributes& attributes, const Values& inputs) {
-  const int64_t columns = attributes.heads * attributes.head_size;
   Values heads;
   for (size_t i = 0; i < 3; ++i) {
-    const Value own = narrowed(inputs[i], 2, attributes.offsets[i], columns);
-    heads.push_back(
-        transposed(reshaped(own, {own.size(0), own.size(1), attributes.heads, attributes.head_size}), 1, 2));
+    const int64_t count = attributes.heads / (i == 0 ? 1 : attributes.heads_per_group);
+    const Value own = narrowed(inputs[i], 2, attributes.offsets[i], count * attributes.head_size);
+    heads.push_back(transposed(reshaped(own, {own.size(0), own.size(1), count, attributes.head_size}), 1, 2));
+    if (count != attributes.heads) heads.back() = repeated_for_heads(heads.back(), attributes.heads);
   }
   return flattened(transposed(attend(heads, inputs[3], attributes), 1, 2), 2, 3);
 }

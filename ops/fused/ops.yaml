@@ -19,7 +19,8 @@
 - op: fused_conv
   doc: >
     `activation(conv(x, weight) * scale + bias + residual)`. `weight` is [outputs, inputs / groups, kernel...]
-    in either layout, `scale` and `bias` are [outputs], and `residual` has the result's sizes.
+    in either layout, `scale` and `bias` are [outputs], and `residual` has the result's sizes. Beside half
+    precision, `scale` and `bias` may be f32.
   inputs: [x, weight, scale, bias, residual]
   optional: [scale, bias, residual]
   outputs: [y]
@@ -69,6 +70,7 @@
   attributes:
     heads: {type: int, doc: How many.}
     head_size: {type: int, doc: The columns of one head in all three operands.}
+    heads_per_group: {type: int, default: 1, doc: "How many neighbouring heads share one of `key` and `value`."}
     offsets: {type: ints, default: [0, 0, 0], doc: "The first head's column in `query`, `key` and `value`."}
     scale: {type: float, doc: Multiplies the scores before the mask is added.}
     causal: {type: bool, default: false, doc: Query i sees the keys up to i.}

@@ -8,9 +8,12 @@ namespace {
 
 /// Checks what follows a product whose result has `shape`.
 TensorTypes finished(const Node& node, const Shape& shape, const Expr& channels) {
-  require_same_dtype(node, node.inputs());
+  require_same_dtype(node, {node.input(kInput), node.input(kWeight), node.input(kResidual)});
   for (const Value per_channel : {node.input(kScale), node.input(kBias)}) {
-    if (per_channel) require_shape(node, per_channel, {channels});
+    if (!per_channel) continue;
+    require_shape(node, per_channel, {channels});
+    if (!is_half(node.input().dtype()) || per_channel.dtype() != DType::F32)
+      require_same_dtype(node, {node.input(), per_channel});
   }
   if (node.input(kResidual)) require_shape(node, node.input(kResidual), shape);
   return {{node.input().dtype(), shape}};
@@ -74,8 +77,10 @@ TensorTypes fused_attention_shape(const Node& node, const FusedAttentionAttribut
   require_same_dtype(node, {query, key, node.input(2)});
   require(node, attributes.offsets.size() == 3 && attributes.heads > 0 && attributes.head_size > 0,
           "takes three offsets and at least one head");
-  const int64_t columns = attributes.heads * attributes.head_size;
+  require(node, attributes.heads_per_group > 0 && attributes.heads % attributes.heads_per_group == 0,
+          "cannot put {} heads into groups of {}", attributes.heads, attributes.heads_per_group);
   for (size_t i = 0; i < 3; ++i) {
+    const int64_t columns = attributes.heads / (i == 0 ? 1 : attributes.heads_per_group) * attributes.head_size;
     const Value operand = node.input(i);
     require_rank(node, operand, 3);
     require(node, le(attributes.offsets[i] + columns, operand.size(2)) && attributes.offsets[i] >= 0,
@@ -90,7 +95,7 @@ TensorTypes fused_attention_shape(const Node& node, const FusedAttentionAttribut
     require(node, same_shape(broadcast_shapes(node, scores, mask.shape()), scores),
             "cannot broadcast the mask {} to {}", mask, scores);
   }
-  return {{query.dtype(), {query.size(0), query.size(1), columns}}};
+  return {{query.dtype(), {query.size(0), query.size(1), attributes.heads * attributes.head_size}}};
 }
 
 }  // namespace lockstep::ops

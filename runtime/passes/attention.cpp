@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -75,19 +76,30 @@ std::optional<Projection> as_projection(const StridedView& view) {
   return Projection{ops::reshaped(view.base, {batch, length, columns}), view.offset};
 }
 
-/// Gives [batch, heads, queries, head size]. No value where the operands differ in their heads, or would have to be
+/// The mask without its repetitions. No value for a constant that changes no score, as captures of `transformers` have.
+Value essential_mask(Value mask) {
+  if (const Node* broadcast = made_by(mask, "broadcast")) mask = broadcast->input();
+  if (!mask) return {};
+  const auto is_neutral = [&](double term) { return term == (mask.dtype() == DType::Bool ? 1 : 0); };
+  return mask.constant() && std::ranges::all_of(mask.constant().reals(), is_neutral) ? Value() : with_rank(mask, 4);
+}
+
+/// Gives [batch, heads, queries, head size]. No value where the operands' heads do not pair up, or would have to be
 /// copied and may not.
 Value fuse(const Found& found, bool may_copy) {
   const Dims query = found.operands[0].dims();
+  const int64_t groups = found.operands[1].dims()[1];
+  if (query[1] % groups != 0) return {};
   ops::FusedAttentionAttributes attributes = {.heads = query[1],
                                               .head_size = query[3],
+                                              .heads_per_group = query[1] / groups,
                                               .scale = found.scale,
                                               .causal = found.causal,
                                               .zero_rows = found.zero_rows};
   Values projections;
   for (size_t i = 0; i < 3; ++i) {
     const Value heads = found.operands[i];
-    if (heads.dims() != Dims{query[0], query[1], heads.dims()[2], query[3]}) return {};
+    if (heads.dims() != Dims{query[0], i == 0 ? query[1] : groups, heads.dims()[2], query[3]}) return {};
     double scale = 1;
     std::optional<Projection> projection = as_projection(trace(heads, i < 2 ? &scale : nullptr));
     if (!projection && !may_copy) return {};
@@ -95,9 +107,8 @@ Value fuse(const Found& found, bool may_copy) {
     projections.push_back(projection ? projection->value : ops::flattened(ops::transposed(heads, 1, 2), 2, 3));
     attributes.offsets[i] = projection ? projection->offset : 0;
   }
-  const Value mask =
-      made_by(found.mask, "broadcast") != nullptr ? with_rank(found.mask.producer()->input(), 4) : found.mask;
-  const Value y = ops::fused_attention(projections[0], projections[1], projections[2], mask, attributes);
+  const Value y =
+      ops::fused_attention(projections[0], projections[1], projections[2], essential_mask(found.mask), attributes);
   return ops::transposed(ops::reshaped(y, {query[0], query[2], query[1], query[3]}), 1, 2);
 }
 

@@ -11,36 +11,9 @@
 namespace lockstep::passes {
 namespace {
 
-constexpr Op cast{ops::cast_op}, concat{ops::concat_op}, fused_linear{ops::fused_linear_op}, neg{ops::neg_op},
-    rms_norm{ops::rms_norm_op}, slice{ops::slice_op};
+constexpr Op cast{ops::cast_op}, fused_linear{ops::fused_linear_op}, rms_norm{ops::rms_norm_op};
 
 constexpr int64_t kMostGatedRows = 8;
-
-/// The first or the second half of the last axis of `x`.
-Pattern half_of(const Pattern& x, int64_t which) {
-  return unshared(slice(x).such_that([which](Value value) {
-    const auto attributes = ops::SliceAttributes::of(*value.producer());
-    Dims doubled = value.dims();
-    Dims starts(doubled.size(), 0);
-    if (doubled.empty()) return false;
-    starts.back() = which * doubled.back();
-    doubled.back() *= 2;
-    return doubled == value.producer()->input().dims() && starts == to_dims(attributes.starts) &&
-           to_dims(attributes.steps) == Dims(starts.size(), 1);
-  }));
-}
-
-bool joins_two_rows(Value value) {
-  const Node& node = *value.producer();
-  return node.inputs().size() == 2 &&
-         normalize_axis(ops::ConcatAttributes::of(node).axis, value.rank()) == value.rank() - 1;
-}
-
-Value as_rotary(Value x, Value cos, Value sin, Value result) {
-  const bool fits = identical(result.shape(), x.shape()) && identical(cos.shape(), sin.shape()) && cos.rank() > 0 &&
-                    identical(cos.size(-1), x.size(-1));
-  return fits ? ops::rotary(x, with_rank(cos, x.rank()), with_rank(sin, x.rank())) : Value();
-}
 
 Value as_scaled_norm(const Node& norm, Value x, Value weight) {
   const auto attributes = ops::RmsNormAttributes::of(norm);
@@ -66,25 +39,21 @@ Value as_gated(const Node& gate, const Node& up, Value result) {
 
 Rewrites decoders(const Device& /*device*/) {
   const Pattern x = any();
-  const Pattern cos = any();
-  const Pattern sin = any();
   const Pattern weight = any();
-  const Pattern turned = unshared(concat(unshared(neg(half_of(x, 1))), half_of(x, 0)).such_that(joins_two_rows));
   const Pattern norm = unshared(rms_norm(cast(x), absent()));
   const auto projection = [&] { return unshared(fused_linear(x, any_constant(), absent(), absent(), absent())); };
   const Pattern gate = projection();
   const Pattern up = projection();
   return {
-      {unshared(x * cos) + unshared(turned * sin),
-       [=](const Match& m) { return as_rotary(m[x], m[cos], m[sin], m.root()); }},
       {unshared(cast(norm)) * weight, [=](const Match& m) { return as_scaled_norm(m.node(norm), m[x], m[weight]); }},
       {maybe_reshaped(gate) * maybe_reshaped(up),
        [=](const Match& m) { return as_gated(m.node(gate), m.node(up), m.root()); }},
   };
 }
 
-const Registration kDecoders(rewriting_pass(
-    "decoders", "Fuses rotary embeddings, RMS norms in half precision, and the two products of a gate.", decoders));
+const Registration kDecoders(rewriting_pass("decoders",
+                                            "Fuses RMS norms in half precision, and the two products of a gate.",
+                                            decoders));
 
 }  // namespace
 }  // namespace lockstep::passes

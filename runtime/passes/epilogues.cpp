@@ -54,9 +54,10 @@ bool lacks_residual(Value value) { return !value.producer()->input(ops::kResidua
 /// value where the product cannot take it.
 class Epilogue {
  public:
-  Epilogue(const Node& product, Value result)
+  Epilogue(const Node& product, Value result, const Device& device)
       : product_(product),
         result_(result),
+        combines_(result.dtype() == DType::F32 || !device.is_host()),
         channels_last_(product.is("fused_linear") || ops::FusedConvAttributes::of(product).channels_last),
         channels_(product.output().size(channels_last_ ? -1 : 1).integer()) {}
 
@@ -106,12 +107,12 @@ class Epilogue {
            (count_of(value) == channels_ && axis != dims.end() && is_channel_axis(dims.end() - axis));
   }
 
-  /// Follows the product by `next`, unless a number that is not finite would come of it. Combining two
-  /// steps in a narrower type than float32 would round their constants.
+  /// Follows the product by `next`, unless a number that is not finite would come of it. The constants are float32
+  /// whatever the product is, since a narrower type would round them.
   Value transform(const std::optional<Affine>& next) const {
     Values inputs = product_.inputs();
     const std::optional<Affine> so_far = Affine::of(inputs[ops::kScale], inputs[ops::kBias], channels_);
-    if (result_.dtype() != DType::F32 || !so_far || !next) return {};
+    if (!combines_ || !so_far || !next) return {};
     const Affine both = so_far->then(*next);
     if (!both.is_finite()) return {};
     inputs[ops::kScale] = both.scale_in(product_.graph());
@@ -133,18 +134,19 @@ class Epilogue {
 
   const Node& product_;
   Value result_;
+  bool combines_;
   bool channels_last_;
   int64_t channels_;
 };
 
-Rewrites epilogues(const Device& /*device*/) {
+Rewrites epilogues(const Device& device) {
   const Pattern product = unshared(either({fused_conv(), fused_linear()}).such_that(lacks_activation));
   const Pattern y = maybe_reshaped(product);
   // Only an activation can follow a residual.
   const Pattern open_y = maybe_reshaped(product.such_that(lacks_residual));
   const Pattern term = any();
   const Pattern factor = any_constant();
-  const auto epilogue = [=](const Match& m) { return Epilogue(m.node(product), m.root()); };
+  const auto epilogue = [product, &device](const Match& m) { return Epilogue(m.node(product), m.root(), device); };
 
   Rewrites rewrites = {
       {conv().such_that(is_narrow_float), [](const Match& m) { return as_fused_conv(m.root_node()); }},

@@ -12,6 +12,7 @@ constexpr std::string_view kOrder[] = {
     "overwrites",      //
     "idioms",          //
     "caches",          //
+    "heads",           //
     "attention",       //
     "dequantization",  //
     "requantization",  //

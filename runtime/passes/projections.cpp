@@ -1,4 +1,5 @@
 #include <array>
+#include <set>
 
 #include "ops/build.h"
 #include "ops/fused/activation.h"
@@ -18,6 +19,8 @@ Pattern projection_of(const Pattern& x) {
 
 Value on_merged_projection(const Node& attention, const std::array<const Node*, 3>& projections) {
   auto attributes = ops::FusedAttentionAttributes::of(attention);
+  // One product that serves as several of them is merged already.
+  if (std::set(projections.begin(), projections.end()).size() < projections.size()) return {};
   const Value x = projections[0]->input();
   Values weights;
   Values biases;

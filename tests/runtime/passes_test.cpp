@@ -125,7 +125,10 @@ Value cache(Value x) { return put(x, places(x, {3}), -narrowed(x, 2, 0, 1), {.ax
 Value one_query(Value x) { return weight(x, {2, 4, 1, 8}); }
 Value first_keys(Value x) { return less(indices(x.graph(), 6), filled(x.graph(), {1, 1, 1, 1}, 4, DType::I64)); }
 
-Value turned(Value x) { return concatenated({-narrowed(x, -1, 6, 6), narrowed(x, -1, 0, 6)}, -1); }
+Value turned(Value x) {
+  const int64_t half = x.dims().back() / 2;
+  return concatenated({-narrowed(x, -1, half, half), narrowed(x, -1, 0, half)}, -1);
+}
 
 const Dims kCache = {2, 2, 6, 8};
 
@@ -181,11 +184,20 @@ const std::vector<PassCase> kCases = {
      [](Value x) { return Values{attention(one_query(x), transposed(x, 1, 2), transposed(x, 1, 2), first_keys(x))}; },
      "cached_attention"},
 
-    {"decoders", "rotary", kRows,
-     [](Value x) { return Values{x * weight(x, {5, 12}) + turned(x) * weight(x, {5, 12})}; }, "rotary"},
-    {"decoders", "rotary_of_another_tensor", kRows,
+    {"heads", "rotary", kRows, [](Value x) { return Values{x * weight(x, {5, 12}) + turned(x) * weight(x, {5, 12})}; },
+     "rotary"},
+    {"heads", "rotary_of_another_tensor", kRows,
      [](Value x) { return Values{x * weight(x, {5, 12}) + turned(exp(x)) * weight(x, {5, 12})}; },
      "exp slice neg slice concat chain", false},
+    {"heads", "rotated_and_grouped", kRows,
+     [](Value x) {
+       const auto rotated = [&](Value y) { return y * weight(x, {5, 4}) + turned(y) * weight(x, {5, 4}); };
+       const Value group = transposed(reshaped(linear(x, 8), {2, 5, 2, 4}), 1, 2);
+       const Value query = rotated(transposed(reshaped(linear(x, 16), {2, 5, 4, 4}), 1, 2));
+       const auto repeated = [](Value y) { return flattened(broadcast_to(unsqueezed(y, 2), {2, 2, 2, 5, 4}), 1, 2); };
+       return Values{joined(attention(query, repeated(group), repeated(group), Value(), {.scale = 0.01}))};
+     },
+     "fused_linear fused_linear rotary fused_attention"},
     {"decoders",
      "gate",
      {1, 2, 64},
@@ -351,6 +363,14 @@ const std::vector<PassCase> kCases = {
            joined(attention(heads(linear(x, 12)), heads(keys), heads(linear(x, 12)), Value(), {.scale = 0.05}))};
      },
      "fused_linear fused_attention"},
+
+    {"projections", "merged_already", kRows,
+     [](Value x) {
+       const Value all = linear(x, 36);
+       const auto part = [&](int64_t first) { return heads(narrowed(all, 2, first, 12)); };
+       return Values{joined(attention(part(0), part(12), part(24), Value(), {.scale = 0.01}))};
+     },
+     "fused_linear fused_attention", false},
 
     {"prologues", "dense_block", kImage,
      [](Value x) {

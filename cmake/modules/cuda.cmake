@@ -38,26 +38,43 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
 
 lockstep_module(cuda ops/cuda/*.cpp ops/*.cu)
+get_target_property(files lockstep_cuda SOURCES)
+
+# The instructions in the hopper.cu files are those of one architecture, whichever others are named.
+set(hopper_files ${files})
+list(FILTER hopper_files INCLUDE REGEX "/hopper\\.cu$")
+list(REMOVE_ITEM files ${hopper_files})
+add_library(lockstep_cuda_hopper OBJECT ${hopper_files})
+set_target_properties(lockstep_cuda_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+target_compile_options(lockstep_cuda_hopper PRIVATE --generate-code=arch=compute_90a,code=sm_90a)
+target_link_libraries(lockstep_cuda_hopper PRIVATE lockstep lockstep_conventions)
+set_target_properties(lockstep_cuda PROPERTIES SOURCES "${files}")
+
 # Contraction is off as it is on the host, so that both round alike; kernels ask for FMA by name.
 # The host side of a kernel only launches it, and is not worth the time of optimising.
-target_compile_options(lockstep_cuda PRIVATE
-  ${LOCKSTEP_LIGHT_OPTIMIZATION}
-  "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;--fmad=false;-Xcompiler=-O0,-Wall>"
-  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${LOCKSTEP_WERROR}>>:--Werror=all-warnings>")
+foreach(target lockstep_cuda lockstep_cuda_hopper)
+  target_compile_options(${target} PRIVATE
+    ${LOCKSTEP_LIGHT_OPTIMIZATION}
+    "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;--fmad=false;-Xcompiler=-O0,-Wall>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${LOCKSTEP_WERROR}>>:--Werror=all-warnings>")
+endforeach()
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  get_target_property(kernel_files lockstep_cuda SOURCES)
-  list(FILTER kernel_files INCLUDE REGEX "\\.cu$")
-  foreach(file IN LISTS kernel_files)
-    # Turing lacks the instructions of these, and never runs them.
+  list(FILTER files INCLUDE REGEX "\\.cu$")
+  foreach(file IN LISTS files)
     if(file MATCHES "/tensor_cores\\.cu$")
-      set(least compute_80)
+      # Turing lacks the instructions of these, and never runs them.
+      set(code "arch=compute_80,code=[compute_80,sm_80,sm_90]")
+    elseif(file MATCHES "/(decoding/.*|matrix_vector|rows|split)\\.cu$")
+      # The kernels of a token are short, and gain from starting early, which takes Hopper's PTX.
+      set(code "arch=compute_75,code=[compute_75,sm_80]" "arch=compute_90,code=[compute_90,sm_90]")
     else()
-      set(least compute_75)
+      set(code "arch=compute_75,code=[compute_75,sm_80,sm_90]")
     endif()
-    set_property(SOURCE ${file} PROPERTY COMPILE_OPTIONS "--generate-code=arch=${least},code=[${least},sm_80,sm_90]")
+    list(TRANSFORM code PREPEND --generate-code=)
+    set_property(SOURCE ${file} PROPERTY COMPILE_OPTIONS ${code})
   endforeach()
 endif()
 target_include_directories(lockstep_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(lockstep_cuda PRIVATE
-  lockstep OpenMP::OpenMP_CXX CUDA::cudart CUDA::cublasLt CUDA::cufft ${CUDNN_LIBRARY})
+  lockstep lockstep_cuda_hopper OpenMP::OpenMP_CXX CUDA::cudart CUDA::cublasLt CUDA::cufft ${CUDNN_LIBRARY})
 set_target_properties(lockstep_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

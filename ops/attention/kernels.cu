@@ -4,6 +4,7 @@
 #include "ops/attention/cuda_plan.cuh"
 #include "ops/attention/ops.h"
 #include "ops/cuda/kernel_table.h"
+#include "ops/decoding/ops.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -32,7 +33,7 @@ __device__ void load_tile(const Attention& plan, const Heads& source, int64_t st
   const int team = threadIdx.x / kTeam;
   const int column = member * kWidth<T>;
   start += column;
-  if (!plan.is_packed) {
+  if (plan.word_bytes < kWidth<T> * (plan.dtype == DType::F64 ? 8 : plan.dtype == DType::F32 ? 4 : 2)) {
 #pragma unroll 1
     for (int item = 0; item < Rows / kTeams * kWidth<T>; ++item) {
       const int row = item / kWidth<T> * kTeams + team;
@@ -93,8 +94,8 @@ __device__ void add_values(const TileRow<T>* weights, const TileRow<T>* values, 
 }
 
 template <typename T>
-__device__ T masked(const Attention& plan, T product, int64_t mask_start, int64_t query, int64_t key) {
-  if (query >= plan.queries || key >= visible_keys(plan, query)) return -kInfinity<T>;
+__device__ T masked(const Attention& plan, T product, int64_t mask_start, int64_t query, int64_t key, int64_t keys) {
+  if (query >= plan.queries || key >= std::min(keys, visible_keys(plan, query))) return -kInfinity<T>;
   const T score = product * static_cast<T>(plan.scale);
   return plan.mask.data == nullptr ? score : score + mask_term<T>(plan, mask_start, query, key);
 }
@@ -116,7 +117,8 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
   T totals[kOwnQueries] = {};
   T peaks[kOwnQueries];
   for (T& peak : peaks) peak = -kInfinity<T>;
-  const int64_t visible = visible_keys(plan, first_query + kQueries - 1);
+  const int64_t keys = filled_keys(plan);
+  const int64_t visible = std::min(keys, visible_keys(plan, first_query + kQueries - 1));
 #pragma unroll 1
   for (int64_t first_key = 0; first_key < visible; first_key += kSide<T>) {
     T scores[kOwnQueries][kWidth<T>] = {};
@@ -127,21 +129,21 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
       load_tile<T>(plan, plan.query, plan.query.start(entry, head) + first_query * plan.query.row_stride + done,
                    plan.queries - first_query, rest, left);
       load_tile<T>(plan, plan.key, plan.key.start(entry, group) + first_key * plan.key.row_stride + done,
-                   plan.keys - first_key, rest, right);
+                   keys - first_key, rest, right);
       __syncthreads();
       add_scores<T>(left + own_row, right, static_cast<int>(std::min<int64_t>(ceil_div(rest, kWidth<T>), +kTeam)),
                     scores);
     }
     __syncthreads();
     load_tile<T>(plan, plan.value, plan.value.start(entry, group) + first_key * plan.value.row_stride + first_column,
-                 plan.keys - first_key, plan.width - first_column, right);
+                 keys - first_key, plan.width - first_column, right);
 #pragma unroll
     for (int q = 0; q < kOwnQueries; ++q) {
       T peak = peaks[q];
 #pragma unroll
       for (int k = 0; k < kWidth<T>; ++k) {
         scores[q][k] = masked(plan, scores[q][k], plan.mask.start(entry, head), first_query + own_row + q,
-                              first_key + k * kTeam + member);
+                              first_key + k * kTeam + member, keys);
         peak = fmax(peak, scores[q][k]);
       }
       peak = team_max(peak, kTeam);
@@ -164,7 +166,7 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
 #pragma unroll
   for (int q = 0; q < kOwnQueries; ++q) {
     const T total = team_sum(totals[q], kTeam);
-    const bool is_zero = gives_zeros(plan, total);
+    const bool is_zero = gives_zeros(plan, total) || keys == 0;
     const int64_t query = first_query + own_row + q;
     const int64_t column = first_column + member * kWidth<T>;
     const int64_t start = plan.y.start(entry, head) + query * plan.y.row_stride + column;
@@ -178,82 +180,120 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(const __grid_consta
   }
 }
 
-void attend(Gpu& gpu, Attention plan, const Tensor& mask) {
-  if (mask) {
-    const Dims strides = ops::broadcast_strides(mask.dims(), {plan.batch, plan.heads.value(), plan.queries, plan.keys});
-    plan.mask = {mask.data(), strides[0], strides[1], strides[2]};
-    plan.mask_key_stride = strides[3];
-    plan.mask_selects = mask.dtype() == DType::Bool;
+AttentionMethod tiled_attention(Gpu& gpu, const Attention& /*sizes*/) {
+  return {.run = [&gpu](Attention plan, void* /*scratch*/) {
+    visit_floating(plan.dtype, [&]<typename T>(T) {
+      plan.query_tiles = Divisor(ceil_div(plan.queries, kQueries));
+      plan.column_tiles = Divisor(ceil_div(plan.width, kSide<T>));
+      const int64_t tiles = plan.batch * plan.heads.value() * plan.query_tiles.value() * plan.column_tiles.value();
+      launch(gpu, attention_kernel<T>, {tiles, kThreads}, plan);
+    });
+  }};
+}
+
+/// `offsets` are those of the first head in the query, the key and the value.
+Kernel make_attention(const Node& node, Gpu& gpu, Attention sizes, const Dims& offsets = {0, 0, 0}) {
+  if (const Value mask = node.input(3)) {
+    const Dims strides =
+        ops::broadcast_strides(mask.dims(), {sizes.batch, sizes.heads.value(), sizes.queries, sizes.keys});
+    sizes.mask = {nullptr, strides[0], strides[1], strides[2]};
+    sizes.mask_key_stride = strides[3];
+    sizes.mask_selects = mask.dtype() == DType::Bool;
+    sizes.has_mask = true;
   }
-  const int64_t bytes = size_of(plan.dtype);
-  const int64_t sizes = plan.depth | plan.width | plan.query.row_stride | plan.key.row_stride | plan.value.row_stride;
-  const int64_t word = widest_word({sizes * bytes}, {plan.query.data, plan.key.data, plan.value.data});
-  if (word == sizeof(uint4) && attend_on_tensor_cores(gpu, plan)) return;
-  visit_floating(plan.dtype, [&]<typename T>(T) {
-    plan.is_packed = word >= kWidth<T> * bytes;
-    plan.query_tiles = Divisor(ceil_div(plan.queries, kQueries));
-    plan.column_tiles = Divisor(ceil_div(plan.width, kSide<T>));
-    const int64_t tiles = plan.batch * plan.heads.value() * plan.query_tiles.value() * plan.column_tiles.value();
-    launch(gpu, attention_kernel<T>, {tiles, kThreads}, plan);
-  });
+  const int64_t bytes = size_of(sizes.dtype);
+  const int64_t steps = sizes.depth | sizes.width | sizes.query.row_stride | sizes.key.row_stride |
+                        sizes.value.row_stride | offsets[0] | offsets[1] | offsets[2];
+  sizes.word_bytes = static_cast<int>(widest_word({steps * bytes}, {}));
+  AttentionMethod method;
+  for (const auto offer : {split_attention, hopper_attention, tensor_core_attention, tiled_attention}) {
+    if (!method.run) method = offer(gpu, sizes);
+  }
+  const auto run = [=](const KernelCall& call) {
+    Attention plan = sizes;
+    plan.query.data = call.input(0).data() + offsets[0] * bytes;
+    plan.key.data = call.input(1).data() + offsets[1] * bytes;
+    plan.value.data = call.input(2).data() + offsets[2] * bytes;
+    plan.mask.data = call.input(3).data();
+    plan.length = plan.has_length ? call.input(4).data<int64_t>() : nullptr;
+    plan.y.data = call.output().data();
+    method.run(plan, call.scratch());
+  };
+  return {run, method.scratch_bytes, method.name};
 }
 
-void run_attention(const KernelCall& call, Gpu& gpu) {
-  const auto attributes = ops::AttentionAttributes::of(call.node());
-  const auto heads_of = [](const Tensor& tensor) {
+/// For operands of [batch, heads, rows, columns]. With `by_position`, keys and values have their rows before their
+/// heads.
+Attention sizes_of(const Node& node, std::optional<double> scale, bool by_position = false) {
+  const auto heads_of = [](Value tensor, bool rows_first = false) {
     const Dims strides = dense_strides(tensor.dims());
-    return Heads{tensor.data(), strides[0], strides[1], strides[2]};
+    return Heads{nullptr, strides[0], strides[rows_first ? 2 : 1], strides[rows_first ? 1 : 2]};
   };
-  const Tensor& query = call.input(0);
-  const auto depth = static_cast<double>(std::max<int64_t>(query.dim(3), 1));
-  const Attention plan{.dtype = query.dtype(),
-                       .query = heads_of(query),
-                       .key = heads_of(call.input(1)),
-                       .value = heads_of(call.input(2)),
-                       .y = heads_of(call.output()),
-                       .batch = query.dim(0),
-                       .heads = Divisor(query.dim(1)),
-                       .heads_per_group = Divisor(query.dim(1) / call.input(1).dim(1)),
-                       .queries = query.dim(2),
-                       .keys = call.input(1).dim(2),
-                       .depth = query.dim(3),
-                       .width = call.output().dim(3),
-                       .scale = attributes.scale ? attributes.scale->real() : 1 / std::sqrt(depth),
-                       .causal = attributes.causal,
-                       .zero_rows = ZeroRows::Masked};
-  attend(gpu, plan, call.input(3));
+  const Dims query = node.input(0).dims();
+  Dims value = node.input(2).dims();
+  if (by_position) std::swap(value[1], value[2]);
+  return {.dtype = node.output().dtype(),
+          .query = heads_of(node.input(0)),
+          .key = heads_of(node.input(1), by_position),
+          .value = heads_of(node.input(2), by_position),
+          .y = heads_of(node.output()),
+          .batch = query[0],
+          .heads = Divisor(query[1]),
+          .heads_per_group = Divisor(query[1] / value[1]),
+          .queries = query[2],
+          .keys = value[2],
+          .depth = query[3],
+          .width = value[3],
+          .scale = scale.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(query[3], 1)))),
+          .zero_rows = ZeroRows::Masked};
 }
 
-void run_fused_attention(const KernelCall& call, Gpu& gpu) {
-  const auto attributes = ops::FusedAttentionAttributes::of(call.node());
-  const auto heads_of = [&](const Tensor& tensor, int64_t offset) {
-    return Heads{tensor.data() + offset * size_of(tensor.dtype()), tensor.dim(1) * tensor.dim(2), attributes.head_size,
-                 tensor.dim(2)};
+Kernel prepare_attention(const KernelSetup& setup, Gpu& gpu) {
+  const auto attributes = ops::AttentionAttributes::of(setup.node);
+  Attention sizes = sizes_of(setup.node, attributes.scale ? std::optional(attributes.scale->real()) : std::nullopt);
+  sizes.causal = attributes.causal;
+  return make_attention(setup.node, gpu, sizes);
+}
+
+Kernel prepare_cached_attention(const KernelSetup& setup, Gpu& gpu) {
+  const auto attributes = ops::CachedAttentionAttributes::of(setup.node);
+  Attention sizes = sizes_of(setup.node, attributes.scale, attributes.by_position);
+  sizes.zero_rows = static_cast<ZeroRows>(attributes.zero_rows);
+  sizes.has_length = static_cast<bool>(setup.node.input(4));
+  return make_attention(setup.node, gpu, sizes);
+}
+
+Kernel prepare_fused_attention(const KernelSetup& setup, Gpu& gpu) {
+  const Node& node = setup.node;
+  const auto attributes = ops::FusedAttentionAttributes::of(node);
+  const auto heads_of = [&](Value tensor) {
+    const Dims strides = dense_strides(tensor.dims());
+    return Heads{nullptr, strides[0], attributes.head_size, strides[1]};
   };
-  const Tensor& y = call.output();
-  const Attention plan{.dtype = y.dtype(),
-                       .query = heads_of(call.input(0), attributes.offsets[0]),
-                       .key = heads_of(call.input(1), attributes.offsets[1]),
-                       .value = heads_of(call.input(2), attributes.offsets[2]),
-                       .y = heads_of(y, 0),
-                       .batch = y.dim(0),
-                       .heads = Divisor(attributes.heads),
-                       .heads_per_group = Divisor(1),
-                       .queries = y.dim(1),
-                       .keys = call.input(1).dim(1),
-                       .depth = attributes.head_size,
-                       .width = attributes.head_size,
-                       .scale = attributes.scale,
-                       .causal = attributes.causal,
-                       .zero_rows = attributes.zero_rows};
-  attend(gpu, plan, call.input(3));
+  const Attention sizes{.dtype = node.output().dtype(),
+                        .query = heads_of(node.input(0)),
+                        .key = heads_of(node.input(1)),
+                        .value = heads_of(node.input(2)),
+                        .y = heads_of(node.output()),
+                        .batch = node.output().dims()[0],
+                        .heads = Divisor(attributes.heads),
+                        .heads_per_group = Divisor(attributes.heads_per_group),
+                        .queries = node.output().dims()[1],
+                        .keys = node.input(1).dims()[1],
+                        .depth = attributes.head_size,
+                        .width = attributes.head_size,
+                        .scale = attributes.scale,
+                        .causal = attributes.causal,
+                        .zero_rows = attributes.zero_rows};
+  return make_attention(node, gpu, sizes, attributes.offsets);
 }
 
 }  // namespace
 
 void add_attention_kernels(KernelTable& table) {
-  table.add(ops::attention_op(), run_attention);
-  table.add(ops::fused_attention_op(), run_fused_attention);
+  table.add(ops::attention_op(), prepare_attention);
+  table.add(ops::cached_attention_op(), prepare_cached_attention);
+  table.add(ops::fused_attention_op(), prepare_fused_attention);
 }
 
 }  // namespace lockstep::cuda

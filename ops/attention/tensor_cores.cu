@@ -103,16 +103,6 @@ __device__ void multiply_add([[maybe_unused]] Result* c, [[maybe_unused]] const 
 #endif
 }
 
-template <typename Stored>
-__device__ uint32_t rounded_pair(float first, float second) {
-  const auto bits = [](auto pair) { return *reinterpret_cast<const uint32_t*>(&pair); };
-  if constexpr (std::is_same_v<Stored, __half>) {
-    return bits(__floats2half2_rn(first, second));
-  } else {
-    return bits(__floats2bfloat162_rn(first, second));
-  }
-}
-
 /// One query's softmax so far, of which this thread has a quarter.
 struct RunningSoftmax {
   float peak = -kInfinity<float>;
@@ -244,17 +234,22 @@ auto kernel_for(DType dtype) {
 
 }  // namespace
 
-bool attend_on_tensor_cores(Gpu& gpu, Attention plan) {
-  const int64_t side = std::max(plan.depth, plan.width);
-  if (!is_half(plan.dtype) || side > 128 || gpu.properties().major * 10 < kLeastArchitecture) return false;
-  const auto kernel = side > 64 ? kernel_for<128>(plan.dtype) : kernel_for<64>(plan.dtype);
+AttentionMethod tensor_core_attention(Gpu& gpu, const Attention& sizes) {
+  const int64_t side = std::max(sizes.depth, sizes.width);
+  if (!is_half(sizes.dtype) || side > 128 || sizes.word_bytes < 16 || sizes.has_length ||
+      gpu.properties().major * 10 < kLeastArchitecture) {
+    return {};
+  }
+  const auto kernel = side > 64 ? kernel_for<128>(sizes.dtype) : kernel_for<64>(sizes.dtype);
   // A build for older cards alone runs on this one, but without the products.
   cudaFuncAttributes built{};
   check(cudaFuncGetAttributes(&built, kernel), "loading a kernel");
-  if (built.ptxVersion < kLeastArchitecture) return false;
-  plan.query_tiles = Divisor(ceil_div(plan.queries, kTileRows));
-  launch(gpu, kernel, {plan.batch * plan.heads.value() * plan.query_tiles.value(), kThreads}, plan);
-  return true;
+  if (built.ptxVersion < kLeastArchitecture) return {};
+  const auto run = [&gpu, kernel](Attention plan, void* /*scratch*/) {
+    plan.query_tiles = Divisor(ceil_div(plan.queries, kTileRows));
+    launch(gpu, kernel, {plan.batch * plan.heads.value() * plan.query_tiles.value(), kThreads}, plan);
+  };
+  return {.run = run, .name = "tensor cores"};
 }
 
 }  // namespace lockstep::cuda

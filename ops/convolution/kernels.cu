@@ -1,8 +1,9 @@
-// The convolutions that are not left to a library, and the epilogue of those that are.
+// Convolutions with a thread for each result, and the copying out of windows.
 
-#include "ops/cuda/channels.cuh"
 #include "ops/cuda/convolution.h"
 #include "ops/cuda/epilogue.cuh"
+#include "ops/cuda/indices.cuh"
+#include "ops/cuda/launch.cuh"
 
 namespace lockstep::cuda {
 namespace {
@@ -17,6 +18,9 @@ struct SmallAxis {
   int stride;
   int dilation;
   int before;
+
+  explicit SmallAxis(const ops::WindowAxis& axis)
+      : input(axis.input), kernel(axis.kernel), stride(axis.stride), dilation(axis.dilation), before(axis.before) {}
 };
 
 /// An image or its features, in either layout.
@@ -214,20 +218,6 @@ __global__ void __launch_bounds__(kBlock) weight_kernel(const __grid_constant__ 
   if (threadIdx.x == 0) direct.weight.store(blockIdx.x, total);
 }
 
-/// The side of the kernel where `depthwise_kernel` can take the problem, and else 0.
-int64_t depthwise_side(const ConvProblem& problem) {
-  const ConvGeometry& geometry = problem.geometry;
-  const auto& [depth, rows, columns] = geometry.axes;
-  // The half keeps offsets into the padding from overflowing.
-  const int64_t planes = geometry.batch * geometry.groups;
-  const bool is_small = planes * std::max(geometry.input_places(), geometry.output_places()) < INT32_MAX / 2 &&
-                        std::max({rows.stride, columns.stride, std::abs(rows.before), std::abs(columns.before)}) < 16;
-  const bool fits = problem.dtype != DType::F64 && is_small && geometry.rank == 2 && rows.kernel == columns.kernel &&
-                    rows.dilation == 1 && columns.dilation == 1 && geometry.input_channels == geometry.groups &&
-                    geometry.output_channels == geometry.groups;
-  return fits ? rows.kernel : 0;
-}
-
 void convolve(Gpu& gpu, const ConvProblem& problem, const ConvTensors& tensors, const Epilogue& epilogue) {
   const auto run = [&]<typename Arguments>(void (*kernel)(Arguments), int64_t elements_per_block = kBlock) {
     const Arguments direct(problem, tensors, epilogue);
@@ -253,13 +243,8 @@ ConvMethod direct_convolution(Gpu& gpu, const ConvProblem& problem) {
 }
 
 void unfold(Gpu& gpu, const ConvGeometry& geometry, const float* image, float* patches) {
-  const auto narrow = [](const ops::WindowAxis& axis) {
-    const auto to_int = [](int64_t size) { return static_cast<int>(size); };
-    return SmallAxis{to_int(axis.input), to_int(axis.kernel), to_int(axis.stride), to_int(axis.dilation),
-                     to_int(axis.before)};
-  };
-  const SmallAxis rows = narrow(geometry.axes[1]);
-  const SmallAxis columns = narrow(geometry.axes[2]);
+  const SmallAxis rows(geometry.axes[1]);
+  const SmallAxis columns(geometry.axes[2]);
   const SmallDivisor places(geometry.output_places());
   const SmallDivisor width(geometry.axes[2].output);
   for_each(gpu, geometry.batch * geometry.input_channels * places.value(), [=] __device__(int64_t number) {
@@ -278,9 +263,33 @@ void unfold(Gpu& gpu, const ConvGeometry& geometry, const float* image, float* p
   });
 }
 
-void Epilogue::apply(Gpu& gpu, const Tensor& y, int64_t axis) const {
-  if (!scale && !bias && !residual && activation.kind == ops::Activation::Kind::None) return;
-  map_with_channels(gpu, y, residual, axis, y, [&]<typename T>(T) { return ElementEpilogue<T>(*this); });
+void unfold_rows(Gpu& gpu, const ConvGeometry& geometry, const uint16_t* image, uint16_t* patches) {
+  constexpr int kWidth = kFullWidth<uint16_t>;
+  const SmallAxis rows(geometry.axes[1]);
+  const SmallAxis columns(geometry.axes[2]);
+  const int channels = static_cast<int>(geometry.input_channels);
+  const SmallDivisor packs(geometry.output_channels / kWidth);
+  const SmallDivisor width(geometry.axes[2].output);
+  const SmallDivisor height(geometry.axes[1].output);
+  // A row of a window is one run of elements in a row of the image.
+  const SmallDivisor run(columns.kernel * channels);
+  for_each(gpu, geometry.batch * geometry.output_places() * packs.value(), [=] __device__(int64_t number) {
+    int entry = static_cast<int>(number);
+    auto [h, along] = run.divide(packs.peel(entry) * kWidth);
+    const int left = (width.peel(entry) * columns.stride - columns.before) * channels;
+    const int top = height.peel(entry) * rows.stride - rows.before;
+    const unsigned row_length = columns.input * channels;
+    FullPack<uint16_t> pack;
+#pragma unroll
+    for (uint16_t& element : pack.items) {
+      const unsigned y = top + h * rows.dilation;
+      const unsigned x = left + along;
+      const bool is_inside = h < rows.kernel && y < rows.input && x < row_length;
+      element = is_inside ? __ldg(image + (entry * rows.input + y) * row_length + x) : 0;
+      if (++along == run.value()) along = 0, ++h;
+    }
+    reinterpret_cast<FullPack<uint16_t>*>(patches)[number] = pack;
+  });
 }
 
 }  // namespace lockstep::cuda

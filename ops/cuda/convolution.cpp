@@ -11,15 +11,19 @@
 namespace lockstep::cuda {
 namespace {
 
-/// A kernel of one tap that meets every place: the image itself is what the taps read.
-bool is_pointwise(const ops::ConvGeometry& geometry) {
-  return std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const ops::WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
-  });
-}
-
 int64_t patch_count(const ops::ConvGeometry& geometry) {
   return element_count(Dims{geometry.batch, geometry.input_channels, geometry.taps(), geometry.output_places()});
+}
+
+/// Whether the windows can be copied out with 32-bit offsets.
+bool is_small(const ops::ConvGeometry& geometry) {
+  constexpr int64_t kLongest = 64 << 20;
+  const auto is_short = [&](const ops::WindowAxis& axis) {
+    return std::max({axis.stride * axis.output, axis.dilation * axis.kernel, std::abs(axis.before)}) <=
+           kLongest / std::max<int64_t>(geometry.channels_last ? geometry.input_channels : 1, 1);
+  };
+  return geometry.batch * geometry.input_channels * geometry.input_places() <= INT32_MAX &&
+         std::ranges::all_of(geometry.axes, is_short);
 }
 
 /// Without the tensor cores, cuBLASLt multiplies so much faster than cuDNN convolves that it pays to copy out what
@@ -28,13 +32,8 @@ bool is_worth_unfolding(const Gpu& gpu, const ConvProblem& problem) {
   constexpr int64_t kMostElements = 64 << 20;
   constexpr int64_t kLeastOutputs = 16;
   const ops::ConvGeometry& geometry = problem.geometry;
-  const auto is_small = [](const ops::WindowAxis& axis) {
-    return std::max({axis.stride * axis.output, axis.dilation * axis.kernel, std::abs(axis.before)}) <= kMostElements;
-  };
   return problem.dtype == DType::F32 && !gpu.allows_tf32() && !geometry.channels_last && geometry.rank <= 2 &&
-         geometry.output_channels >= kLeastOutputs && patch_count(geometry) <= kMostElements &&
-         geometry.batch * geometry.input_channels * geometry.input_places() <= INT32_MAX &&
-         std::all_of(geometry.axes.begin(), geometry.axes.end(), is_small);
+         geometry.output_channels >= kLeastOutputs && patch_count(geometry) <= kMostElements && is_small(geometry);
 }
 
 /// The weight times what its taps read.
@@ -71,12 +70,29 @@ ConvMethod convolution_as_product(Gpu& gpu, const ConvProblem& problem) {
   return {.run = run, .scratch_bytes = scratch.bytes(), .name = "cublaslt"};
 }
 
+/// Behind a library, the epilogue is a second launch, and in half precision a second rounding. Both count for more than
+/// so few products.
+bool is_short_with_epilogue(const ConvProblem& problem, const Node& node) {
+  constexpr int64_t kFewProducts = 1 << 20;
+  constexpr int64_t kShortSum = 64;
+  const ops::ConvGeometry& geometry = problem.geometry;
+  const int64_t outputs = std::max<int64_t>(geometry.output_channels / geometry.groups, 1);
+  return is_half(problem.dtype) && node.is("fused_conv") &&
+         geometry.input_channels / geometry.groups * geometry.taps() <= kShortSum &&
+         patch_count(geometry) <= kFewProducts / outputs;
+}
+
 ConvMethod choose_method(Gpu& gpu, const ConvProblem& problem, const KernelSetup& setup) {
   const ops::ConvGeometry& geometry = problem.geometry;
   ConvMethod method;
   if (problem.result == ConvResult::Features) {
-    if (geometry.groups > 1 && geometry.groups == geometry.input_channels) return direct_convolution(gpu, problem);
-    method = convolution_as_product(gpu, problem);
+    if (geometry.groups > 1 && geometry.groups == geometry.input_channels) {
+      method = tiled_depthwise_convolution(gpu, problem, setup);
+      return method.run ? method : direct_convolution(gpu, problem);
+    }
+    method = hopper_convolution(gpu, problem, setup);
+    if (!method.run && is_short_with_epilogue(problem, setup.node)) return direct_convolution(gpu, problem);
+    if (!method.run) method = convolution_as_product(gpu, problem);
   }
   if (!method.run) method = cudnn_convolution(gpu, problem, setup);
   return method.run ? method : direct_convolution(gpu, problem);
@@ -131,6 +147,27 @@ Kernel prepare_fused_conv(const KernelSetup& setup, Gpu& gpu) {
 }
 
 }  // namespace
+
+bool is_pointwise(const ops::ConvGeometry& geometry) {
+  return std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const ops::WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
+  });
+}
+
+bool can_unfold_rows(const ops::ConvGeometry& geometry) { return geometry.axes[2].dilation == 1 && is_small(geometry); }
+
+int64_t depthwise_side(const ConvProblem& problem) {
+  const ops::ConvGeometry& geometry = problem.geometry;
+  const auto& [depth, rows, columns] = geometry.axes;
+  // The half keeps offsets into the padding from overflowing.
+  const int64_t planes = geometry.batch * geometry.groups;
+  const bool is_small = planes * std::max(geometry.input_places(), geometry.output_places()) < INT32_MAX / 2 &&
+                        std::max({rows.stride, columns.stride, std::abs(rows.before), std::abs(columns.before)}) < 16;
+  const bool fits = problem.dtype != DType::F64 && is_small && geometry.rank == 2 && rows.kernel == columns.kernel &&
+                    rows.dilation == 1 && columns.dilation == 1 && geometry.input_channels == geometry.groups &&
+                    geometry.output_channels == geometry.groups;
+  return fits ? rows.kernel : 0;
+}
 
 void add_convolution_kernels(KernelTable& table) {
   table.add(ops::conv_op(), prepare_conv<ConvResult::Features>);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "ops/cuda/arranged_weight.h"
 #include "ops/cuda/convolution.h"
 #include "ops/cuda/libraries.h"
 #include "ops/cuda/primitives.h"
@@ -192,12 +193,6 @@ Detour pad_explicitly(ConvProblem& problem, Dims dims, ScratchPlan& scratch) {
   return {scratch.reserve(element_count(dims) * size_of(problem.dtype)), dims, before};
 }
 
-std::vector<int64_t> channels_last_order(int64_t rank) {
-  std::vector<int64_t> order = axis_range(0, rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
 }  // namespace
 
 ConvMethod cudnn_convolution(Gpu& gpu, const ConvProblem& given, const KernelSetup& setup) {
@@ -214,12 +209,13 @@ ConvMethod cudnn_convolution(Gpu& gpu, const ConvProblem& given, const KernelSet
   if (!convolution) return {};
   const auto workspace = scratch.reserve(convolution->workspace_bytes());
 
-  std::shared_ptr<void> packed;
+  ArrangedWeight arranged;
   std::optional<Detour> reordered;
   if (problem.geometry.channels_last && problem.geometry.taps() > 1) {
-    const std::vector<int64_t> order = channels_last_order(weight.rank());
-    if (weight.constant()) {
-      packed = permuted_constant(gpu, setup.weights, weight.constant(), order);
+    std::vector<int64_t> order = axis_range(0, weight.rank());
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    if (problem.result != ConvResult::Weight) {
+      arranged = ArrangedWeight(gpu, setup.weights, weight, strides_in_order(weight.dims(), order), scratch);
     } else {
       Dims dims = weight.dims();
       std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
@@ -231,22 +227,21 @@ ConvMethod cudnn_convolution(Gpu& gpu, const ConvProblem& given, const KernelSet
     const Tensor own_image = padded ? padded->in(memory, problem.dtype) : tensors.image;
     const Tensor own_weight = reordered ? reordered->in(memory, problem.dtype) : tensors.weight;
     if (padded && problem.result != ConvResult::Image) pad(gpu, tensors.image, padded->change, {}, own_image);
-    if (reordered && problem.result != ConvResult::Weight) permute(gpu, tensors.weight, reordered->change, own_weight);
-    convolution->run(gpu, own_image.data(), packed ? packed.get() : own_weight.data(), tensors.features.data(),
+    convolution->run(gpu, own_image.data(), arranged.address(gpu, own_weight, memory), tensors.features.data(),
                      workspace.in(memory));
     if (padded && problem.result == ConvResult::Image) {
       Dims cut = padded->change;
       for (int64_t& width : cut) width = -width;
       pad(gpu, own_image, cut, {}, tensors.image);
     }
-    if (reordered && problem.result == ConvResult::Weight) {
+    if (reordered) {
       std::vector<int64_t> back = axis_range(0, own_weight.rank());
       std::rotate(back.begin() + 1, back.end() - 1, back.end());
       permute(gpu, own_weight, back, tensors.weight);
     }
     epilogue.apply(gpu, problem.result_among(tensors), problem.channel_axis());
   };
-  return {run, scratch.bytes(), "cudnn", packed != nullptr};
+  return {run, scratch.bytes(), "cudnn", arranged.is_packed()};
 }
 
 }  // namespace lockstep::cuda

@@ -1,6 +1,7 @@
 #include <mutex>
 #include <utility>
 
+#include "ops/cuda/block_cache.h"
 #include "ops/cuda/kernel_table.h"
 #include "ops/cuda/libraries.h"
 #include "ops/cuda/transfers.h"
@@ -73,7 +74,7 @@ class CudaDevice final : public Device {
 
   std::shared_ptr<void> allocate(int64_t bytes) override {
     const auto turn = take_turn();
-    return gpu_.allocate(bytes);
+    return blocks_->allocate(gpu_, bytes);
   }
 
   void upload(const void* host, void* device, int64_t bytes) override {
@@ -99,6 +100,7 @@ class CudaDevice final : public Device {
 
   void enter(const std::function<void()>& work) override {
     const auto turn = take_turn();
+    follow_default_stream();
     try {
       work();
     } catch (const Error&) {
@@ -119,9 +121,18 @@ class CudaDevice final : public Device {
  private:
   Turn take_turn() { return {std::unique_lock(mutex_), CardScope(gpu_.index())}; }
 
+  /// The caller's work there may still be writing an input, or reading an output that it has since freed.
+  void follow_default_stream() {
+    if (!caller_done_) caller_done_ = make_handle(cudaEventCreateWithFlags, cudaEventDestroy, cudaEventDisableTiming);
+    check(cudaEventRecord(caller_done_.get(), cudaStreamLegacy), "waiting for the default stream");
+    check(cudaStreamWaitEvent(gpu_.stream(), caller_done_.get()), "waiting for the default stream");
+  }
+
   std::recursive_mutex mutex_;
   Gpu gpu_;
   Transfers transfers_;
+  std::shared_ptr<BlockCache> blocks_ = std::make_shared<BlockCache>();
+  Owned<cudaEvent_t> caller_done_;
 };
 
 }  // namespace

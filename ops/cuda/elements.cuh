@@ -28,6 +28,54 @@ struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Pack {
   __device__ const T& operator[](int index) const { return items[index]; }
 };
 
+/// As many elements as the widest access moves.
+template <typename T>
+inline constexpr int kFullWidth = 16 / sizeof(T);
+template <typename T>
+using FullPack = Pack<T, kFullWidth<T>>;
+
+template <int Count, typename T>
+__device__ Pack<T, Count> load_pack(const T* first) {
+  return *reinterpret_cast<const Pack<T, Count>*>(first);
+}
+
+template <typename T, int Count>
+__device__ Pack<float, Count> widened(const Pack<T, Count>& stored) {
+  Pack<float, Count> values;
+  for (int i = 0; i < Count; ++i) values[i] = static_cast<float>(stored[i]);
+  return values;
+}
+
+/// Two 16-bit floats in one word.
+template <typename Stored>
+__device__ uint32_t rounded_pair(float first, float second) {
+  const auto bits = [](auto pair) { return *reinterpret_cast<const uint32_t*>(&pair); };
+  if constexpr (std::is_same_v<Stored, __half>) {
+    return bits(__floats2half2_rn(first, second));
+  } else {
+    return bits(__floats2bfloat162_rn(first, second));
+  }
+}
+
+template <typename Stored>
+__device__ Pack<float, 2> widened_pair(uint32_t pair) {
+  return widened(*reinterpret_cast<const Pack<Stored, 2>*>(&pair));
+}
+
+/// Rounds and stores. The hardware converts two values as fast as one.
+template <typename Stored, typename T, int Count>
+__device__ void store_pack(Stored* first, const Pack<T, Count>& values) {
+  if constexpr (std::is_same_v<T, float> && sizeof(Stored) == 2 && Count % 2 == 0) {
+    Pack<uint32_t, Count / 2> pairs;
+    for (int i = 0; i < Count / 2; ++i) pairs[i] = rounded_pair<Stored>(values[2 * i], values[2 * i + 1]);
+    *reinterpret_cast<decltype(pairs)*>(first) = pairs;
+  } else {
+    Pack<Stored, Count> stored;
+    for (int i = 0; i < Count; ++i) stored[i] = static_cast<Stored>(values[i]);
+    *reinterpret_cast<decltype(stored)*>(first) = stored;
+  }
+}
+
 /// A tensor's elements as `T`. It is false for an optional operand that was left out.
 template <typename T>
 class Elements {
@@ -48,7 +96,7 @@ class Elements {
   __device__ Pack<T, Count> load(int64_t first) const {
     Pack<T, Count> values;
     visit([&](auto* data) {
-      const auto stored = *reinterpret_cast<Pack<std::remove_pointer_t<decltype(data)>, Count>*>(data + first);
+      const auto stored = load_pack<Count>(data + first);
       for (int i = 0; i < Count; ++i) values[i] = widen(stored[i]);
     });
     return values;
@@ -56,12 +104,7 @@ class Elements {
 
   template <int Count>
   __device__ void store(int64_t first, const Pack<T, Count>& values) const {
-    visit([&](auto* data) {
-      using Stored = std::remove_pointer_t<decltype(data)>;
-      Pack<Stored, Count> stored;
-      for (int i = 0; i < Count; ++i) stored[i] = static_cast<Stored>(values[i]);
-      *reinterpret_cast<Pack<Stored, Count>*>(data + first) = stored;
-    });
+    visit([&](auto* data) { store_pack(data + first, values); });
   }
 
   /// `value` as it would be after a store and a load.
@@ -114,7 +157,19 @@ decltype(auto) visit_floating(DType dtype, Visitor visitor) {
   return dtype == DType::F64 ? visitor(double{}) : visitor(float{});
 }
 
-/// The same for any real dtype. A u64 is its bits as an int64_t, which adds and multiplies alike but orders otherwise.
+/// Calls `visitor(Stored{})` with the type of an f16 or a bf16 element.
+template <typename Visitor>
+decltype(auto) visit_half(DType dtype, Visitor visitor) {
+  return dtype == DType::F16 ? visitor(__half{}) : visitor(__nv_bfloat16{});
+}
+
+/// The same for f32 too.
+template <typename Visitor>
+decltype(auto) visit_narrow(DType dtype, Visitor visitor) {
+  return dtype == DType::F32 ? visitor(float{}) : visit_half(dtype, visitor);
+}
+
+/// `visit_floating` for any real dtype. A u64 is its bits as an int64_t, which adds alike but orders otherwise.
 template <typename Visitor>
 decltype(auto) visit_real(DType dtype, Visitor visitor) {
   return is_floating(dtype) ? visit_floating(dtype, visitor) : visitor(int64_t{});

@@ -2,7 +2,7 @@
 
 #include "ops/cuda/elements.cuh"
 #include "ops/cuda/epilogue.h"
-#include "ops/elementwise/formulas.h"
+#include "ops/cuda/fast_math.cuh"
 
 namespace lockstep::cuda {
 
@@ -50,6 +50,55 @@ class ElementEpilogue {
   Kind kind_;
   T alpha_;
   T beta_;
+};
+
+/// An activation on several values that are then rounded to 16 bits.
+class HalfActivation {
+ public:
+  explicit HalfActivation(const ops::Activation& given)
+      : kind_(given.kind), alpha_(static_cast<float>(given.alpha)), beta_(static_cast<float>(given.beta)) {}
+
+  template <int Count>
+  __device__ void operator()(float (&values)[Count]) const {
+    namespace formulas = ops::formulas;
+    const auto map = [&](auto function) {
+#pragma unroll
+      for (float& value : values) value = function(value);
+    };
+    const auto apply = [&]<typename Formula>(Formula) { map([](float x) { return ForHalf<Formula>::apply(x); }); };
+    switch (kind_) {
+      case Kind::None: return;
+      case Kind::Relu: return apply(formulas::Relu{});
+      case Kind::Clamp: return map([&](float x) { return formulas::Clamp::apply(x, alpha_, beta_); });
+      case Kind::LeakyRelu: return map([&](float x) { return x > 0 ? x : x * alpha_; });
+      case Kind::Sigmoid: return apply(formulas::Sigmoid{});
+      case Kind::Tanh: return apply(formulas::Tanh{});
+      case Kind::Silu: return apply(formulas::Silu{});
+      case Kind::Hardsigmoid: return apply(formulas::Hardsigmoid{});
+      case Kind::Hardswish: return apply(formulas::Hardswish{});
+      case Kind::Gelu: return apply(formulas::Gelu{});
+      case Kind::GeluTanh: return apply(formulas::GeluTanh{});
+    }
+  }
+
+  /// The same through a call, for a kernel that is compiled many times.
+  template <int Count>
+  __device__ Pack<float, Count> out_of_line(const Pack<float, Count>& values) const {
+    return kind_ == Kind::None ? values : call(*this, values);
+  }
+
+ private:
+  using Kind = ops::Activation::Kind;
+
+  template <int Count>
+  __device__ __noinline__ static Pack<float, Count> call(HalfActivation activation, Pack<float, Count> values) {
+    activation(values.items);
+    return values;
+  }
+
+  Kind kind_;
+  float alpha_;
+  float beta_;
 };
 
 }  // namespace lockstep::cuda

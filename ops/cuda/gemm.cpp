@@ -71,7 +71,8 @@ std::optional<Gemm> Gemm::plan(Gpu& gpu, const GemmShape& shape) {
   plan.operation = describe_operation(gpu, shape);
   plan.a = describe_matrix(shape, shape.rows, shape.depth, shape.transpose_a, shape.shares_a);
   plan.b = describe_matrix(shape, shape.depth, shape.columns, shape.transpose_b, shape.shares_b);
-  plan.y = describe_matrix(shape, shape.rows, shape.columns, false, false);
+  plan.y = describe_matrix({.dtype = shape.gives_f32 ? DType::F32 : shape.dtype, .batch = shape.batch}, shape.rows,
+                           shape.columns, false, false);
 
   const auto preference = make_handle(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
   const auto setter = cublasLtMatmulPreferenceSetAttribute;
@@ -96,7 +97,8 @@ void Gemm::run(Gpu& gpu, const void* a, const void* b, void* y, void* workspace,
   const Plan& plan = *plan_;
   const GemmShape& shape = plan.shape;
   if (shape.depth == 0) {
-    const int64_t bytes = shape.batch * shape.rows * shape.columns * size_of(shape.dtype);
+    const int64_t bytes =
+        shape.batch * shape.rows * shape.columns * size_of(shape.gives_f32 ? DType::F32 : shape.dtype);
     return residual != nullptr ? gpu.copy(residual, y, bytes) : gpu.clear(y, bytes);
   }
   if (shape.has_bias) set(cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);

@@ -20,6 +20,8 @@ struct GemmShape {
   bool shares_a = false;
   bool shares_b = false;
   bool has_bias = false;
+  /// `y` is f32, and so not rounded to a narrower `dtype`.
+  bool gives_f32 = false;
 };
 
 /// A product by cuBLASLt. Its heuristic picks the algorithm: timing them would pick another from one process to the

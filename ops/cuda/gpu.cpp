@@ -31,14 +31,20 @@ void require_card(int index) {
   }
 }
 
-/// The driver's own functions, which the runtime finds, so that the module loads where there is no driver.
 struct Contexts {
   decltype(&cuCtxGetCurrent) get_current = nullptr;
   decltype(&cuCtxSetCurrent) set_current = nullptr;
 };
 
-template <typename Function>
-Function driver_function(const char* name) {
+const Contexts& contexts() {
+  static const Contexts kContexts{reinterpret_cast<decltype(&cuCtxGetCurrent)>(driver_function("cuCtxGetCurrent")),
+                                  reinterpret_cast<decltype(&cuCtxSetCurrent)>(driver_function("cuCtxSetCurrent"))};
+  return kContexts;
+}
+
+}  // namespace
+
+void* driver_function(const char* name) {
   void* address = nullptr;
 #if CUDART_VERSION >= 12050
   check(cudaGetDriverEntryPointByVersion(name, &address, CUDART_VERSION / 1000 * 1000, cudaEnableDefault),
@@ -46,16 +52,8 @@ Function driver_function(const char* name) {
 #else
   check(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault), "opening the driver");
 #endif
-  return reinterpret_cast<Function>(address);
+  return address;
 }
-
-const Contexts& contexts() {
-  static const Contexts kContexts{driver_function<decltype(&cuCtxGetCurrent)>("cuCtxGetCurrent"),
-                                  driver_function<decltype(&cuCtxSetCurrent)>("cuCtxSetCurrent")};
-  return kContexts;
-}
-
-}  // namespace
 
 void check(cudaError_t status, std::string_view doing) {
   if (status == cudaSuccess) return;
@@ -136,11 +134,35 @@ std::shared_ptr<void> Gpu::upload(const void* host, int64_t bytes) const {
 }
 
 void Gpu::copy(const void* source, void* target, int64_t bytes) const {
-  if (bytes > 0) check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream()), "copying");
+  if (bytes > 0 && source != target)
+    check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream()), "copying");
 }
 
 void Gpu::clear(void* target, int64_t bytes) const {
   if (bytes > 0) check(cudaMemsetAsync(target, 0, bytes, stream()), "clearing memory");
+}
+
+void Gpu::launch(const void* kernel, const Grid& grid, void** arguments) const {
+  if (grid.blocks == 0) return;
+  if (grid.blocks > INT32_MAX) throw Error::unsupported("a CUDA kernel cannot have {} blocks", grid.blocks);
+  if (std::cmp_greater(grid.shared_bytes, properties_.sharedMemPerBlock)) {
+    check(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(grid.shared_bytes)),
+        "reserving shared memory");
+  }
+  // Code that was compiled for an older card has no way to wait for its inputs.
+  constexpr int kFirstToWait = 90;
+  cudaFuncAttributes built{};
+  if (grid.starts_early) check(cudaFuncGetAttributes(&built, kernel), "loading a kernel");
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks),
+                                  .blockDim = dim3(grid.threads),
+                                  .dynamicSmemBytes = static_cast<size_t>(grid.shared_bytes),
+                                  .stream = stream(),
+                                  .attrs = &early,
+                                  .numAttrs = built.ptxVersion >= kFirstToWait ? 1U : 0U};
+  check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
 }
 
 Fault Gpu::fault(const Node& node, std::string message) {

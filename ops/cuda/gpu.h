@@ -39,6 +39,23 @@ struct Fault {
   int site = 0;
 };
 
+/// One of the driver's own functions. The runtime finds it, so that the module loads where there is no driver.
+void* driver_function(const char* name);
+
+inline constexpr int kWarp = 32;
+inline constexpr int kBlock = 256;
+
+constexpr int64_t ceil_div(int64_t count, int64_t part) { return (count + part - 1) / part; }
+constexpr int64_t round_up(int64_t count, int64_t part) { return ceil_div(count, part) * part; }
+
+struct Grid {
+  int64_t blocks = 0;
+  int threads = kBlock;
+  int64_t shared_bytes = 0;
+  /// The kernel may start while the one before it runs. Its threads call `await_inputs` before they touch a tensor.
+  bool starts_early = false;
+};
+
 /// Makes a card the calling thread's while it lives, and then gives the thread back the one that it had.
 class CardScope {
  public:
@@ -62,6 +79,8 @@ class Gpu {
   bool allows_tf32() const { return options_.allow_tf32; }
   const cudaDeviceProp& properties() const { return properties_; }
   int multiprocessors() const { return properties_.multiProcessorCount; }
+  /// Whether it runs the kernels in the `hopper.cu` files, which no other architecture does.
+  bool is_hopper() const { return properties_.major == 9 && properties_.minor == 0; }
   cudaStream_t stream() const { return stream_.get(); }
 
   /// Each library takes a good part of a second to start, so it does on first use.
@@ -71,10 +90,13 @@ class Gpu {
   std::shared_ptr<void> allocate(int64_t bytes) const;
   /// A copy on the card of a table or a packed weight.
   std::shared_ptr<void> upload(const void* host, int64_t bytes) const;
-  /// Queues a copy between any two kinds of memory.
+  /// Queues a copy between any two kinds of memory, unless both are the same place.
   void copy(const void* source, void* target, int64_t bytes) const;
   /// Queues the zeroing of device memory.
   void clear(void* target, int64_t bytes) const;
+
+  /// Queues a kernel. An empty grid does nothing.
+  void launch(const void* kernel, const Grid& grid, void** arguments) const;
 
   /// An error in the node's data. A `{}` in `message` stands for the value raised.
   Fault fault(const Node& node, std::string message);
@@ -112,7 +134,7 @@ class ScratchPlan {
   template <typename T = std::byte>
   Array<T> reserve(int64_t count) {
     const Array<T> array{bytes_};
-    bytes_ += (count * static_cast<int64_t>(sizeof(T)) + kAlignment - 1) / kAlignment * kAlignment;
+    bytes_ += round_up(count * static_cast<int64_t>(sizeof(T)), kAlignment);
     return array;
   }
   int64_t bytes() const { return bytes_; }

@@ -29,13 +29,16 @@ class KernelTable {
 
 void add_attention_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);
+void add_decoding_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_fourier_kernels(KernelTable& table);
 void add_indexing_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);
 void add_normalization_kernels(KernelTable& table);
+void add_ordered_scan_kernels(KernelTable& table);
 void add_pooling_kernels(KernelTable& table);
 void add_product_kernels(KernelTable& table);
+void add_quantization_kernels(KernelTable& table);
 void add_reduction_kernels(KernelTable& table);
 void add_resampling_kernels(KernelTable& table);
 void add_scan_kernels(KernelTable& table);

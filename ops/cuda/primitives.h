@@ -12,10 +12,6 @@ void copy_elements(Gpu& gpu, int64_t element_bytes, Strided walk, const void* so
 /// Fills `y` with `x`, whose axis `order[i]` becomes axis i.
 void permute(Gpu& gpu, const Tensor& x, const std::vector<int64_t>& order, const Tensor& y);
 
-/// The same for a constant, once for all plans of a model.
-std::shared_ptr<void> permuted_constant(Gpu& gpu, WeightCache& cache, const Tensor& constant,
-                                        const std::vector<int64_t>& order);
-
 /// Fills `y` with `x` moved by `before` along each axis, and with the one element of `fill` or zero elsewhere.
 void pad(Gpu& gpu, const Tensor& x, const Dims& before, const Tensor& fill, const Tensor& y);
 
@@ -29,6 +25,9 @@ Kernel make_reduction(Gpu& gpu, Reduction reduction, DType dtype, const Dims& di
 
 /// A kernel that gives, as i64, how many elements of its bool input before each are true.
 Kernel make_running_count(Gpu& gpu, int64_t count);
+
+/// A kernel for `put`, or with `per_element` for `scatter`, that replaces what is there.
+Kernel make_replacement(const Node& node, Gpu& gpu, int64_t axis, bool per_element);
 
 /// A stable sort of 64-bit keys, each with the position that it came from.
 class PairSort {

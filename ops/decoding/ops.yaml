@@ -8,7 +8,7 @@
     axis: {type: int, default: 0, doc: Negative counts from the end.}
     elements: {type: bool, default: false, doc: An index names one element rather than a whole slice.}
     spare: {type: bool, default: false, doc: "The indices are distinct, and name spare room that nothing has read."}
-  dtypes: {cpu: [all]}
+  dtypes: {cpu: [all], cuda: [all]}
   internal: true
   gradient: missing
 
@@ -23,7 +23,7 @@
     scale: {type: float, doc: Multiplies the scores before the mask is added.}
     by_position: {type: bool, default: false, doc: "Keys and values are [batch, keys, groups, size]."}
     zero_rows: {type: choice, choices: [masked, none, undefined], default: masked, doc: As in `fused_attention`.}
-  dtypes: &narrow {cpu: [f16, bf16, f32]}
+  dtypes: &narrow {cpu: [f16, bf16, f32], cuda: [f16, bf16, f32]}
   internal: true
   gradient: missing
 
@@ -43,7 +43,7 @@
   outputs: [y]
   attributes:
     epsilon: {type: float, doc: Added to the mean square.}
-  dtypes: {cpu: [f16, bf16]}
+  dtypes: {cpu: [f16, bf16], cuda: [f16, bf16]}
   internal: true
   gradient: missing
 

@@ -5,10 +5,10 @@
 #include <tuple>
 
 #include "ops/cuda/elements.cuh"
+#include "ops/cuda/fast_math.cuh"
 #include "ops/cuda/indices.cuh"
 #include "ops/cuda/kernel_table.h"
 #include "ops/cuda/launch.cuh"
-#include "ops/elementwise/formulas.h"
 #include "ops/formula_list.h"
 #include "ops/fused/ops.h"
 #include "ops/fused/program.h"
@@ -17,8 +17,10 @@
 namespace lockstep::cuda {
 namespace {
 
-/// Neighbouring elements per thread.
+/// A thread has a few groups of so many neighbouring elements. More groups share the cost of interpreting.
 constexpr int kItems = 4;
+template <typename T>
+constexpr int kMostGroups = std::is_same_v<T, float> ? 4 : 1;
 constexpr int kMaxArity = 3;
 
 /// How a thread's neighbouring elements lie in an operand.
@@ -42,6 +44,7 @@ struct Step {
 /// Operand i starts in slot i.
 struct Chain {
   int64_t count;
+  int groups;
   int operand_count;
   int step_count;
   Operand operands[ops::kMaxChainOperands];
@@ -51,16 +54,33 @@ struct Chain {
   Fault division_by_zero;
 };
 
-/// A thread's values. Those of neighbouring threads lie side by side, in different banks.
+/// A thread's values. Those of neighbouring threads lie side by side, here as in the tensors.
 template <typename T>
 class Slots {
  public:
-  __device__ Slots() : own_(shared_memory<T>() + threadIdx.x) {}
+  using Group = Pack<T, kItems>;
 
-  __device__ T& at(int slot, int item) const { return own_[(slot * kItems + item) * blockDim.x]; }
+  __device__ explicit Slots(const Chain& chain)
+      : own_(shared_memory<Group>() + threadIdx.x),
+        slot_stride_(chain.groups * blockDim.x),
+        first_((int64_t{blockIdx.x} * slot_stride_ + threadIdx.x) * kItems),
+        groups_(chain.groups) {
+    is_whole_ = first(groups_ - 1) + kItems <= chain.count;
+    while (!is_whole_ && groups_ > 0 && first(groups_ - 1) >= chain.count) --groups_;
+  }
+
+  __device__ int groups() const { return groups_; }
+  /// Whether the tensor's end lies beyond all of the thread's elements.
+  __device__ bool is_whole() const { return is_whole_; }
+  __device__ int64_t first(int group) const { return first_ + group * blockDim.x * kItems; }
+  __device__ Group& at(int slot, int group) const { return own_[slot * slot_stride_ + group * blockDim.x]; }
 
  private:
-  T* own_;
+  Group* own_;
+  int slot_stride_;
+  int64_t first_;
+  int groups_;
+  bool is_whole_;
 };
 
 /// `Elements::visit`, but a float may hold a bool too.
@@ -71,118 +91,167 @@ __device__ void visit_operand(const Operand& operand, Visitor visitor) {
 }
 
 template <typename T>
-__device__ void load_operand(const Chain& chain, int slot, int64_t first, int items, Slots<T> slots) {
+__device__ void load_operand(const Chain& chain, int slot, const Slots<T>& slots) {
   const Operand& operand = chain.operands[slot];
   const Access access = operand.access;
-  const bool is_packed = items == kItems && (access == Access::Dense || access == Access::Rows);
-  const bool is_repeated = access == Access::Scalar || access == Access::Repeated;
-#pragma unroll 1
-  for (int item = 0; item < (is_packed || is_repeated ? 1 : items); ++item) {
-    int64_t offset = access == Access::Scalar ? 0 : first + item;
-    if (access != Access::Scalar && access != Access::Dense) offset = chain.layout.offset(offset, slot);
-    visit_operand<T>(operand, [&]<typename Stored>(Stored* data) {
-      if (is_packed) {
-        const auto pack = *reinterpret_cast<const Pack<Stored, kItems>*>(data + offset);
-        for (int i = 0; i < kItems; ++i) slots.at(slot, i) = Elements<T>::widen(pack[i]);
-      } else {
-        slots.at(slot, item) = Elements<T>::widen(data[offset]);
+  const auto offset_of = [&](int64_t element) {
+    return access == Access::Dense ? element : access == Access::Scalar ? 0 : chain.layout.offset(element, slot);
+  };
+  if (access == Access::Rows || (access == Access::Dense && slots.is_whole())) {
+    int64_t offsets[kMostGroups<T>];
+    for (int group = 0; group < kMostGroups<T>; ++group)
+      offsets[group] = offset_of(slots.first(min(group, slots.groups() - 1)));
+    return visit_operand<T>(operand, [&]<typename Stored>(Stored* data) {
+      Pack<Stored, kItems> packs[kMostGroups<T>];
+      for (int group = 0; group < kMostGroups<T>; ++group) packs[group] = load_pack<kItems>(data + offsets[group]);
+#pragma unroll
+      for (int group = 0; group < kMostGroups<T>; ++group) {
+        Pack<T, kItems> values;
+        for (int item = 0; item < kItems; ++item) values[item] = Elements<T>::widen(packs[group][item]);
+        if (group < slots.groups()) slots.at(slot, group) = values;
       }
     });
   }
-  if (is_repeated) {
-    for (int item = 1; item < kItems; ++item) slots.at(slot, item) = slots.at(slot, 0);
+  const bool is_repeated = access == Access::Scalar || access == Access::Repeated;
+#pragma unroll 1
+  for (int item = 0; item < slots.groups() * kItems; item += is_repeated ? kItems : 1) {
+    // Beyond the end, the last element stands in. Any other value might divide by zero.
+    const int64_t offset = offset_of(std::min(slots.first(item / kItems) + item % kItems, chain.count - 1));
+    T value;
+    visit_operand<T>(operand, [&](auto* data) { value = Elements<T>::widen(data[offset]); });
+    if (is_repeated) {
+      slots.at(slot, item / kItems) = {value, value, value, value};
+    } else {
+      slots.at(slot, item / kItems)[item % kItems] = value;
+    }
   }
 }
 
 template <typename T>
-__device__ void store_result(const Chain& chain, int64_t first, int items, Slots<T> slots) {
+__device__ void store_result(const Chain& chain, const Slots<T>& slots) {
   const int slot = chain.steps[chain.step_count - 1].result;
   visit_operand<T>(chain.result, [&]<typename Stored>(Stored* data) {
-    if (items == kItems) {
-      Pack<Stored, kItems> pack;
-      for (int item = 0; item < kItems; ++item) pack[item] = static_cast<Stored>(slots.at(slot, item));
-      *reinterpret_cast<Pack<Stored, kItems>*>(data + first) = pack;
-    } else {
 #pragma unroll 1
-      for (int item = 0; item < items; ++item) data[first + item] = static_cast<Stored>(slots.at(slot, item));
+    for (int group = 0; group < slots.groups(); ++group) {
+      const int64_t first = slots.first(group);
+      if (slots.is_whole()) {
+        store_pack(data + first, typename Slots<T>::Group(slots.at(slot, group)));
+        continue;
+      }
+#pragma unroll 1
+      for (int item = 0; item < kItems && first + item < chain.count; ++item)
+        data[first + item] = static_cast<Stored>(slots.at(slot, group)[item]);
     }
   });
 }
 
-/// Applies a formula to values held as `T` that stand for an `Element` each.
-template <typename Formula, typename Element, typename T>
-__device__ void apply_formula(const Chain& chain, const Step& step, int items, Slots<T> slots) {
-  if constexpr (Formula::template kTakes<Element>) {
+template <typename Formula, typename... Listed>
+constexpr bool kIsAmong = (std::is_same_v<Formula, Listed> || ...);
+
+namespace formulas = ops::formulas;
+
+template <typename Formula>
+constexpr bool kHasFormForHalf = !std::is_base_of_v<Formula, ForHalf<Formula>>;
+
+/// The formulas that models are full of. Unrolling all would take too long to compile.
+template <typename Formula>
+constexpr bool kIsUnrolled =
+    kHasFormForHalf<Formula> ||
+    kIsAmong<Formula, formulas::Add, formulas::Sub, formulas::Mul, formulas::Div, formulas::Neg, formulas::Relu,
+             formulas::Maximum, formulas::Minimum, formulas::Clamp, formulas::Hardtanh, formulas::Where,
+             formulas::Greater, formulas::Less, formulas::Exp, formulas::Tanh>;
+
+/// Gives `Function` values held as `T` that stand for an `Element` each.
+template <typename Formula, typename Function, typename Element, typename T>
+__device__ void map_groups(const Chain& chain, const Step& step, const Slots<T>& slots) {
 #pragma unroll 1
-    for (int item = 0; item < items; ++item) {
-      const auto operand = [&](int index) { return static_cast<Element>(slots.at(step.operands[index], item)); };
+  for (int group = 0; group < slots.groups(); ++group) {
+    Pack<T, kItems> values[Formula::kArity];
+    for (int i = 0; i < Formula::kArity; ++i) values[i] = slots.at(step.operands[i], group);
+    // Registers have no addresses, so a loop takes the first item and moves the others up.
+#pragma unroll(std::is_same_v<Element, float>&& kIsUnrolled<Formula> ? kItems : 1)
+    for (int item = 0; item < kItems; ++item) {
+      const auto operand = [&](int index) { return static_cast<Element>(values[index][0]); };
       if constexpr (Formula::kDivides && std::is_integral_v<Element>) {
         if (operand(1) == 0) raise(chain.division_by_zero);
       }
-      T& result = slots.at(step.result, item);
+      T result;
       if constexpr (Formula::kArity == 1) {
-        result = static_cast<T>(Formula::apply(operand(0)));
+        result = static_cast<T>(Function::apply(operand(0)));
       } else if constexpr (Formula::kArity == 2) {
-        result = static_cast<T>(Formula::apply(operand(0), operand(1)));
+        result = static_cast<T>(Function::apply(operand(0), operand(1)));
       } else {
-        result = static_cast<T>(Formula::apply(operand(0), operand(1), operand(2)));
+        result = static_cast<T>(Function::apply(operand(0), operand(1), operand(2)));
       }
+      for (Pack<T, kItems>& pack : values) pack = {pack[1], pack[2], pack[3], result};
     }
+    slots.at(step.result, group) = values[0];
   }
+}
+
+template <typename Formula, typename Element, typename T>
+__device__ void apply_formula(const Chain& chain, const Step& step, const Slots<T>& slots) {
+  if constexpr (std::is_same_v<Element, float> && kHasFormForHalf<Formula>) {
+    if (step.dtype != DType::F32) return map_groups<Formula, ForHalf<Formula>, Element>(chain, step, slots);
+  }
+  if constexpr (Formula::template kTakes<Element>) map_groups<Formula, Formula, Element>(chain, step, slots);
 }
 
 /// Finds the step's formula among those from `First` up to `End`, by halving.
 template <typename Element, int First, int End, typename T, typename... Formulas>
-__device__ void apply_one_of(ops::FormulaList<Formulas...> all, const Chain& chain, const Step& step, int items,
-                             Slots<T> slots) {
+__device__ void apply_one_of(ops::FormulaList<Formulas...> all, const Chain& chain, const Step& step,
+                             const Slots<T>& slots) {
   constexpr int kMiddle = (First + End) / 2;
   if constexpr (End - First == 1) {
-    apply_formula<std::tuple_element_t<First, std::tuple<Formulas...>>, Element>(chain, step, items, slots);
+    apply_formula<std::tuple_element_t<First, std::tuple<Formulas...>>, Element>(chain, step, slots);
   } else if (static_cast<int>(step.formula) < kMiddle) {
-    apply_one_of<Element, First, kMiddle>(all, chain, step, items, slots);
+    apply_one_of<Element, First, kMiddle>(all, chain, step, slots);
   } else {
-    apply_one_of<Element, kMiddle, End>(all, chain, step, items, slots);
+    apply_one_of<Element, kMiddle, End>(all, chain, step, slots);
   }
 }
 
 template <typename T, typename... Formulas>
-__device__ void run_step(ops::FormulaList<Formulas...> all, const Chain& chain, const Step& step, int items,
-                         Slots<T> slots) {
+__device__ void run_step(ops::FormulaList<Formulas...> all, const Chain& chain, const Step& step,
+                         const Slots<T>& slots) {
   constexpr int kCount = sizeof...(Formulas);
   if (step.is_cast) {
-    for (int item = 0; item < kItems; ++item) slots.at(step.result, item) = slots.at(step.operands[0], item);
+#pragma unroll 1
+    for (int group = 0; group < slots.groups(); ++group)
+      slots.at(step.result, group) = slots.at(step.operands[0], group);
   } else if (step.operand_dtype == DType::Bool) {
-    apply_one_of<bool, 0, kCount>(all, chain, step, items, slots);
+    apply_one_of<bool, 0, kCount>(all, chain, step, slots);
   } else if (std::is_integral_v<T> && step.operand_dtype == DType::U64) {
-    if constexpr (std::is_integral_v<T>) apply_one_of<uint64_t, 0, kCount>(all, chain, step, items, slots);
+    if constexpr (std::is_integral_v<T>) apply_one_of<uint64_t, 0, kCount>(all, chain, step, slots);
   } else {
-    apply_one_of<T, 0, kCount>(all, chain, step, items, slots);
+    apply_one_of<T, 0, kCount>(all, chain, step, slots);
   }
 }
 
 template <typename T>
 __global__ void __launch_bounds__(kBlock) chain_kernel(const __grid_constant__ Chain chain) {
-  const int64_t first = thread_number() * kItems;
-  if (first >= chain.count) return;
-  const int items = chain.count - first < kItems ? static_cast<int>(chain.count - first) : kItems;
-  const Slots<T> slots;
+  const Slots<T> slots(chain);
+  if (slots.groups() == 0) return;
 #pragma unroll 1
-  for (int slot = 0; slot < chain.operand_count; ++slot) load_operand(chain, slot, first, items, slots);
+  for (int slot = 0; slot < chain.operand_count; ++slot) load_operand(chain, slot, slots);
 #pragma unroll 1
   for (int index = 0; index < chain.step_count; ++index) {
     const Step& step = chain.steps[index];
-    run_step(ops::AllFormulas{}, chain, step, items, slots);
+    run_step(ops::AllFormulas{}, chain, step, slots);
     // The store rounds the last step.
     if (index + 1 == chain.step_count || (std::is_same_v<T, float> && step.dtype == DType::F32)) continue;
     visit_operand<T>({nullptr, step.dtype, Access::Dense}, [&]<typename Stored>(Stored*) {
 #pragma unroll 1
-      for (int item = 0; item < items; ++item) {
-        T& value = slots.at(step.result, item);
-        value = Elements<T>::widen(static_cast<Stored>(value));
+      for (int group = 0; group < slots.groups(); ++group) {
+        Pack<Stored, kItems> stored;
+        Pack<T, kItems> values = slots.at(step.result, group);
+        store_pack(stored.items, values);
+        for (int item = 0; item < kItems; ++item) values[item] = Elements<T>::widen(stored[item]);
+        slots.at(step.result, group) = values;
       }
     });
   }
-  store_result(chain, first, items, slots);
+  store_result(chain, slots);
 }
 
 /// Fills in the steps, each writing to a slot whose value is no longer needed. Gives the number of slots.
@@ -254,10 +323,15 @@ Kernel prepare_chain(const KernelSetup& setup, Gpu& gpu) {
   if (common == DType::I64) chain.division_by_zero = gpu.fault(setup.node, "integer division by zero");
 
   constexpr int64_t kSharedBytes = 48 << 10;
-  const int64_t bytes_per_thread = slots * kItems * size_of(*common);
+  constexpr int64_t kBusyThreads = 1024;
+  const int64_t bytes_per_group = slots * kItems * size_of(*common);
+  const int64_t worthwhile = std::min(chain.count / (kItems * kBusyThreads * gpu.multiprocessors()),
+                                      kSharedBytes / (kBlock * bytes_per_group));
+  chain.groups = static_cast<int>(std::clamp<int64_t>(worthwhile, 1, common == DType::F32 ? +kMostGroups<float> : 1));
+  const int64_t bytes_per_thread = chain.groups * bytes_per_group;
   int threads = kBlock;
   while (threads * bytes_per_thread > kSharedBytes) threads /= 2;
-  const Grid grid{ceil_div(chain.count, threads * kItems), threads, threads * bytes_per_thread};
+  const Grid grid{ceil_div(chain.count, threads * chain.groups * kItems), threads, threads * bytes_per_thread};
   const auto kernel = visit_real(*common, []<typename T>(T) { return chain_kernel<T>; });
   return {.run = [&gpu, chain, grid, kernel](const KernelCall& call) {
     Chain bound = chain;

@@ -15,10 +15,22 @@ constexpr int kTile = 32;
 
 template <typename Word>
 void copy_words(Gpu& gpu, const Strided& walk, const Word* source, Word* target) {
-  const Layout<2> layout(walk);
-  for_each(gpu, walk.count(), [=] __device__(int64_t index) {
+  // Finding a place costs more than moving a word, so a thread takes all of a short last axis, such as an image's
+  // colours.
+  constexpr int kShortAxis = 4;
+  const bool takes_rows = walk.rank() > 1 && walk.dims.back() <= kShortAxis && sizeof(Word) <= sizeof(float);
+  const int length = takes_rows ? static_cast<int>(walk.dims.back()) : 1;
+  const int64_t target_step = walk.strides[kTarget].back();
+  const int64_t source_step = walk.strides[kSource].back();
+  const Layout<2> layout(takes_rows ? walk.without(walk.rank() - 1) : walk);
+  for_each(gpu, walk.count() / length, [=] __device__(int64_t index) {
     const auto offsets = layout.offsets(index);
-    target[offsets.of[kTarget]] = source[offsets.of[kSource]];
+    if (length == 1) return void(target[offsets.of[kTarget]] = source[offsets.of[kSource]]);
+    Word words[kShortAxis];
+    for (int i = 0; i < kShortAxis; ++i) words[i] = source[offsets.of[kSource] + (i < length ? i : 0) * source_step];
+    for (int i = 0; i < kShortAxis; ++i) {
+      if (i < length) target[offsets.of[kTarget] + i * target_step] = words[i];
+    }
   });
 }
 
@@ -222,21 +234,6 @@ void permute(Gpu& gpu, const Tensor& x, const std::vector<int64_t>& order, const
   Dims strides;
   for (const int64_t axis : order) strides.push_back(dense[axis]);
   gather_strided(gpu, x.data(), strides, y);
-}
-
-std::shared_ptr<void> permuted_constant(Gpu& gpu, WeightCache& cache, const Tensor& constant,
-                                        const std::vector<int64_t>& order) {
-  using Memory = std::shared_ptr<void>;
-  const auto entry = cache.get<Memory>({constant}, format_text("cuda:{} permute {}", gpu.index(), order), [&] {
-    Dims dims;
-    for (const int64_t axis : order) dims.push_back(constant.dim(axis));
-    const Memory given = gpu.upload(constant.data(), constant.byte_size());
-    const Memory permuted = gpu.allocate(constant.byte_size());
-    permute(gpu, {constant.dtype(), constant.dims(), given.get()}, order, {constant.dtype(), dims, permuted.get()});
-    check(cudaStreamSynchronize(gpu.stream()), "packing a weight");
-    return permuted;
-  });
-  return {entry, entry->get()};
 }
 
 void pad(Gpu& gpu, const Tensor& x, const Dims& before, const Tensor& fill, const Tensor& y) {

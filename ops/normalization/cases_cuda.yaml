@@ -9,6 +9,7 @@ softmax:
 layer_norm:
   - {name: cuda_packs, inputs: ["T[5,768]", "T[768]", "T[768]"], dtypes: [f16, f32, f64], gradient: false}
   - {name: cuda_many_rows, inputs: ["T[2200,12]", "T[12]", "none"], dtypes: [f32], gradient: false}
+  - {name: cuda_packs_far_from_zero, inputs: ["T[3,304]:1000..1001", "none", "T[304]"], dtypes: [f16, f32], gradient: false}
   - {name: cuda_far_from_zero, inputs: ["T[3,301]:1000..1001", "none", "none"], dtypes: [f32], gradient: false}
 
 group_norm:
@@ -28,3 +29,6 @@ batch_norm:
     inputs: ["T[4,5,7,7]", "T[5]", "T[5]:0.5..2", "T[5]", "T[5]"]
     dtypes: [f16, f32, f64]
     gradient: false
+
+rms_norm:
+  - {name: cuda_long_rows, inputs: ["T[3,9000]", "T[9000]"], dtypes: [bf16, f32], gradient: false}

@@ -3,6 +3,7 @@
 
 #include "ops/cuda/channels.cuh"
 #include "ops/cuda/kernel_table.h"
+#include "ops/normalization/cuda_rows.h"
 #include "ops/normalization/ops.h"
 
 namespace lockstep::cuda {
@@ -118,22 +119,25 @@ __global__ void __launch_bounds__(kLargestTeam)
 
 template <typename Stored, int Width, typename T = typename Share<Stored, Width>::T>
 __global__ void __launch_bounds__(kLargestTeam)
-    standardize_kernel(const __grid_constant__ Rows rows, const Stored* x, bool centered, double epsilon,
-                       const Stored* weight, const Stored* bias, Stored* y) {
+    standardize_kernel(const __grid_constant__ Rows rows, const Stored* x, RowNorm norm, const Stored* weight,
+                       const Stored* bias, Stored* y) {
   const Share<Stored, Width> share(rows, x);
   // In float, squares would overflow, and the mean's rounding would count where it dwarfs the spread.
   const auto length = static_cast<double>(rows.length);
   double mean = 0;
-  if (centered) {
+  if (norm.centered) {
     share.read([&](T value) { mean += value; });
     mean = team_sum(mean, rows.team) / length;
   }
   double squares = 0;
   share.read([&](T value) { squares = fma(value - mean, value - mean, squares); });
-  const auto scale = static_cast<T>(rsqrt(team_sum(squares, rows.team) / length + epsilon));
+  const auto scale = static_cast<T>(rsqrt(team_sum(squares, rows.team) / length + norm.epsilon));
   const auto center = static_cast<T>(mean);
   const auto lost = static_cast<T>(isfinite(mean) ? mean - center : 0);
-  share.write(y, weight, bias, [&](T value) { return (value - center - lost) * scale; });
+  share.write(y, weight, bias, [&](T value) {
+    const T normalized = (value - center - lost) * scale;
+    return norm.rounds_first ? static_cast<T>(static_cast<Stored>(normalized)) : normalized;
+  });
 }
 
 /// Calls `visitor(Pack<Stored, Width>{})` with the stored type of a floating dtype.
@@ -161,11 +165,11 @@ void run_softmax(const KernelCall& call, Gpu& gpu) {
   });
 }
 
-void standardize(const KernelCall& call, Gpu& gpu, const Rows& rows, bool centered, double epsilon) {
+void standardize(const KernelCall& call, Gpu& gpu, const Rows& rows, const RowNorm& norm) {
   visit_stored(call.input().dtype(), rows, [&]<typename Stored, int Width>(Pack<Stored, Width>) {
     const auto operand = [&](size_t index) { return call.input(index).data<Stored>(); };
-    launch(gpu, standardize_kernel<Stored, Width>, rows.grid(), rows, operand(0), centered, epsilon, operand(1),
-           centered ? operand(2) : nullptr, call.output().data<Stored>());
+    launch(gpu, standardize_kernel<Stored, Width>, rows.grid(), rows, operand(0), norm, operand(1),
+           norm.centered ? operand(2) : nullptr, call.output().data<Stored>());
   });
 }
 
@@ -173,8 +177,7 @@ template <typename Attributes, bool Centered>
 void run_trailing_norm(const KernelCall& call, Gpu& gpu) {
   const auto attributes = Attributes::of(call.node());
   const ops::AxisSplit split(call.input().dims(), attributes.axis);
-  const int64_t width = split.length * split.inner;
-  standardize(call, gpu, Rows(gpu, {{split.outer, width}, {{width, 1}, {0, 1}}}, 1), Centered, attributes.epsilon);
+  normalize_rows(call, gpu, split.length * split.inner, {attributes.epsilon, Centered});
 }
 
 void run_group_norm(const KernelCall& call, Gpu& gpu) {
@@ -188,7 +191,7 @@ void run_group_norm(const KernelCall& call, Gpu& gpu) {
       attributes.channels_last
           ? Strided{{x.dim(0), groups, places, size}, {{channels * places, size, channels, 1}, {0, size, 0, 1}}}
           : Strided{{x.dim(0), groups, size, places}, {{channels * places, size * places, places, 1}, {0, size, 1, 0}}};
-  standardize(call, gpu, Rows(gpu, walk, 2), true, attributes.epsilon);
+  standardize(call, gpu, Rows(gpu, walk, 2), {attributes.epsilon, true});
 }
 
 template <typename T>
@@ -220,6 +223,11 @@ void run_batch_norm(const KernelCall& call, Gpu& gpu) {
 }
 
 }  // namespace
+
+void normalize_rows(const KernelCall& call, Gpu& gpu, int64_t length, const RowNorm& norm) {
+  if (normalize_in_registers(call, gpu, length, norm)) return;
+  standardize(call, gpu, Rows(gpu, {{call.input().count() / length, length}, {{length, 1}, {0, 1}}}, 1), norm);
+}
 
 void add_normalization_kernels(KernelTable& table) {
   table.add(ops::softmax_op(), run_softmax<ops::SoftmaxAttributes, false>);

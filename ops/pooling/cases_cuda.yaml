@@ -16,8 +16,18 @@ max_pool:
     attributes: {kernel_size: [3], strides: [2], dilations: [2], channels_last: true}
     dtypes: [f16, f32, f64]
     gradient: false
+  - name: cuda_packs_of_channels
+    inputs: ["T[2,9,11,16]"]
+    attributes: {kernel_size: [3], strides: [2], pads_before: [1], pads_after: [1], channels_last: true}
+    dtypes: [f16, bf16]
+    gradient: false
 
 average_pool:
+  - name: cuda_packs_of_channels
+    inputs: ["T[2,9,11,16]"]
+    attributes: {kernel_size: [3, 2], pads_before: [1], pads_after: [1], channels_last: true}
+    dtypes: [f16, bf16]
+    gradient: false
   - name: cuda_2x2
     inputs: ["T[2,33,35,3]"]
     attributes: {kernel_size: [2], channels_last: true}

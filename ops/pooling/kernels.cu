@@ -1,5 +1,5 @@
 // Sliding, adaptive and fractional pooling differ only in where their windows lie. So tables say that for each
-// axis, and one kernel gives each thread a window or two.
+// axis, and one kernel gives each thread a few windows, one below the other.
 
 #include "ops/cuda/elements.cuh"
 #include "ops/cuda/indices.cuh"
@@ -46,9 +46,14 @@ struct Places {
   /// 1 unless the channels come last.
   BasicDivisor<Index> channels;
   BasicDivisor<Index> sizes[kSpatialAxes];
+  /// A number stands for so many rows, and the place is in the first.
+  int strip;
+  BasicDivisor<Index> strips;
 
-  Places(const PoolGeometry& geometry, int64_t ops::WindowAxis::* size)
-      : channels(geometry.channels_last ? geometry.channels : 1) {
+  Places(const PoolGeometry& geometry, int64_t ops::WindowAxis::* size, int strip = 1)
+      : channels(geometry.channels_last ? geometry.channels : 1),
+        strip(strip),
+        strips(ceil_div(geometry.axes[1].*size, strip)) {
     for (int axis = 0; axis < kSpatialAxes; ++axis) sizes[axis] = BasicDivisor<Index>(geometry.axes[axis].*size);
   }
 
@@ -56,7 +61,7 @@ struct Places {
     Place place{};
     if (channels.value() > 1) place.channel = channels.peel(number);
     place.entries[2] = sizes[2].peel(number) + sizes[1].value() + sizes[0].value();
-    place.entries[1] = sizes[1].peel(number) + sizes[0].value();
+    place.entries[1] = strips.peel(number) * strip + sizes[0].value();
     if (has_depth) place.entries[0] = sizes[0].peel(number);
     place.plane = number;
     return place;
@@ -67,6 +72,7 @@ template <typename T, typename Index>
 struct Pooling {
   Places<Index> places;
   Windows windows;
+  /// Of threads.
   Index count;
   Index plane_size;
   /// In places, between neighbours along each axis, and between a window's elements.
@@ -102,79 +108,76 @@ __device__ void for_each_tap(Span depth, Span row, Span column, Visit visit) {
   }
 }
 
-/// A small window alone has too few loads in flight to keep the memory busy.
+/// The windows of a thread share the finding of their place, and keep enough loads in flight.
 template <int Depth, int Side>
-constexpr int kWindowsPerThread = Side > 0 && Depth < 3 ? 2 : 1;
+constexpr int kStrip = Side == 0    ? 1
+                       : Depth == 1 ? 4
+                                    : 2;
 
-/// One window, and what has been made of its elements.
-template <bool IsMax, int Depth, int Side, typename T, typename Index>
-class Window {
- public:
-  __device__ void find(const Pooling<T, Index>& pooling, Index number) {
-    place_ = pooling.places.find(number, Depth != 1);
-    const Span* const spans = pooling.windows.spans + static_cast<int64_t>(place_.plane) * pooling.windows.plane_stride;
-    depth_ = Depth == 1 ? Span{0, 1} : spans[place_.entries[0]];
-    row_ = spans[place_.entries[1]];
-    column_ = spans[place_.entries[2]];
-  }
-
-  template <typename Stored>
-  __device__ void read(const Pooling<T, Index>& pooling, const Stored* data, Index spacing, Index column_step) {
-    const Index corner = depth_.start * pooling.strides[0] + row_.start * pooling.strides[1] + column_.start;
-    winner_ = depth_.count > 0 && row_.count > 0 && column_.count > 0 ? corner : -1;
-    data += place_.plane * pooling.plane_size + place_.channel;
-    for_each_tap<Depth, Side>(depth_, row_, column_, [&](bool is_inside, int d, int h, int w) {
-      const Index line = corner + d * pooling.steps[0] + h * pooling.steps[1];
-      const T value = is_inside ? Elements<T>::widen((data + line * spacing)[w * column_step * spacing]) : kNeutral;
-      const bool wins = value > result_ || value != value;
-      winner_ = wins ? line + w * column_step : winner_;
-      result_ = IsMax ? (wins ? value : result_) : result_ + value;
-    });
-  }
-
-  __device__ void write(const Pooling<T, Index>& pooling, Index number) {
-    if constexpr (IsMax) {
-      if (pooling.indices != nullptr) pooling.indices[number] = winner_;
-    } else {
-      const auto factor = [&](int axis) { return pooling.windows.divisors[place_.entries[axis]]; };
-      result_ /= static_cast<T>(factor(0) * factor(1) * factor(2));
-    }
-    pooling.y.store(number, result_);
-  }
-
- private:
-  static constexpr T kNeutral = IsMax ? -kInfinity<T> : 0;
-
-  typename Places<Index>::Place place_;
-  Span depth_;
-  Span row_;
-  Span column_;
-  T result_ = kNeutral;
-  Index winner_;
+/// What has been made of a window's elements.
+template <typename T, typename Index>
+struct Pooled {
+  T value;
+  Index winner;
 };
 
 template <bool IsMax, int Depth, int Side, typename T, typename Index>
 __global__ void __launch_bounds__(kBlock) pool_kernel(const __grid_constant__ Pooling<T, Index> pooling) {
-  constexpr int kWindows = kWindowsPerThread<Depth, Side>;
-  const Index first = static_cast<Index>(blockIdx.x) * kBlock * kWindows + static_cast<Index>(threadIdx.x);
-  Window<IsMax, Depth, Side, T, Index> windows[kWindows];
+  constexpr int kRows = kStrip<Depth, Side>;
+  constexpr T kNeutral = IsMax ? -kInfinity<T> : 0;
+  const Index number = static_cast<Index>(blockIdx.x) * kBlock + static_cast<Index>(threadIdx.x);
+  if (number >= pooling.count) return;
+  const Places<Index>& places = pooling.places;
+  const auto place = places.find(number, Depth != 1);
+  const Index rows_end = places.sizes[0].value() + places.sizes[1].value();
+  const Span* const spans = pooling.windows.spans + static_cast<int64_t>(place.plane) * pooling.windows.plane_stride;
+  const Span depth = Depth == 1 ? Span{0, 1} : spans[place.entries[0]];
+  const Span column = spans[place.entries[2]];
+  Span rows[kRows];
+  for (int i = 0; i < kRows; ++i) rows[i] = spans[std::min<Index>(place.entries[1] + i, rows_end - 1)];
+
+  Pooled<T, Index> results[kRows];
+  const auto read = [&](const auto* data, Index spacing, Index column_step, bool tracks_winner) {
+    data += place.plane * pooling.plane_size + place.channel;
 #pragma unroll
-  for (int i = 0; i < kWindows; ++i) windows[i].find(pooling, std::min<Index>(first + i * kBlock, pooling.count - 1));
-  const auto read = [&](const auto* data, Index spacing, Index column_step) {
-#pragma unroll
-    for (auto& window : windows) window.read(pooling, data, spacing, column_step);
+    for (int i = 0; i < kRows; ++i) {
+      const Index corner = depth.start * pooling.strides[0] + rows[i].start * pooling.strides[1] + column.start;
+      Pooled<T, Index> result{kNeutral, depth.count > 0 && rows[i].count > 0 && column.count > 0 ? corner : -1};
+      for_each_tap<Depth, Side>(depth, rows[i], column, [&](bool is_inside, int d, int h, int w) {
+        const Index line = corner + d * pooling.steps[0] + h * pooling.steps[1];
+        const T value = is_inside ? Elements<T>::widen((data + line * spacing)[w * column_step * spacing]) : kNeutral;
+        const bool wins = value > result.value || value != value;
+        if (tracks_winner) result.winner = wins ? line + w * column_step : result.winner;
+        result.value = IsMax ? (wins ? value : result.value) : result.value + value;
+      });
+      results[i] = result;
+    }
   };
   // With constant steps, a row of a window needs one address. Addresses are most of the work.
-  const Index spacing = pooling.places.channels.value();
+  const Index spacing = places.channels.value();
   if (Side > 0 && pooling.x.dtype() == DType::F32 && spacing == 1 && pooling.steps[2] == 1) {
-    read(static_cast<const float*>(pooling.x.data()), 1, 1);
+    const auto* const floats = static_cast<const float*>(pooling.x.data());
+    IsMax&& pooling.indices != nullptr ? read(floats, 1, 1, true) : read(floats, 1, 1, false);
   } else {
-    pooling.x.visit([&](const auto* data) { read(data, spacing, pooling.steps[2]); });
+    pooling.x.visit([&](const auto* data) { read(data, spacing, pooling.steps[2], IsMax); });
   }
+
+  const Index row_size = places.sizes[2].value() * spacing;
+  const Index slab = place.plane * places.sizes[0].value() + place.entries[0];
+  const Index first = (slab * places.sizes[1].value() + place.entries[1] - places.sizes[0].value()) * row_size +
+                      (place.entries[2] - rows_end) * spacing + place.channel;
+  const double* const divisors = pooling.windows.divisors;
+  const double of_strip = IsMax ? 1 : divisors[place.entries[0]] * divisors[place.entries[2]];
+  pooling.y.visit([&]<typename Stored>(Stored* y) {
 #pragma unroll
-  for (int i = 0; i < kWindows; ++i) {
-    if (first + i * kBlock < pooling.count) windows[i].write(pooling, first + i * kBlock);
-  }
+    for (int i = 0; i < kRows; ++i) {
+      if (place.entries[1] + i >= rows_end) break;
+      if (IsMax && pooling.indices != nullptr) pooling.indices[first + i * row_size] = results[i].winner;
+      const T value =
+          IsMax ? results[i].value : results[i].value / static_cast<T>(of_strip * divisors[place.entries[1] + i]);
+      y[first + i * row_size] = static_cast<Stored>(value);
+    }
+  });
 }
 
 /// Unrolled kernels index in 32 bits.
@@ -182,21 +185,56 @@ template <bool IsMax, int Depth, int Side, typename T = float>
 void launch_pooling(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const Windows& windows,
                     int64_t* indices) {
   using Index = std::conditional_t<Side == 0, int64_t, int>;
-  const Places<Index> places(geometry, &ops::WindowAxis::output);
-  Pooling<T, Index> pooling{.places = places,
-                            .windows = windows,
-                            .count = static_cast<Index>(call.output().count()),
-                            .plane_size = static_cast<Index>(geometry.input_places() * places.channels.value()),
-                            .x = Elements<T>(call.input()),
-                            .y = Elements<T>(call.output()),
-                            .indices = indices};
+  const Places<Index> places(geometry, &ops::WindowAxis::output, kStrip<Depth, Side>);
+  Pooling<T, Index> pooling{
+      .places = places,
+      .windows = windows,
+      .count = static_cast<Index>(call.output().count() / geometry.axes[1].output * places.strips.value()),
+      .plane_size = static_cast<Index>(geometry.input_places() * places.channels.value()),
+      .x = Elements<T>(call.input()),
+      .y = Elements<T>(call.output()),
+      .indices = indices};
   int64_t stride = 1;
   for (int axis = kSpatialAxes - 1; axis >= 0; stride *= geometry.axes[axis--].input) {
     pooling.strides[axis] = static_cast<Index>(stride);
     pooling.steps[axis] = static_cast<Index>(stride * geometry.axes[axis].dilation);
   }
-  const Grid grid{ceil_div(pooling.count, kBlock * kWindowsPerThread<Depth, Side>)};
-  launch(gpu, pool_kernel<IsMax, Depth, Side, T, Index>, grid, pooling);
+  launch(gpu, pool_kernel<IsMax, Depth, Side, T, Index>, {ceil_div(pooling.count, kBlock)}, pooling);
+}
+
+/// Flat windows of up to 3x3 on 16-bit elements with their channels last. A thread has a pack of channels.
+template <bool IsMax, typename Stored>
+void pool_packs(Gpu& gpu, PoolGeometry geometry, const Windows& windows, const Stored* x, Stored* y) {
+  constexpr int kWidth = kFullWidth<Stored>;
+  geometry.channels /= kWidth;
+  const Places<int> places(geometry, &ops::WindowAxis::output);
+  const auto narrow = [](int64_t size) { return static_cast<int>(size); };
+  const int2 size{narrow(geometry.axes[2].input), narrow(geometry.axes[1].input)};
+  const int2 dilation{narrow(geometry.axes[2].dilation), narrow(geometry.axes[1].dilation)};
+  for_each(gpu, geometry.batch * geometry.output_places() * geometry.channels, [=] __device__(int64_t number) {
+    const auto place = places.find(static_cast<int>(number), false);
+    const Span row = windows.spans[place.entries[1]];
+    const Span column = windows.spans[place.entries[2]];
+    const Stored neutral = IsMax ? -kInfinity<float> : 0;
+    Pack<float, kWidth> results;
+    for (float& result : results.items) result = neutral;
+    for_each_tap<1, 3>({0, 1}, row, column, [&](bool is_inside, int /*d*/, int h, int w) {
+      const int source = (place.plane * size.y + row.start + h * dilation.y) * size.x + column.start + w * dilation.x;
+      FullPack<Stored> pack;
+      for (Stored& element : pack.items) element = neutral;
+      if (is_inside) pack = load_pack<kWidth>(x + (source * places.channels.value() + place.channel) * kWidth);
+      for (int i = 0; i < kWidth; ++i) {
+        const auto value = static_cast<float>(pack[i]);
+        results[i] = !IsMax ? results[i] + value : value > results[i] || value != value ? value : results[i];
+      }
+    });
+    if (!IsMax) {
+      const double divisor =
+          windows.divisors[0] * windows.divisors[place.entries[1]] * windows.divisors[place.entries[2]];
+      for (float& result : results.items) result /= static_cast<float>(divisor);
+    }
+    store_pack(y + number * kWidth, results);
+  });
 }
 
 template <bool IsMax>
@@ -208,6 +246,13 @@ void pool(const KernelCall& call, Gpu& gpu, const PoolGeometry& geometry, const 
   // The half leaves room for the threads beyond the last window.
   const bool is_small = std::max(call.input().count(), call.output().count()) <= INT32_MAX / 2;
   if (side > 3 || !is_small) return run(launch_pooling<IsMax, 0, 0>);
+  const DType dtype = call.input().dtype();
+  if (is_flat && is_half(dtype) && geometry.channels_last && geometry.channels % kFullWidth<__half> == 0 &&
+      indices == nullptr) {
+    return visit_half(dtype, [&]<typename Stored>(Stored) {
+      pool_packs<IsMax>(gpu, geometry, windows, call.input().data<Stored>(), call.output().data<Stored>());
+    });
+  }
   if (side == 3) return is_flat ? run(launch_pooling<IsMax, 1, 3>) : run(launch_pooling<IsMax, 3, 3>);
   is_flat ? run(launch_pooling<IsMax, 1, 2>) : run(launch_pooling<IsMax, 2, 2>);
 }

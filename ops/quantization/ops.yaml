@@ -30,7 +30,7 @@
     block: *block
     packed: *packed
   typed_by: scale
-  dtypes: {cpu: [floats]}
+  dtypes: {cpu: [floats], cuda: [floats]}
 
 - op: integer_matmul
   doc: >
@@ -125,6 +125,6 @@
   attributes:
     block: {type: int, doc: How many neighbouring inputs share a scale.}
     packed: *packed
-  dtypes: {cpu: [f16, bf16, f32]}
+  dtypes: {cpu: [f16, bf16, f32], cuda: [f16, bf16, f32]}
   internal: true
   gradient: missing

@@ -245,15 +245,6 @@ Kernel prepare_cumsum(const KernelSetup& setup, Gpu& gpu) {
   });
 }
 
-/// Serial, because the product of a stretch in the middle can overflow where no running product does.
-Kernel prepare_cumprod(const KernelSetup& setup, Gpu& gpu) {
-  const auto attributes = ops::CumprodAttributes::of(setup.node);
-  return visit_wide(setup.node.output().dtype(), [&]<typename T>(T) {
-    const Direction direction{attributes.exclusive, attributes.reverse};
-    return make_serial_scan<RunningProduct<T>>(gpu, lines_of(setup.node, attributes), direction);
-  });
-}
-
 Kernel prepare_logcumsumexp(const KernelSetup& setup, Gpu& gpu) {
   const auto attributes = ops::LogcumsumexpAttributes::of(setup.node);
   const DType dtype = setup.node.output().dtype();
@@ -270,55 +261,6 @@ Kernel prepare_logcumsumexp(const KernelSetup& setup, Gpu& gpu) {
   return kernel;
 }
 
-/// Serial for the reason that `cumprod` is.
-void run_linear_scan(const KernelCall& call, Gpu& gpu) {
-  const auto attributes = ops::LinearScanAttributes::of(call.node());
-  const Lines lines(call.output().dims(), attributes.axis);
-  const int64_t start = attributes.reverse ? (lines.length - 1) * lines.step() : 0;
-  const int64_t step = attributes.reverse ? -lines.step() : lines.step();
-  const Elements<double> factor(call.input(0));
-  const Elements<double> term(call.input(1));
-  const Elements<double> y(call.output());
-  for_each(gpu, lines.count, [=] __device__(int64_t line) {
-    double state = 0;
-#pragma unroll 1
-    for (int64_t i = 0, offset = lines.first(line) + start; i < lines.length; ++i, offset += step) {
-      state = i == 0 ? term[offset] : factor[offset] * state + term[offset];
-      y.store(offset, state);
-    }
-  });
-}
-
-template <typename T>
-void scan_extremes(const KernelCall& call, Gpu& gpu, int64_t axis, bool largest) {
-  const Lines lines(call.input().dims(), axis);
-  const Elements<T> x(call.input());
-  const Elements<T> values(call.output(0));
-  auto* const indices = call.output(1).data<int64_t>();
-  for_each(gpu, lines.count, [=] __device__(int64_t line) {
-    T best = 0;
-    int64_t place = 0;
-#pragma unroll 1
-    for (int64_t i = 0, offset = lines.first(line); i < lines.length; ++i, offset += lines.step()) {
-      const T next = x[offset];
-      const bool holds = (best != best && next == next) ||
-                         (largest ? is_below(next, best, x.dtype()) : is_below(best, next, x.dtype()));
-      if (i == 0 || !holds) {
-        best = next;
-        place = i;
-      }
-      values.store(offset, best);
-      indices[offset] = place;
-    }
-  });
-}
-
-template <bool Largest, typename Attributes>
-void run_extremes(const KernelCall& call, Gpu& gpu) {
-  const int64_t axis = Attributes::of(call.node()).axis;
-  visit_wide(call.input().dtype(), [&]<typename T>(T) { scan_extremes<T>(call, gpu, axis, Largest); });
-}
-
 }  // namespace
 
 Kernel make_running_count(Gpu& gpu, int64_t count) {
@@ -327,11 +269,7 @@ Kernel make_running_count(Gpu& gpu, int64_t count) {
 
 void add_scan_kernels(KernelTable& table) {
   table.add(ops::cumsum_op(), prepare_cumsum);
-  table.add(ops::cumprod_op(), prepare_cumprod);
   table.add(ops::logcumsumexp_op(), prepare_logcumsumexp);
-  table.add(ops::linear_scan_op(), run_linear_scan);
-  table.add(ops::cummax_op(), run_extremes<true, ops::CummaxAttributes>);
-  table.add(ops::cummin_op(), run_extremes<false, ops::CumminAttributes>);
 }
 
 }  // namespace lockstep::cuda

@@ -1,26 +1,13 @@
 #pragma once
 
-#include <numbers>
-
 #include "ops/cuda/elements.cuh"
+#include "ops/cuda/fast_math.cuh"
 
 // What each scan carries from one element to the next. A scan that runs in tiles can also `reduce` a thread's run
 // of elements, in any order, and `scan` it in place from a state.
 namespace lockstep::cuda {
 
 inline constexpr int kRun = 16;
-
-/// `__expf` and `__logf` without their care for subnormal numbers, which triples their cost.
-__device__ inline float fast_exp(float x) {
-  x *= std::numbers::log2e_v<float>;
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-__device__ inline float fast_log(float x) {
-  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x * std::numbers::ln2_v<float>;
-}
 
 template <typename Scan, typename T>
 __device__ void scan_stepwise(typename Scan::State state, bool exclusive, T* run, int stride) {
@@ -51,17 +38,6 @@ struct RunningSum {
   __device__ static void scan(State state, bool exclusive, T* run, int stride) {
     scan_stepwise<RunningSum>(state, exclusive, run, stride);
   }
-};
-
-template <typename T>
-struct RunningProduct {
-  using Element = T;
-  using State = typename RunningSum<T>::State;
-
-  __device__ static State identity() { return 1; }
-  __device__ static State lift(T element) { return element; }
-  __device__ static State combine(State a, State b) { return a * b; }
-  __device__ static T finish(State state) { return static_cast<T>(state); }
 };
 
 template <typename T>

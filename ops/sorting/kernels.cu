@@ -3,46 +3,11 @@
 #include "ops/cuda/kernel_table.h"
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/primitives.h"
+#include "ops/sorting/keys.cuh"
 #include "ops/sorting/ops.h"
 
 namespace lockstep::cuda {
 namespace {
-
-/// A tensor's elements as unsigned numbers that order as they sort, in as few bits as their dtype has.
-class Keys {
- public:
-  explicit Keys(const Tensor& tensor)
-      : data_(tensor.data()), dtype_(tensor.dtype()), bits_(8 * static_cast<int>(size_of(dtype_))) {
-    const uint64_t infinities[] = {0x7c00, 0x7f80, 0x7f800000, 0x7ff0000000000000};
-    if (is_floating(dtype_)) infinity_ = infinities[static_cast<int>(dtype_) - static_cast<int>(DType::F16)];
-  }
-
-  __host__ __device__ int bits() const { return bits_; }
-  __device__ uint64_t largest() const { return ~uint64_t{0} >> (64 - bits_); }
-
-  /// The element as it is stored.
-  __device__ uint64_t raw(int64_t index) const {
-    if (bits_ == 8) return static_cast<const uint8_t*>(data_)[index];
-    if (bits_ == 16) return static_cast<const uint16_t*>(data_)[index];
-    return bits_ == 32 ? static_cast<const uint32_t*>(data_)[index] : static_cast<const uint64_t*>(data_)[index];
-  }
-
-  __device__ uint64_t operator[](int64_t index) const {
-    const uint64_t stored = raw(index);
-    const uint64_t sign = uint64_t{1} << (bits_ - 1);
-    if (dtype_ == DType::Bool || is_unsigned(dtype_)) return stored;
-    if (is_integer(dtype_)) return stored ^ sign;
-    const uint64_t magnitude = stored & ~sign;
-    if (magnitude > infinity_) return largest();
-    return stored == magnitude ? sign + magnitude : sign - magnitude;
-  }
-
- private:
-  const void* data_;
-  DType dtype_;
-  int bits_;
-  uint64_t infinity_ = 0;
-};
 
 /// Sorts all lines at once. A key with room to spare takes its line's number in front; for the others, a second
 /// stable sort gathers the lines.
@@ -71,14 +36,13 @@ void sort_lines(const KernelCall& call, Gpu& gpu, const PairSort& sorter, int64_
 
   const Lines to(call.output().dims(), axis);
   const Divisor kept(to.length);
-  const DType words[] = {DType::U8, DType::U16, DType::U32, DType::U64};
-  const Elements<int64_t> values(call.output(0).data(), words[std::countr_zero(keys.bits() / 8U)]);
+  void* const values = call.output(0).data();
   auto* const indices = call.output(1).data<int64_t>();
   for_each(gpu, call.output().count(), [=] __device__(int64_t index) {
     const auto place = kept.divide(index);
     const int64_t position = length.divide(order[place.quotient * from.length + place.remainder]).remainder;
     const int64_t target = to.first(place.quotient) + place.remainder * to.step();
-    values.store(target, static_cast<int64_t>(keys.raw(from.first(place.quotient) + position * from.step())));
+    keys.copy(from.first(place.quotient) + position * from.step(), values, target);
     indices[target] = position;
   });
 }
@@ -98,6 +62,7 @@ Kernel prepare_sort(const KernelSetup& setup, Gpu& gpu) {
 
 Kernel prepare_topk(const KernelSetup& setup, Gpu& gpu) {
   const auto attributes = ops::TopkAttributes::of(setup.node);
+  if (Kernel kernel = make_selection(setup.node, gpu, attributes.axis, attributes.largest)) return kernel;
   return make_sort(setup.node, gpu, attributes.axis, attributes.largest);
 }
 

@@ -4,8 +4,12 @@
 #include <thread>
 
 #include "app/selftest.h"
+#include "app/selftest/cases.h"
 #include "core/system/shared_library.h"
+#include "ops/attention/ops.h"
 #include "ops/build.h"
+#include "ops/convolution/ops.h"
+#include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
 #include "ops/reduction/ops.h"
 #include "ops/registry.h"
@@ -46,6 +50,12 @@ TEST(CudaModule, RefusesAnAbsentCardWithTheReason) {
   expect_error(error_of([] { open_device("cuda:999"); }), ExitCode::BadInput, "there is no");
 }
 
+bool same_bytes(const Tensor& a, const Tensor& b) {
+  return a.byte_size() == b.byte_size() && std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
+}
+
+using Compute = std::function<Values(const Values&)>;
+
 class OnGpu : public testing::Test {
  protected:
   void SetUp() override {
@@ -55,7 +65,33 @@ class OnGpu : public testing::Test {
   }
 
   /// The optimisations would fold away what some tests are after.
-  Session session_of(const TensorTypes& inputs, const std::function<Values(const Values&)>& compute) const {
+  Session session_of(const TensorTypes& inputs, const Compute& compute) const {
+    return Session(model_of(inputs, compute), {.device = device_, .disabled_passes = {"all"}});
+  }
+
+  /// For sizes that the plain kernels would take too long over. The CPU computes in float32 from the same inputs.
+  void expect_like_the_cpu(const std::vector<Dims>& sizes, const Compute& compute) const {
+    std::mt19937 random(1);
+    std::vector<Tensor> halves;
+    std::vector<Tensor> floats;
+    for (const Dims& dims : sizes) {
+      halves.push_back(random_tensor(DType::F16, dims, random));
+      floats.push_back(halves.back().to(DType::F32));
+    }
+    const auto model_for = [&](const std::vector<Tensor>& inputs) {
+      TensorTypes types;
+      for (const Tensor& input : inputs) types.push_back(type_of(input));
+      return model_of(types, compute);
+    };
+    const Session session(model_for(halves), {.device = device_});
+    const Tensor first = session.run(halves).outputs[0];
+    for (int run = 0; run < 3; ++run) EXPECT_TRUE(same_bytes(session.run(halves).outputs[0], first));
+    const std::vector<double> got = first.reals();
+    const std::vector<double> wanted = Session(model_for(floats)).run(floats).outputs[0].reals();
+    for (size_t i = 0; i < got.size(); ++i) ASSERT_NEAR(got[i], wanted[i], 2e-3 * (std::abs(wanted[i]) + 1)) << i;
+  }
+
+  static Model model_of(const TensorTypes& inputs, const Compute& compute) {
     Model model{.graph = std::make_shared<Graph>()};
     for (const TensorType& type : inputs) {
       model.graph->parameter(type);
@@ -65,7 +101,7 @@ class OnGpu : public testing::Test {
     while (model.outputs.size() < model.graph->main().results.size()) {
       model.outputs.push_back(to_string(model.outputs.size()));
     }
-    return Session(model, {.device = device_, .disabled_passes = {"all"}});
+    return model;
   }
 
   Session lookup_session() const {
@@ -85,10 +121,6 @@ Tensor uneven_reals(int64_t count) {
   std::vector<double> values(count);
   for (int64_t i = 0; i < count; ++i) values[i] = static_cast<double>(i * 7919 % 1009) / 97 - 5;
   return Tensor::from_reals(DType::F32, {count}, values);
-}
-
-bool same_bytes(const Tensor& a, const Tensor& b) {
-  return a.byte_size() == b.byte_size() && std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
 }
 
 TEST_F(OnGpu, EveryOpTableHolds) {
@@ -151,6 +183,36 @@ TEST_F(OnGpu, SumsScansAndCollidingUpdatesRepeatBitForBit) {
     const std::vector<Tensor> again = session.run({x}).outputs;
     for (size_t i = 0; i < first.size(); ++i) EXPECT_TRUE(same_bytes(first[i], again[i])) << i;
   }
+}
+
+TEST_F(OnGpu, ABlockConvolvesManyTilesInTurn) {
+  for (const int64_t channels : {3, 16, 96, 128}) {
+    expect_like_the_cpu({{24, channels, 45, 47}, {136, channels, 3, 3}, {24, 136, 45, 47}}, [](const Values& x) {
+      return Values{ops::relu(ops::conv(x[0], x[1] / 64, Value(), {.pads_before = {1}, .pads_after = {1}}) + x[2])};
+    });
+  }
+}
+
+TEST_F(OnGpu, AttentionLeavesOutOnlyTheTilesThatAMaskHides) {
+  constexpr int64_t kTokens = 900;
+  for (const int64_t depth : {64, 128}) {
+    const Dims grouped{3, 2, kTokens, depth};
+    expect_like_the_cpu({{3, 16, kTokens, depth}, grouped, grouped}, [&](const Values& x) {
+      const Value keys = ops::indices(x[0].graph(), kTokens);
+      const Value distance = ops::unsqueezed(keys, 1) - keys;
+      const Value window =
+          ops::where(ops::less(distance, 400), ops::greater_equal(distance, 0), ops::less(distance, 0));
+      return Values{ops::attention(x[0], x[1], x[2], ops::reshaped(window, {1, 1, kTokens, kTokens}))};
+    });
+  }
+}
+
+TEST_F(OnGpu, AProductSurvivesAStretchThatOverflowsByItself) {
+  std::vector<double> factors(200, 1);
+  factors[0] = 1e-300;
+  factors[100] = factors[101] = 1e200;
+  const Session session = session_of({{DType::F64, {200}}}, [](const Values& x) { return Values{ops::cumprod(x[0])}; });
+  EXPECT_DOUBLE_EQ(session.run({Tensor::from_reals(DType::F64, {200}, factors)}).outputs[0].reals().back(), 1e100);
 }
 
 TEST_F(OnGpu, IndexesBeyond32Bits) {

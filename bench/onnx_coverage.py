@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -76,6 +77,7 @@ def outcome_of(op: Any, write: Writer, path: Path) -> Outcome:
     try:
         write(module, inputs, path)
     except Exception:
+        traceback.print_exc()
         return Outcome.REFUSED
     try:
         options = onnxruntime.SessionOptions()
@@ -90,11 +92,11 @@ def outcome_of(op: Any, write: Writer, path: Path) -> Outcome:
     return Outcome.RIGHT if agree(got, wanted) else Outcome.WRONG
 
 
-def isolated_outcome(write: Writer, index: int) -> Outcome:
-    """In a silent process of its own, since an exporter or a file may crash or hang it."""
+def isolated_outcome(write: Writer, index: int, is_silent: bool = True) -> Outcome:
+    """In a process of its own, since an exporter or a file may crash or hang it."""
 
     def work(path: Path) -> None:
-        for stream in (sys.stdout, sys.stderr):
+        for stream in (sys.stdout, sys.stderr) if is_silent else ():
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         os._exit(outcome_of(database()[index], write, path))
 
@@ -116,6 +118,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    # The newer exporter starts CUDA where there is a card, which it cannot do again in a forked process.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     writers: dict[str, Writer] = {
         "Lockstep": partial(write_with_lockstep, options.build / "bin" / "lockstep"),
         "`torch.onnx.export(dynamo=False)`": partial(write_with_pytorch, False),
@@ -125,6 +129,10 @@ def main() -> None:
     # The newer exporter imports for seconds on its first use, which the forked processes are then spared.
     with tempfile.TemporaryDirectory() as scratch:
         write_with_pytorch(True, torch.nn.ReLU().eval(), [torch.ones(1)], Path(scratch, "warm.onnx"))
+    simplest = next(index for index, op in enumerate(database()) if op.name == "abs")
+    for name, write in writers.items():
+        if isolated_outcome(write, simplest, is_silent=False) != Outcome.RIGHT:
+            raise SystemExit(f"{name} does not even write abs here, so its count would say nothing.")
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         outcomes = {name: list(pool.map(partial(isolated_outcome, write), indices)) for name, write in writers.items()}
 

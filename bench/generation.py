@@ -140,16 +140,14 @@ def compare_tokens(name: str, source: str, model: lockstep.Model, dtype: str | N
     config = transformers.AutoConfig.from_pretrained(source := source.removeprefix("hf:"))
     net = getattr(transformers, config.architectures[0]).from_pretrained(source, dtype=dtype and torch.float32)
     batch = prompts_for(name, net)
-    lengths = []
-    for prompts in (batch, {key: value[1:] for key, value in batch.items()}):
-        # The first run stops where the model does, and the second goes on to the end.
-        settings = {"max_new_tokens": NEW_TOKENS, "min_new_tokens": NEW_TOKENS if lengths else None}
+    # The batch stops where the model does, and the row alone goes on to the end.
+    for prompts, least in ((batch, None), ({key: value[1:] for key, value in batch.items()}, NEW_TOKENS)):
+        settings = {"max_new_tokens": NEW_TOKENS, "min_new_tokens": least}
         want, got = net.generate(**prompts, **settings, do_sample=False), model.generate(**prompts, **settings)
         if want.tolist() != got.tolist():
             common = min(want.shape[1], got.shape[1])
             return False, f"differ from position {want[:, :common].eq(got[:, :common]).all(0).cumprod(0).sum()}"
-        lengths.append(len(want[0].unique()))
-    return True, f"same, {lengths[-1]} distinct"
+    return True, f"same, {len(want.unique())} distinct"
 
 
 def main() -> int:

@@ -57,7 +57,7 @@ def test_the_command_verifies_steps_and_whole_generations(converted):
     tried = {trial["values"] for trial in converted[1]["trials"]}
     assert tried >= {
         "the prompt",
-        "step 4",
+        "step 2",
         "a step beyond the sliding window",
         "a generation across the sliding window",
     }

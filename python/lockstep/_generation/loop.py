@@ -113,7 +113,8 @@ class Generation:
         return given if is_whole else np.concatenate([start, given], axis=1)
 
     def _longest(self) -> int:
-        settings, start, positions = self._settings, self._start, self._stored["positions"]
+        settings, positions = self._settings, self._stored["positions"]
+        start: int = self._start
         if settings.max_new_tokens is not None:
             return start + settings.max_new_tokens
         end = settings.max_length

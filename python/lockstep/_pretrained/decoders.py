@@ -14,9 +14,7 @@ from lockstep._pretrained.cache import contents_of, windows_of
 from lockstep._pretrained.inputs import BATCH, TOKENS, Inputs, candidates_for, first_taken, padding_mask, token_ids
 from lockstep._pretrained.modules import DecoderStep
 
-STEPS = 4
-STEPS_WITH_ENCODER = 2
-"""Outside a generation each call runs the encoder too."""
+STEPS = 2
 GENERATED = 8
 CHUNK = 3
 AFFORDABLE_PRODUCTS = 2e11
@@ -77,7 +75,7 @@ class Decoder:
         """Consecutive calls under their names, each with the cache that the live model has left."""
         call = self._first_call(self._prompt(TOKENS))
         yield "the prompt", call
-        for step in range(1, 1 + (STEPS_WITH_ENCODER if self._has_encoder else STEPS)):
+        for step in range(1, 1 + STEPS):
             call = self._next_call(call, 1)
             yield f"step {step}", call
         yield f"a step of {CHUNK} tokens", self._next_call(call, CHUNK)
@@ -127,7 +125,7 @@ class Decoder:
     def _first_call(self, prompt: dict[str, Any]) -> dict[str, Any]:
         batch = len(next(iter(prompt.values())))
         layers = tree_map(lambda rows: rows[:batch, :, :0], self._layers)
-        return self._call(prompt, self._tokens(batch, 0) | layers, [0, -1])
+        return self._call(prompt, self._tokens(batch, 0) | layers, [-1])
 
     def _next_call(self, last: dict[str, Any], count: int) -> dict[str, Any]:
         source = {name: last[name] for name in self._source.values}

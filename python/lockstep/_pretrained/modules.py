@@ -21,7 +21,7 @@ class Adapter(torch.nn.Module):
 
     def adopt(self, model: Any) -> None:
         shared = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set", "training")
-        vars(self).update({key: vars(model)[key] for key in shared}, _model=model, __name__=type(model).__name__)
+        self.__dict__.update({key: vars(model)[key] for key in shared}, _model=model, __name__=type(model).__name__)
 
 
 class ImageModel(Adapter):

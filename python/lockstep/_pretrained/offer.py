@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -29,26 +31,24 @@ class PretrainedOffer(Offer):
         tasks = [_specified(model, specs) if specs else task_of(model, seed) for model in pretrained]
         self._modules = {id(model): task.module for model, task in zip(pretrained, tasks, strict=True)}
         self._task = task = tasks[0]
+        self._first_generates = models[0] is pretrained[0] and task.settings is not None
         super().__init__(task.example, None if has_inputs or specs else task.calls, folder, leaves_axes_open=False)
         self._description.update(specs=task.example.specs(), warnings=task.warnings)
 
     def for_conversion(self, model: Any, capture: Capture | None, is_reference: bool, is_method: bool) -> AnyPath:
         """Even a conversion that is not verified needs the description of the reference."""
-        return super().for_conversion(self._modules[id(model)], capture, True, is_method)
+        with redirect_stderr(io.StringIO()):  # An export that fails prints its whole graph.
+            return super().for_conversion(self._modules[id(model)], capture, True, is_method)
 
     def as_sides(self, models: Sequence[Any], capture: Capture | None) -> list[AnyPath]:
         return super().as_sides([self._modules.get(id(model), model) for model in models], capture)
 
     def _add(self, role: str, side: Side, example: Example | None, capture: Path | None = None) -> str:
         task = self._task
-        if role == "reference" and task.settings and isinstance(side, TorchSide) and side.function is task.module:
-            examples = task.generations.examples
-            first = examples[0][1]
+        if role == "reference" and isinstance(side, TorchSide) and self._first_generates:
+            first, generations = task.generations.examples[0][1], task.generations.messages()
             super()._add("generation", TorchSide(task.module.generation, first, True, side.original), first)
-            self._description["generation"].update(
-                settings=json.dumps(task.settings),
-                examples=[{"name": name, "tensors": generation.named_tensors()} for name, generation in examples],
-            )
+            self._description["generation"] |= {"settings": json.dumps(task.settings), "examples": generations}
         return super()._add(role, side, example, capture)
 
 

@@ -30,11 +30,14 @@ class Calls:
         self.length = len(self.examples)
         self.rewind()
 
+    def messages(self) -> list[dict[str, Any]]:
+        return [{"name": name, "tensors": example.named_tensors()} for name, example in self.examples]
+
     def next(self) -> dict[str, Any]:
-        return next(({"name": name, "tensors": example.named_tensors()} for name, example in self._rest), {})
+        return next(self._rest, {})
 
     def rewind(self) -> dict[str, Any]:
-        self._rest = iter(self.examples)
+        self._rest = iter(self.messages())
         return {}
 
 

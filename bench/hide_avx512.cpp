@@ -14,6 +14,8 @@ namespace {
 
 constexpr unsigned char kCpuid[] = {0x0F, 0xA2};
 constexpr unsigned kFeatureLeaf = 7;
+/// Compilers disagree on the names of these bits.
+constexpr unsigned kAmxAndFloat16 = 0xFU << 22U;
 
 bool allow_cpuid(bool allowed) { return syscall(SYS_arch_prctl, ARCH_SET_CPUID, allowed ? 1 : 0) == 0; }
 
@@ -33,7 +35,7 @@ void answer(int signal, siginfo_t* info, void* context) {
   if (leaf == kFeatureLeaf && subleaf == 0) {
     b &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
     c &= ~(bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG | bit_AVX512VPOPCNTDQ);
-    d &= ~(bit_AVX512FP16 | bit_AMX_BF16 | bit_AMX_TILE | bit_AMX_INT8);
+    d &= ~kAmxAndFloat16;
   } else if (leaf == kFeatureLeaf && subleaf == 1) {
     a = d = 0;  // All that is newer, AVX-512's bfloat16 and AVX10 among it.
   }

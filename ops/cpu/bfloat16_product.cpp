@@ -57,21 +57,19 @@ uint16_t* copy_patch(const ops::ConvGeometry& geometry, const uint16_t* x, int64
   const auto& [deep, high, wide] = geometry.axes;
   const int64_t channels = geometry.input_channels;
   const int64_t layer = row / (high.output * wide.output);
-  const auto place = [](const ops::WindowAxis& axis, int64_t output, int64_t tap) {
-    const int64_t input = output % axis.output * axis.stride + tap * axis.dilation - axis.before;
-    return input < axis.input ? input : -1;
+  const uint16_t* const image = x + layer / deep.output * geometry.input_places() * channels;
+  const auto start = [](const ops::WindowAxis& axis, int64_t output) {
+    return output % axis.output * axis.stride - axis.before;
   };
-  for (int64_t i = 0; i < deep.kernel; ++i) {
-    const int64_t d = place(deep, layer, i);
-    for (int64_t j = 0; j < high.kernel; ++j) {
-      const int64_t h = place(high, row / wide.output, j);
-      for (int64_t k = 0; k < wide.kernel; ++k) {
-        const int64_t w = place(wide, row, k);
-        y = d < 0 || h < 0 || w < 0
-                ? std::fill_n(y, channels, 0)
-                : std::copy_n(
-                      x + (((layer / deep.output * deep.input + d) * high.input + h) * wide.input + w) * channels,
-                      channels, y);
+  const int64_t first_d = start(deep, layer);
+  const int64_t first_h = start(high, row / wide.output);
+  const int64_t first_w = start(wide, row);
+  for (int64_t i = 0, d = first_d; i < deep.kernel; ++i, d += deep.dilation) {
+    for (int64_t j = 0, h = first_h; j < high.kernel; ++j, h += high.dilation) {
+      for (int64_t k = 0, w = first_w; k < wide.kernel; ++k, w += wide.dilation) {
+        const bool inside = d >= 0 && d < deep.input && h >= 0 && h < high.input && w >= 0 && w < wide.input;
+        y = inside ? std::copy_n(image + ((d * high.input + h) * wide.input + w) * channels, channels, y)
+                   : std::fill_n(y, channels, 0);
       }
     }
   }
@@ -189,7 +187,8 @@ Kernel bfloat16_product(const Request& request) {
   const auto is_bfloat16 = [](Value operand) { return !operand || operand.dtype() == DType::BF16; };
   if (request.vectors == nullptr || !std::ranges::all_of(request.node.inputs(), is_bfloat16)) return {};
   const Layer layer = layer_of(request.node);
-  const bool fills_tiles = layer.geometry.output_channels >= kStripColumns && layer.depth() >= kStripColumns;
+  const bool fills_tiles =
+      layer.geometry.output_channels >= kStripColumns && layer.geometry.input_channels >= kStripColumns;
   if (!fills_tiles || layer.geometry.groups != 1 || !layer.geometry.channels_last) return {};
   const Bfloat16Tiles* tiles = bfloat16_tiles();
   return tiles != nullptr ? Bfloat16Product(request, layer, *tiles).kernel() : Kernel();

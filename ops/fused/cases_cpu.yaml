@@ -47,7 +47,7 @@ fused_conv:
   - {name: channel_multiplier, inputs: ["T[1,5,9,7]", "const T[21,1,3,3]", "none", "const T[21]", "none"], attributes: {<<: *depthwise, groups: 7}, dtypes: *single}
   - {name: groups_on_many_pixels, inputs: ["T[1,60,60,40]", "const T[34,20,1,1]", "none", "none", "none"], attributes: {<<: *dense, groups: 2}, dtypes: *single}
   - name: bfloat16_tiles
-    inputs: ["T[2,9,20,7]", "const T[70,7,3,2]", "const T[70]", "const T[70]", "T[2,4,19,70]"]
+    inputs: ["T[2,9,20,17]", "const T[70,17,3,2]", "const T[70]", "const T[70]", "T[2,4,19,70]"]
     attributes: {<<: *dense, strides: [2, 1], dilations: [1, 2], pads_before: [1, -1], pads_after: [0, 2], activation: relu}
     dtypes: [bf16]
   - {name: long_runs, inputs: ["T[1,4,5,90]:0..0.1", "const T[17,90,3,3]:0..0.1", "none", "none", "none"], attributes: *dense, dtypes: *single}

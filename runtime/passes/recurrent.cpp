@@ -13,12 +13,16 @@
 namespace lockstep::passes {
 namespace {
 
+bool is_result_of(const RecurrentLayer& layer, Value value) {
+  return std::ranges::any_of(layer.results, [&](const auto& result) { return result.first == value; });
+}
+
 /// Whether the rest of the graph needs nothing of the layer but its results. Its gradient, for one, does.
 bool is_self_contained(const RecurrentLayer& layer, const Uses& uses) {
   std::unordered_set<const Node*> own;
   for_each_node({.nodes = layer.nodes}, [&](const Node& node) { own.insert(&node); });
   const auto stays_inside = [&](Value value) {
-    return std::ranges::any_of(layer.results, [&](const auto& result) { return result.first == value; }) ||
+    return is_result_of(layer, value) ||
            (!uses.is_result(value) &&
             std::ranges::all_of(uses.readers(value), [&](const Node* reader) { return own.contains(reader); }));
   };
@@ -29,7 +33,12 @@ bool is_self_contained(const RecurrentLayer& layer, const Uses& uses) {
 std::optional<RecurrentLayer> fusible_layer_from(const Node& node, const Uses& uses) {
   if (!node.is("matmul") || node.output().dtype() != DType::F32) return std::nullopt;
   std::optional<RecurrentLayer> layer = recurrent_layer_from(node, uses);
-  return layer && is_self_contained(*layer, uses) ? layer : std::nullopt;
+  if (!layer) return std::nullopt;
+  // The layer reshapes its last state to stack it with the outputs, and so may those who read that state.
+  std::erase_if(layer->nodes, [&](const Node* own) {
+    return own->op().view && is_result_of(*layer, own->input()) && !is_result_of(*layer, own->output());
+  });
+  return is_self_contained(*layer, uses) ? layer : std::nullopt;
 }
 
 ops::FusedRecurrentAttributes::Cell cell_of(const RecurrentLayer& layer) {

@@ -9,8 +9,10 @@
 #include "app/selftest/cases.h"
 #include "ops/convolution/ops.h"
 #include "ops/cpu/threads.h"
+#include "ops/fused/ops.h"
 #include "ops/movement/ops.h"
 #include "ops/product/ops.h"
+#include "ops/recurrent/ops.h"
 #include "ops/reduction/ops.h"
 #include "ops/registry.h"
 #include "ops/scan/ops.h"
@@ -118,14 +120,22 @@ TEST(CpuKernels, TheNumberOfThreadsChangesNoBit) {
     Attributes attributes;
   };
   const Tensor image = normal({3, 24, 20, 20});
-  for (const auto& [op, inputs, attributes] :
-       std::vector<Call>{{ops::matmul_op(), {normal({70, 600}), normal({600, 130})}, ops::MatmulAttributes().encode()},
-                         {ops::conv_op(), {image, normal({40, 24, 3, 3}), Tensor()}, ops::ConvAttributes().encode()},
-                         {ops::conv_weight_gradient_op(),
-                          {image, normal({3, 40, 18, 18})},
-                          ops::ConvWeightGradientAttributes{{3, 3}}.encode()},
-                         {ops::sum_op(), {image}, ops::SumAttributes{{0, 1, 2, 3}}.encode()},
-                         {ops::logcumsumexp_op(), {image}, ops::LogcumsumexpAttributes{.flatten = true}.encode()}}) {
+  const Attributes winograd = ops::FusedConvAttributes{{1, 1}, {1, 1}, {1, 1}, {1, 1}, 1, true, true}.encode();
+  const Attributes lstm = ops::FusedRecurrentAttributes{ops::FusedRecurrentAttributes::Cell::Lstm}.encode();
+  for (const auto& [op, inputs, attributes] : std::vector<Call>{
+           {ops::matmul_op(), {normal({70, 600}), normal({600, 130})}, ops::MatmulAttributes().encode()},
+           {ops::conv_op(), {image, normal({40, 24, 3, 3}), Tensor()}, ops::ConvAttributes().encode()},
+           {ops::conv_weight_gradient_op(),
+            {image, normal({3, 40, 18, 18})},
+            ops::ConvWeightGradientAttributes{{3, 3}}.encode()},
+           {ops::fused_conv_op(), {normal({1, 14, 14, 40}), normal({150, 40, 3, 3}), {}, {}, {}}, winograd},
+           {ops::fused_linear_op(),
+            {normal({70, 600}).to(DType::BF16), normal({600, 130}).to(DType::BF16), {}, {}, {}},
+            ops::FusedLinearAttributes().encode()},
+           {ops::fused_recurrent_op(), {normal({4, 3, 1200}), normal({2, 3, 300}), normal({1200, 300}), {}}, lstm},
+           {ops::fused_recurrent_op(), {normal({4, 7, 200}), normal({2, 7, 50}), normal({200, 50}), {}}, lstm},
+           {ops::sum_op(), {image}, ops::SumAttributes{{0, 1, 2, 3}}.encode()},
+           {ops::logcumsumexp_op(), {image}, ops::LogcumsumexpAttributes{.flatten = true}.encode()}}) {
     const std::vector<double> alone = run_on_cpu(op, inputs, attributes, 1).reals();
     for (const int threads : {2, 5})
       EXPECT_TRUE(run_on_cpu(op, inputs, attributes, threads).reals() == alone) << op.name << " on " << threads;

@@ -142,7 +142,10 @@ const std::vector<PassCase> kCases = {
      },
      "fused_linear fused_recurrent slice slice"},
     {"recurrent", "unrolled_gru", kRows,
-     [](Value x) { return Values{recurrent(x, {.kind = RecurrentCell::Kind::Gru}).outputs}; },
+     [](Value x) {
+       const RecurrentResult layer = recurrent(x, {.kind = RecurrentCell::Kind::Gru});
+       return Values{layer.outputs, unsqueezed(layer.last.hidden, 0)};
+     },
      "fused_linear fused_recurrent"},
     {"recurrent",
      "another_activation",

@@ -147,38 +147,49 @@ NamedTypes output_types(const Runner& runner) {
   return types;
 }
 
-/// For each of the model's inputs, its place among `keys`, which are names or positions.
-std::vector<size_t> places_among(const Runner& runner, const std::vector<std::string>& keys) {
+/// For each of the model's inputs, its place among `keys`, which are names or positions; none for a carried one that is
+/// left out.
+std::vector<std::optional<size_t>> places_among(const Runner& runner, const std::vector<std::string>& keys) {
   NamedTensors numbered;
   for (const std::string& key : keys)
     numbered.push_back({key, Tensor::from_integers(DType::I64, {}, {std::ssize(numbered)})});
-  std::vector<size_t> places;
-  for (const Tensor& place : match_inputs(numbered, runner.model().inputs)) places.push_back(place.integers().front());
+  std::vector<std::optional<size_t>> places;
+  for (const Tensor& place : runner.ordered(numbered))
+    places.push_back(place ? std::optional<size_t>(place.integers().front()) : std::nullopt);
   return places;
 }
 
 std::vector<size_t> written_among(const Runner& runner, const std::vector<std::string>& keys) {
-  const std::vector<size_t> places = places_among(runner, keys);
+  const std::vector<std::optional<size_t>> places = places_among(runner, keys);
   std::vector<size_t> written;
-  for (const size_t input : runner.model().written) written.push_back(places[input]);
+  for (const size_t input : runner.written()) written.push_back(*places[input]);
   return written;
 }
 
 NamedTensors run_in_place(Runner& runner, const NamedArrays& inputs) {
-  if (runner.model().written.empty()) return runner.run_named(with_step_defaults(runner.model(), borrow(inputs)));
+  if (runner.written().empty()) return runner.run_named(with_step_defaults(runner.model(), borrow(inputs)));
   std::vector<std::string> keys;
   for (const auto& [key, array] : inputs) keys.push_back(key);
   std::vector<StridedArray> originals;
-  for (const size_t place : places_among(runner, keys)) {
-    const Array& array = inputs[place].second;
-    originals.push_back({reinterpret_cast<intptr_t>(array.data()), static_cast<int64_t>(array.itemsize()),
-                         Dims(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-                         Dims(array.stride_ptr(), array.stride_ptr() + array.ndim())});
+  for (const std::optional<size_t> place : places_among(runner, keys)) {
+    StridedArray& original = originals.emplace_back();
+    if (!place) continue;
+    const Array& array = inputs[*place].second;
+    original = {reinterpret_cast<intptr_t>(array.data()), static_cast<int64_t>(array.itemsize()),
+                Dims(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                Dims(array.stride_ptr(), array.stride_ptr() + array.ndim())};
   }
-  NamedTensors outputs;
-  for (Tensor& output : runner.run(match_inputs(borrow(inputs), runner.model().inputs), originals))
-    outputs.push_back({runner.model().outputs[outputs.size()], std::move(output)});
-  return outputs;
+  return runner.named(runner.run(runner.ordered(borrow(inputs)), originals));
+}
+
+Runner carrying(const Runner& runner, const std::vector<std::pair<std::string, std::string>>& pairs, uint64_t seed) {
+  std::vector<Feedback> feedback;
+  for (const auto& [output, input] : pairs) feedback.push_back({output, input});
+  return runner.carrying(feedback, seed);
+}
+
+nb::dict carried(const Runner& runner) {
+  return lend(without_gil([&] { return runner.carried(); }), false);
 }
 
 nb::dict run(Runner& runner, const NamedArrays& inputs, bool as_torch) {
@@ -251,6 +262,8 @@ void define(nb::module_& module) {
       .def("written_among", written_among)
       .def("run", run)
       .def("state", state)
+      .def("carrying", carrying, Unlocked())
+      .def("carried", carried)
       .def(
           "set_state", [](Runner& runner, const NamedArrays& arrays) { runner.set_state(borrow(arrays)); }, Unlocked())
       .def("reset", &Runner::reset, Unlocked())

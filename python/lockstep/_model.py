@@ -81,6 +81,19 @@ class Model:
         """A model that shares this one's weights, starts from its present state, and then goes its own way."""
         return Model(self._runner.fork(seed), self._decoding)
 
+    def carrying(self, feedback: Mapping[str, str], seed: int = 0) -> Model:
+        """A fork that keeps outputs where they are made, and feeds them to its next call: {"present": "past"}.
+
+        Its calls leave those outputs out, and need their inputs only the first time. An input that names itself stays
+        as each call leaves it.
+        """
+        return Model(self._runner.carrying(list(feedback.items()), seed))
+
+    @property
+    def carried(self) -> dict[str, Any]:
+        """A copy of what is carried now, by the names of the inputs."""
+        return self._runner.carried()
+
     def __repr__(self) -> str:
         return f"<lockstep.Model {self.inputs} -> {self.outputs}>"
 

@@ -58,6 +58,7 @@ T* not_null(T* pointer, const char* name) {
 }
 
 Tensor borrow(const lockstep_tensor& view) {
+  if (view.rank == 0 && view.data == nullptr) return {};
   const auto code = static_cast<size_t>(view.dtype);
   if (code >= kAllDTypes.size()) throw Error::bad_input("{} is not a lockstep_dtype", code);
   if (view.rank > kMaxFileRank) throw Error::bad_input("a rank of {} exceeds the limit of {}", view.rank, kMaxFileRank);
@@ -88,6 +89,19 @@ lockstep_status lockstep_fork(const lockstep_runner* runner, uint64_t seed, lock
   });
 }
 
+lockstep_status lockstep_carry(const lockstep_runner* runner, const lockstep_feedback* feedback, size_t count,
+                               uint64_t seed, lockstep_runner** fork) {
+  return guarded([&] {
+    *not_null(fork, "fork") = nullptr;
+    std::vector<Feedback> pairs;
+    for (size_t index = 0; index < count; ++index) {
+      const lockstep_feedback& pair = not_null(feedback, "feedback")[index];
+      pairs.push_back({not_null(pair.output, "output"), not_null(pair.input, "input")});
+    }
+    *fork = new lockstep_runner(not_null(runner, "runner")->runner.carrying(pairs, seed));
+  });
+}
+
 lockstep_status lockstep_reset(lockstep_runner* runner, uint64_t seed) {
   return guarded([&] { not_null(runner, "runner")->runner.reset(seed); });
 }
@@ -107,7 +121,7 @@ const char* lockstep_input_type(const lockstep_runner* runner, size_t index) {
 }
 
 int lockstep_input_is_written(const lockstep_runner* runner, size_t index) {
-  return runner != nullptr && std::ranges::count(runner->runner.model().written, index) > 0 ? 1 : 0;
+  return runner != nullptr && std::ranges::count(runner->runner.written(), index) > 0 ? 1 : 0;
 }
 
 size_t lockstep_output_count(const lockstep_runner* runner) {
@@ -135,7 +149,8 @@ lockstep_status lockstep_run(lockstep_runner* runner, const lockstep_tensor* inp
 }
 
 const lockstep_tensor* lockstep_output(const lockstep_outputs* outputs, size_t index) {
-  return outputs != nullptr && index < outputs->views.size() ? &outputs->views[index] : nullptr;
+  return outputs != nullptr && index < outputs->views.size() && outputs->tensors[index] ? &outputs->views[index]
+                                                                                        : nullptr;
 }
 
 void lockstep_free_outputs(lockstep_outputs* outputs) { delete outputs; }

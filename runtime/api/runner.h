@@ -20,6 +20,13 @@ struct RunnerOptions {
   RandomStream stream = RandomStream::Mt19937;
 };
 
+/// An output that comes back as an input of the next call, by name. An input that names itself stays as the call leaves
+/// it.
+struct Feedback {
+  std::string output;
+  std::string input;
+};
+
 /// A model for a program to call: it keeps the state and the random stream from one call to the next.
 ///
 /// Any number of threads may use one runner. Calls of a model without state run side by side; calls of one
@@ -36,8 +43,10 @@ class Runner {
   ~Runner();
 
   const Model& model() const { return session_->model(); }
+  /// The positions of the inputs that a call changes in the caller's memory.
+  std::vector<size_t> written() const;
 
-  /// `inputs` are in the order of `model().inputs`. Those of `model().written` are changed in place, and the others
+  /// `inputs` are in the order of `model().inputs`. Those of `written()` are changed in place, and the others
   /// only read. The outputs, in the order of `model().outputs`, are the caller's own to keep and to change. A call
   /// that throws leaves the state and the inputs as they were.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
@@ -45,16 +54,27 @@ class Runner {
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const std::vector<StridedArray>& originals);
   /// The same by name.
   NamedTensors run_named(const NamedTensors& inputs);
+  /// Puts named inputs in the order that `run` takes, with no tensor for a carried one that is left out.
+  std::vector<Tensor> ordered(const NamedTensors& inputs) const;
+  /// Names what `run` gives, and leaves the carried outputs out.
+  NamedTensors named(std::vector<Tensor> outputs) const;
+
+  /// A fork that keeps these outputs where they are made, and feeds them to the next call, such as a decoder's cache.
+  /// `run` gives no tensor for them. It takes none for their inputs either, unless to start anew, and never writes to
+  /// one that it is given. Its calls take turns.
+  Runner carrying(const std::vector<Feedback>& feedback, uint64_t seed = 0) const;
+  /// A copy of what is carried now, by the names of the inputs.
+  NamedTensors carried() const;
 
   /// A copy of the state as it is now.
   NamedTensors state() const;
   /// Throws bad input unless there is one tensor of the right dtype and rank for each variable.
   void set_state(const NamedTensors& state);
-  /// Goes back to the saved state, and to the start of this seed's random stream.
+  /// Goes back to the saved state with nothing carried, and to the start of this seed's random stream.
   void reset(uint64_t seed = 0);
 
-  /// A runner that shares this one's weights and plans. It starts from this one's present state, with a random
-  /// stream of its own.
+  /// A runner that shares this one's weights and plans. It starts from this one's present state and what it carries,
+  /// with a random stream of its own.
   Runner fork(uint64_t seed = 0) const;
 
  private:

@@ -4,44 +4,51 @@
 
 #include "runtime/execution/run_checks.h"
 #include "runtime/execution/workspace.h"
+#include "runtime/planning/host_part.h"
 #include "runtime/planning/planner.h"
 
 namespace lockstep {
 
-/// One run of a staged graph: the pieces through their plans, and the control flow between them.
+/// One run of a staged graph: the pieces through their plans, and the control flow between them. It lets go of each
+/// tensor as it hands it to its last reader, which may then change it in place.
 class Executor {
  public:
   struct Parts {
     const SizeBinders& binders;
     Planner& planner;
     Workspace& workspace;
-    Device& device;
+    const ResidentMover& mover;
+    UndoLog& undo_log;
     Bindings& bindings;
     const RunOptions& options;
   };
 
-  Executor(const Graph& graph, const Parts& parts) : parts_(parts), values_(graph.value_count()) {}
+  Executor(const Graph& graph, const Parts& parts)
+      : parts_(parts), values_(graph.value_count()), is_kept_(graph.value_count()) {}
 
-  /// Takes and gives host tensors.
-  std::vector<Tensor> run(const StagedBlock& main, const std::vector<Tensor>& arguments);
+  /// The results that are `kept` stay where they are made. The others come on the host, without spare room.
+  Residents run(const StagedBlock& main, Residents arguments, const std::vector<bool>& kept);
 
  private:
-  using Residents = std::vector<Resident>;
-
-  Residents run_block(const StagedBlock& block, const Residents& arguments);
+  Residents run_block(const StagedBlock& block, Residents arguments);
   void run_prelude(const Node& node);
-  void run_piece(const Piece& piece);
+  void run_piece(const Stage& stage);
+  /// Runs the host's part, and gives the plan's arguments in the sizes and on the side that it wants.
+  Residents gather_arguments(const PiecePlan& planned);
   void run_control(const Stage& stage);
   Residents run_while(const StagedBlock& body, Residents carried);
 
-  Residents fetch(const Values& values) const;
-  void assign(const Values& values, const Residents& residents);
+  Resident& held(Value value);
+  Residents fetch(const Values& values);
+  void assign(const Values& values, Residents residents);
+  void release(const Values& values);
   void bind_sizes(const Values& values, const Residents& residents);
-  Tensor to_host(const Resident& resident) const;
+  Tensor to_host(const Resident& resident) const { return parts_.mover.to_host(resident).tensor; }
 
   Parts parts_;
-  /// By value.
+  /// Both by value.
   Residents values_;
+  std::vector<bool> is_kept_;
 };
 
 }  // namespace lockstep

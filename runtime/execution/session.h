@@ -7,6 +7,7 @@
 
 #include "core/graph/model.h"
 #include "ops/device.h"
+#include "runtime/execution/resident.h"
 #include "runtime/random/draws.h"
 
 namespace lockstep {
@@ -46,6 +47,18 @@ struct RunResult {
   std::vector<Tensor> written;
 };
 
+/// A call whose arguments may be changed in place, and whose results may stay on the device.
+struct InPlaceCall {
+  Residents inputs;
+  /// Empty for the initial state.
+  Residents state;
+  /// By result of the graph: whether it is kept for a later call, and so stays where it is, with its spare room.
+  std::vector<bool> kept;
+  /// Takes the results. The others are on the host, where each is either the caller's own or the very input that was
+  /// written. If this throws, the call has failed.
+  std::function<void(Residents)> commit;
+};
+
 /// A model ready to run: it plans for each set of sizes that it meets. Several threads may run it at once.
 class Session {
  public:
@@ -61,7 +74,14 @@ class Session {
   /// Throws bad input where they do not fit the signature or break a guard.
   RunResult run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& state = {},
                 const RunOptions& options = {}) const;
+  /// A call that fails leaves its arguments as they were.
+  void run_in_place(const InPlaceCall& call, const RunOptions& options) const;
+  /// A copy of a host tensor that a call can be lent, and the way back.
+  Resident adopt(const Tensor& tensor) const;
+  Tensor copy_to_host(const Resident& resident) const;
 
+  /// How many plans it has made.
+  int64_t plan_count() const;
   /// The ops that have run on the host so far because the device lacks them.
   std::vector<std::string> host_ops() const;
   /// The largest arena planned so far.

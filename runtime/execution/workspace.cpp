@@ -22,21 +22,28 @@ class Workspace::BoundPlan {
     }
   }
 
-  std::vector<Resident> run(const std::vector<Resident>& inputs, const std::vector<bool>& wanted_on_host,
-                            const RunOptions& options) {
+  /// `plan` is this one's.
+  Residents run(const std::shared_ptr<const Plan>& plan, Residents inputs, const std::vector<bool>& wanted_on_host,
+                UndoLog& log, const RunOptions& options) {
     const Block& block = plan_.graph->main();
     Externals externals;
     for (size_t i = 0; i < inputs.size(); ++i) bring_in(block.parameters[i], inputs[i], externals);
     for (const Value result : block.results) {
       const Plan::Place& place = plan_.places[result.id()];
-      if (place.kind == Kind::External) externals.try_emplace(place.root.id(), place.root.dtype(), place.root.dims());
+      if (place.kind == Kind::External && !externals.contains(place.root.id()))
+        externals[place.root.id()] = {Tensor(place.root.dtype(), place.root.dims()), true, Resident::Access::Own};
     }
-    for (const auto& [value, operand] : external_operands_) *operand = viewed_as(externals.at(root_id(value)), value);
+    bind_externals(externals);
 
-    run_steps(options);
+    try {
+      run_steps(options);
+    } catch (...) {
+      note_overwrites(plan, externals, log);
+      throw;
+    }
+    note_overwrites(plan, externals, log);
 
-    for (const auto& [value, operand] : external_operands_) *operand = {};
-    std::vector<Resident> results;
+    Residents results;
     for (size_t i = 0; i < block.results.size(); ++i)
       results.push_back(take_out(block.results[i], wanted_on_host[i], externals));
     return results;
@@ -44,7 +51,7 @@ class Workspace::BoundPlan {
 
  private:
   /// By root.
-  using Externals = std::unordered_map<int, Tensor>;
+  using Externals = std::unordered_map<int, Resident>;
 
   struct Operands {
     std::vector<Tensor> inputs;
@@ -70,10 +77,33 @@ class Workspace::BoundPlan {
     }
   }
 
-  void bring_in(Value parameter, const Resident& input, Externals& externals) const {
+  void bind_externals(const Externals& externals) {
+    for (const auto& [value, operand] : external_operands_) {
+      std::byte* const data = externals.at(root_id(value)).tensor.data() + plan_.places[value.id()].offset;
+      if (data == operand->data()) continue;
+      *operand = Tensor(operand->dtype(), operand->dims(), data);
+      // A recording holds addresses.
+      recordings_.clear();
+      run_count_ = 0;
+    }
+  }
+
+  /// Logs the writes to lent memory among the steps that have been started.
+  void note_overwrites(const std::shared_ptr<const Plan>& plan, const Externals& externals, UndoLog& log) const {
+    for (size_t i = 0; i < started_; ++i) {
+      const Plan::Step& step = plan_.steps[i];
+      if (!step.replaced || !externals.at(root_id(step.node->input())).is_lent()) continue;
+      Tensor index = operands_[i].inputs[1];
+      if (const auto outside = externals.find(root_id(step.node->input(1))); outside != externals.end())
+        index = Tensor(index.dtype(), index.dims(), index.data(), outside->second.tensor.owner());
+      log.add({plan, step.node, operands_[i].inputs[0], index, tensor_of(step.replaced)});
+    }
+  }
+
+  void bring_in(Value parameter, Resident& input, Externals& externals) const {
     const Tensor& tensor = input.tensor;
     if (plan_.places[parameter.id()].kind == Kind::External) {
-      externals.emplace(parameter.id(), tensor);
+      externals.emplace(parameter.id(), std::move(input));
     } else if (tensor.count() > 0 && input.on_host) {
       context_.device.upload(tensor.data(), tensor_of(parameter).data(), tensor.byte_size());
     } else if (tensor.count() > 0) {
@@ -83,12 +113,14 @@ class Workspace::BoundPlan {
 
   Resident take_out(Value result, bool wanted_on_host, const Externals& externals) const {
     const Plan::Place& place = plan_.places[result.id()];
-    if (place.kind == Kind::External) return {viewed_as(externals.at(place.root.id()), result)};
+    if (place.kind == Kind::External) {
+      const Resident& root = externals.at(place.root.id());
+      return {viewed_as(root.tensor, result), root.on_host, root.access};
+    }
     const Tensor in_arena = tensor_of(result);
-    if (place.kind == Kind::Constant || wanted_on_host || in_arena.count() == 0) return {on_host(result, in_arena)};
-    Tensor copy = context_.device.make_tensor(in_arena.dtype(), in_arena.dims());
-    context_.device.copy(in_arena.data(), copy.data(), copy.byte_size());
-    return {std::move(copy), false};
+    if (place.kind == Kind::Constant) return {on_host(result, in_arena)};
+    if (wanted_on_host || in_arena.count() == 0) return {on_host(result, in_arena), true, Resident::Access::Own};
+    return ResidentMover(context_.device, context_.host).copy_of({in_arena, false});
   }
 
   Tensor on_host(Value value, const Tensor& operand) const {
@@ -100,7 +132,9 @@ class Workspace::BoundPlan {
   void run_steps(const RunOptions& options) {
     // Recording costs more than a run, so it waits until the plan has shown that it repeats.
     const bool replay = !context_.device.is_host() && !options.on_step && run_count_++ > 0;
+    started_ = 0;
     for (size_t i = 0; i < operands_.size();) {
+      started_ = i + 1;
       if (replay && !plan_.steps[i].on_host) {
         i = replay_from(i);
       } else if (options.on_step) {
@@ -122,13 +156,14 @@ class Workspace::BoundPlan {
       });
     }
     recording();
+    started_ = end;
     return end;
   }
 
   void run_timed(size_t index, const RunOptions& options) {
     const Plan::Step& step = plan_.steps[index];
     // Launching a device's kernel and waiting for it can take longer than the kernel does, and most of all the first
-    // time. No kernel writes to its inputs, so it can be repeated until that cost is small.
+    // time. A kernel writes the same each time, so it can be repeated until that cost is small.
     const int repeats = step.on_host || context_.device.is_host() ? 1 : 8;
     if (repeats > 1) run_step(index, options.draws);
     context_.device.synchronize();
@@ -179,6 +214,8 @@ class Workspace::BoundPlan {
   /// By their first step.
   std::map<size_t, std::function<void()>> recordings_;
   int64_t run_count_ = 0;
+  /// How many steps the present run has started.
+  size_t started_ = 0;
 };
 
 Workspace::Workspace(const PlanContext& context) : context_(context) {}
@@ -198,9 +235,10 @@ Workspace::BoundPlan& Workspace::bound(const std::shared_ptr<const Plan>& plan) 
               .first->second;
 }
 
-std::vector<Resident> Workspace::run(const std::shared_ptr<const Plan>& plan, const std::vector<Resident>& inputs,
-                                     const std::vector<bool>& wanted_on_host, const RunOptions& options) {
-  return bound(plan).run(inputs, wanted_on_host, options);
+Residents Workspace::run(const std::shared_ptr<const Plan>& plan, Residents inputs,
+                         const std::vector<bool>& wanted_on_host, UndoLog& log, const RunOptions& options) {
+  log.secure();
+  return bound(plan).run(plan, std::move(inputs), wanted_on_host, log, options);
 }
 
 }  // namespace lockstep

@@ -4,16 +4,12 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/execution/resident.h"
 #include "runtime/execution/session.h"
+#include "runtime/execution/undo_log.h"
 #include "runtime/planning/plan.h"
 
 namespace lockstep {
-
-/// A tensor between two pieces of a run. It crosses to the other side only when something there needs it.
-struct Resident {
-  Tensor tensor;
-  bool on_host = true;
-};
 
 /// The memory of one run at a time: an arena that all plans share, and their tensors laid out in it.
 class Workspace {
@@ -23,9 +19,10 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
-  /// The results are in memory of their own. `options.draws` is set.
-  std::vector<Resident> run(const std::shared_ptr<const Plan>& plan, const std::vector<Resident>& inputs,
-                            const std::vector<bool>& wanted_on_host, const RunOptions& options);
+  /// The results are in memory of their own, or in that of an input. The inputs that the plan keeps out of the arena
+  /// are on its device, and what it overwrites of those that are lent goes into `log`. `options.draws` is set.
+  Residents run(const std::shared_ptr<const Plan>& plan, Residents inputs, const std::vector<bool>& wanted_on_host,
+                UndoLog& log, const RunOptions& options);
 
  private:
   class BoundPlan;

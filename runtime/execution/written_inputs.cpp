@@ -48,14 +48,16 @@ WrittenInputs::WrittenInputs(const Model& model, const std::vector<Tensor>& inpu
 void WrittenInputs::store(const std::vector<Tensor>& written) const {
   for (size_t i = 0; i < written.size(); ++i) {
     const size_t position = model_.written[i];
+    if (!inputs_[position]) continue;
     if (written[i].dims() == inputs_[position].dims() && written[i].dtype() == inputs_[position].dtype()) continue;
     throw refusal(model_.inputs[position], format_text("{} does not fit into {}", written[i], inputs_[position]));
   }
   for (size_t i = 0; i < written.size(); ++i) {
-    if (written[i].count() == 0) continue;
+    if (!inputs_[model_.written[i]] || written[i].count() == 0) continue;
     const StridedArray& array = arrays_[model_.written[i]];
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     void* const target = reinterpret_cast<void*>(array.address);
+    if (target == written[i].data()) continue;
     copy_box(array.dims, array.element_bytes, written[i].data(), dense_strides(array.dims), target, array.strides);
   }
 }

@@ -14,7 +14,8 @@ class WrittenInputs {
   /// read-only, or shares memory with another input or with itself.
   WrittenInputs(const Model& model, const std::vector<Tensor>& inputs, const std::vector<StridedArray>& arrays);
 
-  /// Takes `RunResult::written`. Writes all of them or, throwing bad input where one has another type, none.
+  /// Takes `RunResult::written`. Writes all of them or, throwing bad input where one has another type, none. An
+  /// input that was left out is passed over.
   void store(const std::vector<Tensor>& written) const;
 
  private:

@@ -14,6 +14,7 @@
 #include "runtime/passes/rewrites.h"
 #include "runtime/passes/strided_view.h"
 #include "runtime/planning/spare_room.h"
+#include "runtime/planning/variation.h"
 
 namespace lockstep::passes {
 namespace {
@@ -73,17 +74,10 @@ Value groups_behind(StridedView view, bool by_position) {
                        by_position ? Shape{dims[0], keys, groups, size} : Shape{dims[0], groups, keys, size});
 }
 
-/// What `value` is a part or another arrangement of.
-Value storage_of(Value value) {
-  const Node* node = value.producer();
-  const bool moves = node != nullptr && node->op().family == "movement" && node->inputs().size() == 1;
-  return moves ? storage_of(node->input()) : value;
-}
-
 Value over_cache(Reading reading) {
   const Source key = source_of(reading.key, /*may_scale=*/true);
   const Source value = source_of(reading.value, /*may_scale=*/false);
-  const Value storage = storage_of(key.view.base);
+  const Value storage = moved_from(key.view.base);
   const bool is_written = reading.length || made_by(storage, "overwrite") != nullptr;
   const Dims query = reading.query.dims();
   const Dims keys = reading.key.dims();

@@ -1,10 +1,15 @@
 #include "runtime/planning/plan.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "core/graph/at_origin.h"
 #include "core/graph/rewriter.h"
+#include "ops/decoding/ops.h"
+#include "ops/indexing/ops.h"
 #include "runtime/execution/run_node.h"
+#include "runtime/planning/aliases.h"
 #include "runtime/planning/arena.h"
 
 namespace lockstep {
@@ -12,14 +17,17 @@ namespace {
 
 using Kind = Plan::Place::Kind;
 
+/// A device copies a smaller input into its arena, which keeps its recordings valid.
+constexpr int64_t kLeastExternalBytes = 64 << 10;
+
 class Scheduler {
  public:
-  Scheduler(Plan& plan, const PlanContext& context) : plan_(plan), context_(context), block_(plan.graph->main()) {
-    plan_.places.resize(plan.graph->value_count());
-  }
+  Scheduler(Plan& plan, const PlanContext& context)
+      : plan_(plan), context_(context), block_(plan.graph->main()), aliases_(find_aliases(*plan.graph)) {}
 
-  void run() {
-    find_roots();
+  void run(const std::vector<bool>& lasting) {
+    choose_kinds(lasting);
+    save_replaced_elements();
     choose_kernels();
     upload_constants();
     lay_out_arena();
@@ -27,36 +35,57 @@ class Scheduler {
 
  private:
   Plan::Place& place(Value value) { return plan_.places[value.id()]; }
-  Value root(Value value) { return place(value).root ? place(value).root : value; }
+  Value root(Value value) const { return aliases_[value.id()].root; }
+  bool is_in_place(const Node& node) const { return node.is("overwrite") && root(node.output()) != node.output(); }
 
-  void find_roots() {
-    const auto note_constants = [&](const Values& values) {
-      for (const Value value : values) {
-        if (value && value.constant()) place(value) = {Kind::Constant, value};
-      }
-    };
-    for (const Value parameter : block_.parameters) place(parameter).root = parameter;
+  void choose_kinds(const std::vector<bool>& lasting) {
+    for (const Alias& alias : aliases_)
+      plan_.places.push_back({alias.root && alias.root.constant() ? Kind::Constant : Kind::Arena, alias.root});
+    std::vector<bool> is_overwritten(aliases_.size());
     for (const Node* node : block_.nodes) {
-      note_constants(node->inputs());
-      for (const Value output : node->outputs()) place(output).root = node->op().view ? root(node->input()) : output;
+      if (is_in_place(*node)) is_overwritten[root(node->output()).id()] = true;
     }
-    note_constants(block_.results);
-    if (!context_.device.is_host()) return;
-    for (const Values* values : {&block_.parameters, &block_.results}) {
-      for (const Value value : *values) {
-        if (!root(value).constant()) place(root(value)).kind = Kind::External;
+    const bool is_host = context_.device.is_host();
+    for (size_t i = 0; i < block_.parameters.size(); ++i) {
+      const Value parameter = block_.parameters[i];
+      const bool stays =
+          is_host || ((lasting[i] || is_overwritten[parameter.id()]) && parameter.byte_size() >= kLeastExternalBytes);
+      if (stays) place(parameter).kind = Kind::External;
+      plan_.overwrites.push_back(stays && is_overwritten[parameter.id()]);
+    }
+    for (const Value result : block_.results) {
+      if (is_host && !root(result).constant()) place(root(result)).kind = Kind::External;
+    }
+  }
+
+  /// Puts a read of the old elements in front of each write to a tensor from outside. Spare room needs none.
+  void save_replaced_elements() {
+    for (const Node* node : std::exchange(block_.nodes, {})) {
+      const Value target = is_in_place(*node) ? root(node->output()) : Value();
+      const auto attributes = target ? ops::OverwriteAttributes::of(*node) : ops::OverwriteAttributes();
+      if (target && target.producer() == nullptr && place(target).kind == Kind::External && !attributes.spare) {
+        const Graph::OriginScope origin(*plan_.graph, node->origin());
+        const Value old = attributes.elements ? ops::gather(node->input(), node->input(1), {.axis = attributes.axis})
+                                              : ops::take(node->input(), node->input(1), {.axis = attributes.axis});
+        aliases_.push_back({old});
+        plan_.places.push_back({Kind::Arena, old});
+        replaced_[node] = old;
       }
+      block_.nodes.push_back(node);
     }
   }
 
   void choose_kernels() {
     const Uses uses(*plan_.graph);
     for (const Node* node : block_.nodes) {
-      if (node->op().view || !has_work(*node)) continue;
+      const bool is_view = node->op().view || (node->is("slice") && root(node->output()) != node->output());
+      if (is_view || !has_work(*node)) continue;
       Plan::Step& step = plan_.steps.emplace_back(Plan::Step{.node = node, .on_host = node->op().control});
       if (node->op().control) continue;
+      if (replaced_.contains(node)) step.replaced = replaced_.at(node);
       KernelSetup setup{*node, context_.weights, {}};
-      for (const Value output : node->outputs()) setup.used_outputs.push_back(uses.is_used(output));
+      for (const Value output : node->outputs())
+        setup.used_outputs.push_back(uses.is_used(output) || node->outputs().size() == 1);
       at_origin_of(*node, [&] {
         step.kernel = context_.device.prepare(setup);
         step.on_host = !step.kernel;
@@ -90,7 +119,9 @@ class Scheduler {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       for (const Value value : operands_of(plan_.steps[i])) last[value.id()] = i;
     }
-    for (const Value result : block_.results) last[root(result).id()] = plan_.steps.size();
+    Values kept = block_.results;
+    for (const auto& [node, old] : replaced_) kept.insert(kept.end(), {old, node->input(1)});
+    for (const Value value : kept) last[root(value).id()] = plan_.steps.size();
     return last;
   }
 
@@ -111,7 +142,8 @@ class Scheduler {
     ArenaLayout arena;
     const auto reserve = [&](const Values& values) {
       for (const Value value : values) {
-        if (place(value).kind == Kind::Arena) place(value).offset = arena.reserve(value.byte_size());
+        if (root(value) == value && place(value).kind == Kind::Arena)
+          place(value).offset = arena.reserve(value.byte_size());
       }
     };
     const std::vector<size_t> last = last_steps();
@@ -127,21 +159,26 @@ class Scheduler {
       }
     }
     plan_.arena_bytes = arena.size();
-    for (Plan::Place& each : plan_.places) {
-      if (each.root) each = place(each.root);
+    for (size_t id = 0; id < aliases_.size(); ++id) {
+      if (!aliases_[id].root) continue;
+      plan_.places[id] = place(aliases_[id].root);
+      plan_.places[id].offset += aliases_[id].offset;
     }
   }
 
   Plan& plan_;
   const PlanContext& context_;
-  const Block& block_;
+  Block& block_;
+  /// By value.
+  std::vector<Alias> aliases_;
+  std::map<const Node*, Value> replaced_;
 };
 
 }  // namespace
 
-Plan schedule(std::unique_ptr<Graph> graph, const PlanContext& context) {
+Plan schedule(std::unique_ptr<Graph> graph, const std::vector<bool>& lasting, const PlanContext& context) {
   Plan plan{.graph = std::move(graph)};
-  Scheduler(plan, context).run();
+  Scheduler(plan, context).run(lasting);
   return plan;
 }
 

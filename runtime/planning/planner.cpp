@@ -2,35 +2,22 @@
 
 #include <algorithm>
 
-#include "core/graph/rewriter.h"
-#include "runtime/execution/run_checks.h"
+#include "ops/decoding/ops.h"
 #include "runtime/planning/liveness.h"
 #include "runtime/planning/simplify.h"
 
 namespace lockstep {
 namespace {
 
-/// Builds a piece again on concrete sizes, so that every shape rule sees the sizes that its kernel will.
-class Specializer final : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
-  void build(const Piece& piece, const TensorTypes& inputs, const Bindings& values) {
-    for (const Expr& symbol : piece.symbols) bindings().set(*symbol.symbol_name(), values.substitute(symbol));
-    for (size_t i = 0; i < inputs.size(); ++i) map(piece.inputs[i], target().parameter(inputs[i]));
-    for (const Node* node : piece.nodes) visit(*node);
-    target().main().results = mapped(piece.outputs);
+bool all_hold(const std::vector<Expr>& conditions, const Bindings& bindings) {
+  try {
+    return std::ranges::all_of(conditions,
+                               [&](const Expr& condition) { return provably(bindings.substitute(condition)); });
+  } catch (const Error&) {
+    // A size that divides by zero, which planning will report at its place in the model.
+    return false;
   }
-
- private:
-  void rewrite(const Node& node) override {
-    if (node.is("check")) {
-      check_condition(node, bindings());
-    } else {
-      Rewriter::rewrite(node);
-    }
-  }
-};
+}
 
 std::vector<uint64_t> key_of(const Piece& piece, const TensorTypes& inputs, const Bindings& bindings) {
   std::vector<uint64_t> key;
@@ -48,8 +35,8 @@ std::vector<uint64_t> key_of(const Piece& piece, const TensorTypes& inputs, cons
 
 }  // namespace
 
-Planner::Planner(int piece_count, const PlanContext& context, const SessionOptions& options)
-    : context_(context), capacity_(std::max(options.plan_cache_size, 1)), plans_(piece_count) {
+Planner::Planner(const Graph& graph, int piece_count, const PlanContext& context, const SessionOptions& options)
+    : context_(context), variation_(graph), capacity_(std::max(options.plan_cache_size, 1)), plans_(piece_count) {
   const std::set<std::string> disabled(options.disabled_passes.begin(), options.disabled_passes.end());
   std::vector<std::string> known = {"all"};
   simplify_ = !disabled.contains("all");
@@ -78,24 +65,41 @@ std::unique_ptr<Graph> Planner::optimized(std::unique_ptr<Graph> graph) const {
   return simplified(*graph, Folding::All, context_.host, context_.weights);
 }
 
-std::shared_ptr<const Plan> Planner::plan_for(const Piece& piece, const TensorTypes& inputs, const Bindings& bindings) {
+PiecePlan Planner::make_plan(const Piece& piece, const TensorTypes& inputs, const Bindings& bindings) const {
+  const bool can_append = context_.device.dtypes(ops::overwrite_op()).contains(DType::F32);
+  const SymbolNames varying = simplify_ && can_append ? variation_.symbols_for(piece, bindings) : SymbolNames();
+  std::optional<SpecializedPiece> range =
+      varying.empty() ? std::nullopt : specialize_for_range(piece, bindings, varying);
+  auto [graph, specialization] = range ? std::move(*range) : specialize_exactly(piece, inputs, bindings);
+  std::vector<bool> lasting;
+  for (const auto& [source, extent] : specialization.parameters)
+    lasting.push_back(std::ranges::count(piece.invariants, source) > 0 || (extent.axis && piece.in_loop));
+  return {schedule(optimized(std::move(graph)), lasting, context_), std::move(specialization), range.has_value()};
+}
+
+std::shared_ptr<const PiecePlan> Planner::plan_for(const Piece& piece, const TensorTypes& inputs,
+                                                   const Bindings& bindings) {
   std::vector<uint64_t> key = key_of(piece, inputs, bindings);
   const std::lock_guard lock(mutex_);
   std::list<Entry>& entries = plans_[piece.number];
-  const auto found = std::find_if(entries.begin(), entries.end(), [&](const Entry& entry) { return entry.key == key; });
+  auto found = std::ranges::find_if(entries, [&](const Entry& entry) { return entry.key == key; });
+  if (found == entries.end()) {
+    found = std::ranges::find_if(entries, [&](const Entry& entry) {
+      return entry.plan->serves_range && all_hold(entry.plan->specialization.conditions, bindings);
+    });
+  }
   if (found != entries.end()) {
     entries.splice(entries.begin(), entries, found);
     return found->plan;
   }
 
-  auto graph = std::make_unique<Graph>();
-  Specializer(piece.nodes.front()->graph(), *graph).build(piece, inputs, bindings);
-  auto plan = std::make_shared<const Plan>(schedule(optimized(std::move(graph)), context_));
-  for (const Plan::Step& step : plan->steps) {
+  auto plan = std::make_shared<const PiecePlan>(make_plan(piece, inputs, bindings));
+  for (const Plan::Step& step : plan->plan.steps) {
     const Node& node = *step.node;
     if (step.on_host && !node.op().control && !node.inputs().empty()) host_ops_.insert(node.op().name);
   }
-  largest_arena_ = std::max(largest_arena_, plan->arena_bytes);
+  largest_arena_ = std::max(largest_arena_, plan->plan.arena_bytes);
+  ++plan_count_;
   entries.push_front({std::move(key), plan});
   if (entries.size() > capacity_) entries.pop_back();
   return plan;
@@ -104,6 +108,11 @@ std::shared_ptr<const Plan> Planner::plan_for(const Piece& piece, const TensorTy
 std::vector<std::string> Planner::host_ops() const {
   const std::lock_guard lock(mutex_);
   return {host_ops_.begin(), host_ops_.end()};
+}
+
+int64_t Planner::plan_count() const {
+  const std::lock_guard lock(mutex_);
+  return plan_count_;
 }
 
 int64_t Planner::largest_arena() const {

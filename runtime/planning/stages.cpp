@@ -26,6 +26,7 @@ class Splitter {
   StagedGraph run() {
     StagedBlock main = split(graph_.main());
     find_outputs(main);
+    find_last_uses(main, {}, false);
     return {std::move(main), piece_count_};
   }
 
@@ -52,7 +53,6 @@ class Splitter {
     for (const Value result : block.results)
       note_reader(result, &block == &graph_.main() ? Readers::Host : Readers::Device);
     for (Stage& stage : staged.stages) find_inputs(stage.piece);
-    find_last_uses(staged);
     return staged;
   }
 
@@ -102,17 +102,42 @@ class Splitter {
     }
   }
 
-  static void find_last_uses(StagedBlock& staged) {
-    std::unordered_map<int, Stage*> last_reader;
+  /// `own` starts as the values from outside whose last reader is the branch that this block is an arm of.
+  static void find_last_uses(StagedBlock& staged, Values own, bool in_loop) {
+    own.insert(own.end(), staged.block->parameters.begin(), staged.block->parameters.end());
+    std::unordered_map<int, Values*> last_use;
+    for (const Value value : own) last_use[value.id()] = &staged.stages.front().dropped_by_piece;
+    const auto define = [&](const Values& values, Stage& stage) {
+      own.insert(own.end(), values.begin(), values.end());
+      for (const Value value : values) last_use[value.id()] = &stage.dropped_after;
+    };
+    const auto read = [&](const Values& values, Values& list) {
+      for (const Value value : values) {
+        if (const auto found = last_use.find(value.id()); found != last_use.end()) found->second = &list;
+      }
+    };
     for (Stage& stage : staged.stages) {
-      for (const Value input : stage.piece.inputs) last_reader[input.id()] = &stage;
+      Piece& piece = stage.piece;
+      for (const Node* node : piece.prelude) define(node->outputs(), stage);
+      piece.in_loop = in_loop;
+      std::ranges::copy_if(piece.inputs, std::back_inserter(piece.invariants),
+                           [&](Value input) { return in_loop && !last_use.contains(input.id()); });
+      read(piece.inputs, stage.dropped_by_piece);
+      define(piece.outputs, stage);
       if (stage.control == nullptr) continue;
-      for (const Value value : values_read_by(*stage.control)) last_reader[value.id()] = &stage;
+      const Values& inputs = stage.control->inputs();
+      const Values all = values_read_by(*stage.control);
+      read(inputs, stage.dropped_by_control);
+      read({all.begin() + std::ssize(inputs), all.end()}, stage.dropped_after);
+      define(stage.control->outputs(), stage);
     }
-    for (const Value result : staged.block->results) last_reader.erase(result.id());
-    for (const Node* node : staged.block->nodes) {
-      for (const Value output : node->outputs()) {
-        if (last_reader.contains(output.id())) last_reader[output.id()]->last_uses.push_back(output);
+    read(staged.block->results, staged.dropped_with_results);
+    for (const Value value : own) last_use[value.id()]->push_back(value);
+
+    for (Stage& stage : staged.stages) {
+      for (StagedBlock& body : stage.bodies) {
+        const bool repeats = stage.control->is("while");
+        find_last_uses(body, repeats ? Values() : stage.dropped_after, in_loop || repeats);
       }
     }
   }

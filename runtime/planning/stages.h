@@ -21,6 +21,9 @@ struct Piece {
   std::vector<bool> wanted_on_host;
   /// The symbols in its nodes' attributes.
   std::vector<Expr> symbols;
+  bool in_loop = false;
+  /// In a loop: those of its inputs that come from outside its block and outlast it.
+  Values invariants;
   /// Counts the pieces of the whole graph from 0.
   int number = 0;
 };
@@ -32,13 +35,18 @@ struct Stage {
   Piece piece;
   const Node* control = nullptr;
   std::vector<StagedBlock> bodies;
-  /// The block's own values that nothing after this stage reads.
-  Values last_uses;
+  /// The values that nothing later reads, by when they can go: as the piece takes its inputs, as the control node takes
+  /// its own, and at the end.
+  Values dropped_by_piece;
+  Values dropped_by_control;
+  Values dropped_after;
 };
 
 struct StagedBlock {
   const Block* block = nullptr;
   std::vector<Stage> stages;
+  /// The results that nothing outside the block reads under the same name.
+  Values dropped_with_results;
 };
 
 struct StagedGraph {

@@ -55,6 +55,14 @@ bool Window::operator==(const Window& other) const {
   return true;
 }
 
+std::optional<int64_t> Window::start_of_run() const {
+  const Dims dense = dense_strides(dims_);
+  for (size_t axis = 0; axis < dims_.size(); ++axis) {
+    if (dims_[axis] > 1 && strides_[axis] != dense[axis]) return std::nullopt;
+  }
+  return is_fixed() ? std::optional(offset_.integer()) : std::nullopt;
+}
+
 int64_t Window::row_length() const {
   int64_t adjacent = 1;
   size_t axis = dims_.size();

@@ -24,6 +24,9 @@ class Window {
   bool is_fixed() const { return offset_.is_constant(); }
   bool operator==(const Window& other) const;
 
+  /// Where it is fixed and one run of adjacent elements: the first of them.
+  std::optional<int64_t> start_of_run() const;
+
   int64_t row_count() const { return element_count(dims_) / row_length(); }
   /// The row of the base that it begins in.
   Expr first_row() const { return floor_div(offset_, row_length()); }

@@ -125,6 +125,30 @@ TEST(CApi, WritesAnInputThatIsNotAligned) {
   lockstep_free_runner(runner);
 }
 
+TEST(CApi, CarriesAnOutputToTheNextCall) {
+  const ScratchFolder folder;
+  write_lks(folder / "m.lks",
+            native_model({kPair}, [](Graph&, const Values& in) { return Values{in[0] * 2, -in[0]}; }));
+  lockstep_runner* runner = nullptr;
+  lockstep_runner* fork = nullptr;
+  ASSERT_EQ(lockstep_load((folder / "m.lks").c_str(), nullptr, 0, &runner), LOCKSTEP_OK);
+  const lockstep_feedback feedback = {"0", "x0"};
+  ASSERT_EQ(lockstep_carry(runner, &feedback, 1, 0, &fork), LOCKSTEP_OK);
+  const float values[] = {1, 2};
+  const int64_t size = 2;
+  float expected = -2;
+  for (const lockstep_tensor input : {lockstep_tensor{LOCKSTEP_F32, 1, &size, values}, {}, {}}) {
+    lockstep_outputs* outputs = nullptr;
+    ASSERT_EQ(lockstep_run(fork, &input, 1, &outputs), LOCKSTEP_OK);
+    EXPECT_EQ(lockstep_output(outputs, 0), nullptr);
+    EXPECT_EQ(static_cast<const float*>(lockstep_output(outputs, 1)->data)[1], expected);
+    expected *= 2;
+    lockstep_free_outputs(outputs);
+  }
+  lockstep_free_runner(fork);
+  lockstep_free_runner(runner);
+}
+
 TEST(CApi, RunsAModelAndReportsFaultsByStatus) {
   const ScratchFolder folder;
   write_lks(folder / "m.lks", accumulator());

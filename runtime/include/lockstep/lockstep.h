@@ -61,7 +61,18 @@ lockstep_status lockstep_load(const char* path, const char* device, int threads,
 /* A runner that shares the weights and plans of `runner`, starts from its present state, and then goes its own way. */
 lockstep_status lockstep_fork(const lockstep_runner* runner, uint64_t seed, lockstep_runner** fork);
 
-/* Goes back to the saved state, and to the start of this seed's random stream. */
+/* An output that comes back as an input of the next call. An input that names itself stays as the call leaves it. */
+typedef struct lockstep_feedback {
+  const char* output;
+  const char* input;
+} lockstep_feedback;
+
+/* A fork that keeps these outputs where they are made, such as a decoder's cache, and feeds them to its next call.
+ * After the first call, pass a lockstep_tensor of all zeros for their inputs. */
+lockstep_status lockstep_carry(const lockstep_runner* runner, const lockstep_feedback* feedback, size_t count,
+                               uint64_t seed, lockstep_runner** fork);
+
+/* Goes back to the saved state with nothing carried, and to the start of this seed's random stream. */
 lockstep_status lockstep_reset(lockstep_runner* runner, uint64_t seed);
 
 /* Null is allowed. No other call may be using the runner. */
@@ -83,7 +94,7 @@ int lockstep_input_is_written(const lockstep_runner* runner, size_t index);
 lockstep_status lockstep_run(lockstep_runner* runner, const lockstep_tensor* inputs, size_t count,
                              lockstep_outputs** outputs);
 
-/* It lasts as long as `outputs`. Null for an index out of range. */
+/* It lasts as long as `outputs`. Null for an index out of range, and for an output that is carried. */
 const lockstep_tensor* lockstep_output(const lockstep_outputs* outputs, size_t index);
 
 /* Null is allowed. */

@@ -82,6 +82,8 @@ class Llama(nn.Module):
         super().__init__()
         self.shape = shape
         self.token_embd = nn.Embedding(shape.vocabulary, shape.width)
+        # A larger embedding would outweigh the layers in the logits, and hide a fault in them.
+        nn.init.normal_(self.token_embd.weight, std=0.02)
         self.blk = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
         self.output_norm = Norm(shape.width)
 

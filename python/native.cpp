@@ -166,8 +166,17 @@ std::vector<size_t> written_among(const Runner& runner, const std::vector<std::s
   return written;
 }
 
+/// A decoder's empty cache is no default for one that is carried.
+NamedTensors with_defaults(const Runner& runner, NamedTensors inputs) {
+  const auto given = std::ssize(inputs);
+  inputs = with_step_defaults(runner.model(), std::move(inputs));
+  const auto is_carried = [&](const NamedTensor& input) { return runner.carries(input.name); };
+  inputs.erase(std::remove_if(inputs.begin() + given, inputs.end(), is_carried), inputs.end());
+  return inputs;
+}
+
 NamedTensors run_in_place(Runner& runner, const NamedArrays& inputs) {
-  if (runner.written().empty()) return runner.run_named(with_step_defaults(runner.model(), borrow(inputs)));
+  if (runner.written().empty()) return runner.run_named(with_defaults(runner, borrow(inputs)));
   std::vector<std::string> keys;
   for (const auto& [key, array] : inputs) keys.push_back(key);
   std::vector<StridedArray> originals;

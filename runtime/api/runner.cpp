@@ -204,6 +204,13 @@ Runner Runner::carrying(const std::vector<Feedback>& feedback, uint64_t seed) co
   return other;
 }
 
+bool Runner::carries(const std::string& input) const {
+  const std::scoped_lock lock(memory_->state_mutex);
+  return std::ranges::any_of(memory_->carried, [&](const Carried& carried) {
+    return carried.value.tensor && model().inputs[carried.input].name == input;
+  });
+}
+
 NamedTensors Runner::carried() const {
   const std::scoped_lock lock(memory_->state_mutex);
   NamedTensors tensors;

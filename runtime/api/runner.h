@@ -63,6 +63,8 @@ class Runner {
   /// `run` gives no tensor for them. It takes none for their inputs either, unless to start anew, and never writes to
   /// one that it is given. Its calls take turns.
   Runner carrying(const std::vector<Feedback>& feedback, uint64_t seed = 0) const;
+  /// Whether an earlier call has left it a value for this input.
+  bool carries(const std::string& input) const;
   /// A copy of what is carried now, by the names of the inputs.
   NamedTensors carried() const;
 

@@ -262,7 +262,7 @@ class Decoders : public testing::TestWithParam<bool>, public OnBothSides {
       const Tensor x = noise({2, 2, step == 0 || step == 9 ? 3 : 1, kHead});
       const Tensor mask = mask_of(total += x.dim(2));
       const std::vector<Tensor> wanted = interpret(session->model(), {x, mask, cache}).outputs;
-      const bool is_carried = !runner.carried().empty();
+      const bool is_carried = runner.carries("x2");
       const std::vector<Tensor> got = runner.run({x, mask, is_carried ? Tensor() : cache});
       ASSERT_TRUE(near(got[0], wanted[0])) << step;
       ASSERT_TRUE(near(got[1] ? got[1] : runner.carried()[0].tensor, cache = wanted[1])) << step;

@@ -134,9 +134,8 @@ class Workspace::BoundPlan {
     const bool replay = !context_.device.is_host() && !options.on_step && run_count_++ > 0;
     started_ = 0;
     for (size_t i = 0; i < operands_.size();) {
-      started_ = i + 1;
       if (replay && !plan_.steps[i].on_host) {
-        i = replay_from(i);
+        started_ = i = replay_from(i);
       } else if (options.on_step) {
         run_timed(i++, options);
       } else {
@@ -151,12 +150,13 @@ class Workspace::BoundPlan {
     while (end < operands_.size() && !plan_.steps[end].on_host) ++end;
     std::function<void()>& recording = recordings_[first];
     if (!recording) {
+      is_recording_ = true;
       recording = context_.device.record([this, first, end] {
         for (size_t i = first; i < end; ++i) run_step(i, nullptr);
       });
+      is_recording_ = false;
     }
     recording();
-    started_ = end;
     return end;
   }
 
@@ -175,7 +175,8 @@ class Workspace::BoundPlan {
         {*step.node, (step.on_host ? context_.host : context_.device).name(), step.kernel.name, elapsed.count()});
   }
 
-  void run_step(size_t index, Draws* draws) const {
+  void run_step(size_t index, Draws* draws) {
+    if (!is_recording_) started_ = index + 1;
     const Plan::Step& step = plan_.steps[index];
     const Operands& operands = operands_[index];
     at_origin_of(*step.node, [&] {
@@ -216,6 +217,7 @@ class Workspace::BoundPlan {
   int64_t run_count_ = 0;
   /// How many steps the present run has started.
   size_t started_ = 0;
+  bool is_recording_ = false;
 };
 
 Workspace::Workspace(const PlanContext& context) : context_(context) {}

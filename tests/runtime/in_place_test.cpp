@@ -164,7 +164,7 @@ const std::vector<LoopCase> kLoops = {
      }},
     {"appends_its_mean", true,
      [](Value out, Value x, const Expr& i) {
-       return concatenated({out, mean(exp(out), {.axes = {1}, .keep_dims = true}) * 0.1 + row(x, i)}, 1);
+       return concatenated({out, mean(cos(out), {.axes = {1}, .keep_dims = true}) * 0.1 + row(x, i)}, 1);
      },
      false},
     {"appends_twice", true,
@@ -210,7 +210,7 @@ TEST_P(Loops, NeedFewPlansAndCopyLittle) {
     session->run({noise({2, count, kWidth})});
     return device->bytes - before;
   };
-  EXPECT_LT(bytes_for(2000), 12 * bytes_for(200));
+  EXPECT_LT(bytes_for(4000), 12 * bytes_for(400));
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Loops, testing::Combine(testing::ValuesIn(kLoops), testing::Bool()),
@@ -280,9 +280,10 @@ TEST_P(Decoders, ServeARangeOfLengthsWithOnePlan) {
     // The prompt, three tokens at once, and one token in each of two rooms.
     EXPECT_EQ(session->plan_count(), 4);
 
+    const int64_t cache_bytes = carrying.carried()[0].tensor.byte_size();
     const int64_t before = device->bytes;
     carrying.run({noise({2, 2, 1, kHead}), mask_of(275), Tensor()});
-    EXPECT_LT(device->bytes - before, carrying.carried()[0].tensor.byte_size() / 8);
+    EXPECT_LT(device->bytes - before, cache_bytes / 8);
   }
 }
 

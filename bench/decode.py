@@ -55,7 +55,7 @@ class Decoding:
         import lockstep
 
         ids = self.ids[:, :3].clone()
-        tokens, length = torch.export.Dim("tokens", max=self.options.room), torch.export.Dim("length")
+        tokens, length = torch.export.Dim("tokens", max=self.options.room), torch.export.Dim("length", max=1 << 20)
         past = self.llama.empty_cache(5)
         programs = {
             "static": (StaticCache(self.llama, self.options.room), torch.arange(3), {0: tokens}),
@@ -219,7 +219,7 @@ def report_loops(options: argparse.Namespace, folder: Path) -> None:
     def rows() -> Iterator[Sequence[object]]:
         for module in (WriteRows(), AppendToList(), Concatenate()):
             torch.jit.script(module).save(folder / "loop.pt")
-            lockstep.convert(folder / "loop.pt", folder / "loop.lks", input=["f32[rows=5,256]"], verify=False)
+            lockstep.convert(folder / "loop.pt", folder / "loop.lks", specs=["f32[rows=5,256]"], verify=False)
             model = lockstep.load(folder / "loop.lks", device=options.device, threads=options.threads)
             inputs = [torch.randn(count, 256) for count in (1000, 10_000, 100_000)]
             torch.testing.assert_close(model(inputs[0]), module(inputs[0]))

@@ -44,7 +44,7 @@ class Recurrence(torch.nn.Module):
 def test_a_cache_in_a_buffer(tmp_path):
     net = WindowOfPositions()
     torch.jit.script(net).save(tmp_path / "net.pt")
-    ls.convert(tmp_path / "net.pt", input=["f32[1,tokens=2,2,8]", "i64[]"], verify=False)
+    ls.convert(tmp_path / "net.pt", specs=["f32[1,tokens=2,2,8]", "i64[]"], verify=False)
     model = ls.load(tmp_path / "net.lks")
     for position in range(0, 300, 2):
         inputs = torch.randn(1, 2, 2, 8), torch.tensor(position)
@@ -59,9 +59,11 @@ def test_a_cache_that_comes_back(tmp_path, suffix):
     net, source = Growing(), tmp_path / f"net.{suffix}"
     example = torch.randn(1, 2, 1, 8), torch.randn(1, 2, 5, 8)
     if suffix == "onnx":
-        torch.onnx.export(net, example, source, input_names=["x", "past"], dynamic_axes={"past": [2]}, dynamo=False)
+        torch.onnx.export(
+            net, example, source, input_names=["x", "past"], dynamic_axes={"past": {2: "n"}}, dynamo=False
+        )
     else:
-        torch.export.save(torch.export.export(net, example, dynamic_shapes=({}, {2: torch.export.Dim("n")})), source)
+        torch.export.save(torch.export.export(net, example, dynamic_shapes=({}, {2: torch.export.Dim.DYNAMIC})), source)
     ls.convert(source, tmp_path / "net.lks", verify=False)
     model = ls.load(tmp_path / "net.lks")
     chat = model.carrying({list(model.outputs)[1]: "past"})
@@ -82,9 +84,11 @@ def test_a_cache_that_comes_back(tmp_path, suffix):
 def test_a_long_loop(tmp_path, suffix):
     net, source = torch.jit.script(Recurrence()), tmp_path / f"net.{suffix}"
     if suffix == "onnx":
-        torch.onnx.export(net, torch.randn(4, 6), source, input_names=["x"], dynamic_axes={"x": [0]}, dynamo=False)
+        torch.onnx.export(
+            net, torch.randn(4, 6), source, input_names=["x"], dynamic_axes={"x": {0: "rows"}}, dynamo=False
+        )
     else:
         net.save(source)
-    ls.convert(source, tmp_path / "net.lks", input=["f32[rows=4,6]"], verify=False)
+    ls.convert(source, tmp_path / "net.lks", specs=["f32[rows=4,6]"], verify=False)
     x = torch.randn(600, 6)
     torch.testing.assert_close(ls.load(tmp_path / "net.lks")(x), Recurrence()(x))

@@ -54,6 +54,11 @@ install_exporter() {
     echo "warning: without onnxscript, the tests of PyTorch's newer ONNX exporter are skipped" >&2
 }
 
+install_torchao() {
+  python -m pip install --quiet --no-deps --root-user-action=ignore torchao==0.18.0 >&2 ||
+    echo "warning: without torchao, the tests of its weights are skipped" >&2
+}
+
 # Without its dependencies, one of which sends telemetry.
 install_openvino() {
   python -m pip install --quiet --no-deps --root-user-action=ignore openvino==2026.5.1 >&2 ||
@@ -98,6 +103,7 @@ case $command in
     install_exporter
     install_openvino
     install_lief
+    install_torchao
     build_targets all tests
     ctest --test-dir "$build" --verbose --no-tests=error
     cd "$root" && exec pytest

@@ -22,6 +22,9 @@ int64_t terms_of(const Node& node) {
   if (node.is("conv_weight_gradient")) return elements(node.input(1)) * per_filter(node.output());
   if (node.is("fused_linear")) return results * length(node.input(), -1);
   if (node.is("matmul")) return results * length(node.input(), ops::MatmulAttributes::of(node).transpose_a ? -2 : -1);
+  if (node.is("integer_conv") || node.is("fused_integer_conv")) return results * per_filter(node.input(1));
+  if (node.is("integer_matmul") || node.is("fused_integer_matmul") || node.is("dequantized_linear"))
+    return results * length(node.input(), -1);
   if (node.is("prologue_conv")) return results * per_filter(node.input(3));
   if (node.is("fused_recurrent")) return elements(node.input()) * length(node.input(2), 1);
   if (node.is("attention")) return (elements(node.input()) + results) * length(node.input(1), 2);

@@ -31,6 +31,17 @@ ENCODERS: dict[str, tuple[int, dict[str, Any]]] = {
     "bert_base": (128, {}),
     "minilm": (16, {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}),
 }
+# SmolLM2-135M's shape, on its first token.
+DECODER = "decoder_135m"
+DECODER_SHAPE: dict[str, Any] = {
+    "vocab_size": 49152,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "tie_word_embeddings": True,
+}
 # Two layers, both ways.
 RECURRENT = {"lstm": torch.nn.LSTM, "gru": torch.nn.GRU}
 RECURRENT_STEPS, RECURRENT_SIZE = 100, 512
@@ -76,6 +87,11 @@ def build_model(name: str) -> torch.nn.Module:
 
         bert = transformers.BertModel(transformers.BertConfig(**ENCODERS[name][1]), add_pooling_layer=False)
         return Call(lambda ids, mask: bert(input_ids=ids, attention_mask=mask).last_hidden_state, bert).eval()
+    if name == DECODER:
+        import transformers
+
+        llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(**DECODER_SHAPE))
+        return Call(lambda ids: llama(input_ids=ids, use_cache=False).logits, llama).eval()
     if name.startswith("timm."):
         import timm
 
@@ -104,6 +120,8 @@ def example_of(name: str, batch: int) -> tuple[torch.Tensor, ...]:
         return tuple(torch.rand(tuple(shape), generator=random) for shape in OPS[name].shapes)
     if name in RECURRENT:
         return (torch.randn(RECURRENT_STEPS, batch, RECURRENT_SIZE, generator=random),)
+    if name == DECODER:
+        return (torch.randint(DECODER_SHAPE["vocab_size"], (batch, 1), generator=random),)
     if name in ENCODERS:
         tokens = ENCODERS[name][0]
         mask = torch.ones(batch, tokens, dtype=torch.int64)

@@ -1,12 +1,13 @@
 """Times quantized models on the CPU, and prints Markdown tables.
 
 `int8` races Lockstep and ONNX Runtime on the same files, which ONNX Runtime's quantizer makes. `int4` times a token of
-a decoder before and after `convert --precision int4`. Run this from the checkout as `python -m bench.quantized`.
+a decoder with weights of 32 and of 4 bits. Run this from the checkout as `python -m bench.quantized`.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import logging
 import statistics
 import tempfile
@@ -18,11 +19,12 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import torch
+import torch.ao.quantization.fx._decomposed
 from onnxruntime import quantization
 
 from bench.cpu import Benchmark, print_table
 from bench.cpu_machine import avx2_environment, processor_name
-from bench.cpu_subjects import Files
+from bench.cpu_subjects import DECODER, Files
 
 SECTIONS = ["int8", "int4"]
 SUBJECTS = ["resnet50.qdq", "mobilenet_v2.qdq", "bert_base.dynamic"]
@@ -37,7 +39,7 @@ def sqnr(got: Any, wanted: Any) -> float:
         return float(20 * np.log10(np.linalg.norm(wanted) / np.linalg.norm(got - wanted)))
 
 
-class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Calibration(quantization.CalibrationDataReader):
     def __init__(self, feeds: dict[str, Any]) -> None:
         self.rest = iter([feeds])
 
@@ -64,14 +66,37 @@ def quantize(source: Path, target: Path, form: str, feeds: dict[str, Any]) -> No
     prepared.unlink()
 
 
+class InFourBits(torch.nn.Module):
+    """A model with each matrix rounded to 4 bits, in groups of 32 that share a scale."""
+
+    GRID = (-8, 7, torch.int8, 32)
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.call = functools.partial(torch.func.functional_call, model)
+        self.weights = {name: weight.detach() for name, weight in model.named_parameters() if weight.ndim != 2}
+        self.matrices = {}
+        for name, weight in model.named_parameters():
+            if weight.ndim == 2:
+                groups = weight.detach().unflatten(1, (-1, self.GRID[-1]))
+                scales = groups.abs().amax(2) / 7
+                self.matrices[name] = (groups / scales[..., None]).round().flatten(1).to(torch.int8), scales
+
+    def forward(self, ids: torch.Tensor) -> Any:
+        dequantize = torch.ops.quantized_decomposed.dequantize_per_channel_group
+        matrices = {name: dequantize(*pair, None, *self.GRID, torch.float32) for name, pair in self.matrices.items()}
+        return self.call(self.weights | matrices, (ids,))
+
+
 class QuantizedBenchmark(Benchmark):
     def check(self, name: str, outputs: Sequence[Sequence[Any]]) -> None:
         """The sections compare them with the float model's."""
         self.outputs = [output[0] for output in outputs]
 
-    def converted(self, files: Files, source: Path, target: Path, *options: object) -> Path:
+    def converted(self, files: Files, source: Path) -> Path:
+        target = source.with_suffix(".lks")
         if not target.exists():
-            self.lockstep("convert", source, "--inputs", files.inputs(), "-o", target, *options)
+            self.lockstep("convert", source, "--inputs", files.inputs(), "-o", target, "--no-verify")
         return target
 
     def int8(self) -> None:
@@ -88,7 +113,7 @@ class QuantizedBenchmark(Benchmark):
                 source = files.stem.with_suffix(f".{form}.onnx")
                 if not source.exists():
                     quantize(files.source("onnx"), source, form, feeds)
-                converted = self.converted(files, source, source.with_suffix(".lks"), "--no-verify")
+                converted = self.converted(files, source)
                 ours, theirs = self.race(files, [("lockstep", converted), ("onnxruntime", source)])
                 errors = [sqnr(output, wanted) for output in self.outputs]
                 between = sqnr(*self.outputs)
@@ -102,18 +127,22 @@ class QuantizedBenchmark(Benchmark):
         print(f"\nOver ONNX Runtime: geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}.")
 
     def int4(self) -> None:
-        files = self.files("decoder_135m", 1)
-        # Random weights keep few decibels, and the time does not depend on them.
-        options = ["--precision", "int4", "--min-sqnr", 1]
-        narrow = self.converted(files, files.source("pt2"), files.stem.with_suffix(".int4.lks"), *options)
-        paths = [files.converted("pt2"), narrow]
+        files = self.files(DECODER, 1)
+        source = files.stem.with_suffix(".int4.pt2")
+        if not source.exists():
+            torch.export.save(torch.export.export(InFourBits(files.module), files.example), source)
+        paths = [files.converted("pt2"), self.converted(files, source)]
         timings = self.race(files, [("lockstep", path) for path in paths])
-        rows: list[Sequence[object]] = [
-            (name, timing, f"{timing.peak_mb:.0f}", f"{path.stat().st_size / 2**20:.0f}")
-            for name, timing, path in zip(("float32", "int4"), timings, paths, strict=True)
+        # Of the program, since Python and NumPy would add half of the narrow weights' size to both.
+        peaks = [
+            self.lockstep("bench", path, "--inputs", files.inputs(), "--runs", 3)["peak_memory_bytes"] for path in paths
         ]
-        shares = timings[1].median / timings[0].median, timings[1].peak_mb / timings[0].peak_mb
-        rows.append(("ratio", *shares, narrow.stat().st_size / paths[0].stat().st_size))
+        sizes = [path.stat().st_size for path in paths]
+        rows: list[Sequence[object]] = [
+            (name, timing, peak >> 20, size >> 20)
+            for name, timing, peak, size in zip(("float32", "int4"), timings, peaks, sizes, strict=True)
+        ]
+        rows.append(("ratio", timings[1].median / timings[0].median, peaks[1] / peaks[0], sizes[1] / sizes[0]))
         title = f"One token of a 135M decoder, with {sqnr(self.outputs[1], self.outputs[0]):.1f} dB between the two:"
         print_table(title, ["Weights", "Milliseconds", "Peak MB", "File MB"], rows)
 

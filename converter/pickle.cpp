@@ -15,6 +15,8 @@ constexpr int kDeepestNesting = 64;
 constexpr size_t kMostVisits = 1'000'000;
 /// It takes (function, class, the function's arguments, attributes).
 constexpr std::string_view kRebuildWithAttributes = "torch._tensor._rebuild_from_type_v2";
+/// The function for a subclass that has no elements of its own, but other tensors among its attributes.
+constexpr std::string_view kRebuildWrapper = "torch._utils._rebuild_wrapper_subclass";
 
 /// The opcodes that protocols 2 to 4 use for containers, numbers, strings and tensors.
 enum class Opcode : uint8_t {
@@ -103,10 +105,11 @@ bool is_row_major(const Dims& dims, const Dims& strides) {
 
 class Unpickler {
  public:
-  Unpickler(const ZipArchive& archive, const std::string& name, bool with_elements)
+  Unpickler(const ZipArchive& archive, const std::string& name, bool with_elements, bool opens_wrappers = false)
       : archive_(archive),
         folder_(archive.root() + name + "/"),
         with_elements_(with_elements),
+        opens_wrappers_(opens_wrappers),
         bytes_(archive.read(archive.root() + name + ".pkl")),
         rest_(bytes_.view) {}
   Unpickler(const Unpickler&) = delete;
@@ -278,6 +281,8 @@ class Unpickler {
     if (is_stranger(callable)) return push(callable);
     const std::string& function = callable.object().class_name;
     if (function == kRebuildWithAttributes) {
+      if (opens_wrappers_ && item(arguments, 0, Kind::Object).object().class_name == kRebuildWrapper)
+        return push_inner_tensors(item(arguments, 3, Kind::Dict));
       if (is_stranger(item(arguments, 1, Kind::Object))) return push(arguments[1]);
       if (item(arguments, 0, Kind::Object).object().class_name == function) throw damaged("describes a tensor wrongly");
       return reduce(arguments[0], item(arguments, 2, Kind::Tuple).items());
@@ -300,6 +305,14 @@ class Unpickler {
       stored.tensor = resolved(stored.tensor, item(arguments, bits, Kind::Dict).entries());
     }
     push(SourceValue(std::move(stored)));
+  }
+
+  void push_inner_tensors(const SourceValue& attributes) {
+    SourceEntries inner = attributes.entries();
+    std::erase_if(inner, [](const auto& entry) {
+      return entry.second.kind() != Kind::Stored && entry.second.kind() != Kind::Dict;
+    });
+    push_container(SourceValue::dict(inner));
   }
 
   /// PyTorch leaves a conjugation or a negation pending, as a bit beside the storage.
@@ -333,6 +346,7 @@ class Unpickler {
   const ZipArchive& archive_;
   std::string folder_;
   bool with_elements_;
+  bool opens_wrappers_;
   SharedBytes bytes_;
   std::string_view rest_;
   SourceValues stack_;
@@ -354,6 +368,10 @@ NamedTensors read_pickled_tensors(const ZipArchive& archive, const std::string& 
 
 std::vector<StoredTensor> read_stored_tensors(const ZipArchive& archive, const std::string& name) {
   return Unpickler(archive, name, true).read();
+}
+
+std::vector<StoredTensor> read_inner_tensors(const ZipArchive& archive, const std::string& name) {
+  return Unpickler(archive, name, true, true).read();
 }
 
 StoredTensor tensor_in_storage(const SharedBytes& storage, const std::string& storage_name, DType dtype,

@@ -15,6 +15,9 @@ NamedTensors read_pickled_tensors(const ZipArchive& archive, const std::string& 
 /// The same with their strides and their places in the storages.
 std::vector<StoredTensor> read_stored_tensors(const ZipArchive& archive, const std::string& name);
 
+/// The same where a tensor subclass, such as torchao's, stands for the tensors among its attributes.
+std::vector<StoredTensor> read_inner_tensors(const ZipArchive& archive, const std::string& name);
+
 /// The tensor at `offset` and `strides` in a storage, not copied where it is dense there. Throws bad input where it
 /// reaches outside.
 StoredTensor tensor_in_storage(const SharedBytes& storage, const std::string& storage_name, DType dtype,

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/build.h"
-#include "runtime/execution/interpreter.h"
+#include "ops/plain.h"
 
 namespace lockstep {
 namespace {
@@ -15,6 +15,17 @@ bool fits_four_bits(const Tensor& codes) {
                              [raise](uint8_t code) { return static_cast<uint8_t>(code + raise) < 16; });
 }
 
+/// As `pack_codes`, which would take several passes over a large weight.
+Tensor packed_pairs(const Tensor& codes) {
+  const Tensor bytes(codes.dtype(), {codes.dim(0), codes.dim(1) / 2});
+  const uint8_t* pair = codes.data<uint8_t>();
+  for (uint8_t& byte : std::span(bytes.data<uint8_t>(), bytes.count())) {
+    byte = (pair[0] & 15U) | pair[1] << 4U;
+    pair += 2;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Value dequantized_weight(const ops::Quantized& weight, int64_t axis, int64_t block) {
@@ -24,7 +35,8 @@ Value dequantized_weight(const ops::Quantized& weight, int64_t axis, int64_t blo
     return ops::dequantize(codes, scale, zero_point, {.axis = axis, .block = block});
   // The kernels read rows whose blocks follow each other.
   const auto in_rows = [&](Value matrix) { return matrix ? ops::move_axis(matrix, axis, 1) : matrix; };
-  const Value packed = codes.graph().constant(evaluate_constant(ops::pack_codes(in_rows(codes))), codes.name());
+  const Tensor rows = normalize_axis(axis, 2) == 1 ? codes.constant() : ops::permuted_copy(codes.constant(), {1, 0});
+  const Value packed = codes.graph().constant(packed_pairs(rows), codes.name());
   return ops::move_axis(
       ops::dequantize(packed, in_rows(scale), in_rows(zero_point), {.axis = 1, .block = block, .packed = true}), 1,
       axis);

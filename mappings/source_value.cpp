@@ -184,7 +184,8 @@ DType dtype_from_torch(int64_t code) {
   for (const auto& [known, dtype] : kTorchCodes) {
     if (known == code) return dtype;
   }
-  if (code >= 12 && code <= 17) throw Error::unsupported("quantized PyTorch tensors are not supported");
+  if (code >= 12 && code <= 17)
+    throw Error::unsupported("a quantized tensor cannot be an input, an output or a part of an export");
   throw Error::unsupported("PyTorch's dtype number {}, a complex32, float8 or sub-byte type, is not supported", code);
 }
 

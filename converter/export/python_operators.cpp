@@ -8,6 +8,10 @@ namespace lockstep::exported {
 
 std::optional<Variables> Lowering::lower_python_operator(const std::string& op, const Json& inputs,
                                                          const Names& names) {
+  if (op == "export::access_subclass_inner_tensor") {
+    const Variables operands = {value_of(inputs.at(0).at("arg"), names), value_of(inputs.at(1).at("arg"), names)};
+    return emit("prim::GetAttr", operands, {{SourceType::Kind::Tensor}}).results;
+  }
   const bool is_grouped_product = op == "transformers::grouped_mm_fallback";
   const bool is_loss = op == "torch_nn::_linear_cross_entropy_batch_chunked" ||
                        op == "torch_nn::_linear_cross_entropy_batch_chunked_no_reduction";

@@ -58,7 +58,9 @@ class TensorFolder {
     SourceValue& shared = read_[file + meta.dump()];
     if (!shared.is_none()) return shared;
     if (entry.at("use_pickle") == true || meta.at("layout") != 7) {
-      return shared = SourceValue::object({.class_name = format_text("{}, which is no plain tensor", name)});
+      shared = SourceValue::object({.class_name = format_text("{}, which is no plain tensor", name), .path = name});
+      if (meta.at("layout") == 7) add_inner_tensors(folder_ + file, shared);
+      return shared;
     }
     StoredTensor stored = tensor_in_storage(archive_.read(folder_ + file), folder_ + file, dtype_of(meta.at("dtype")),
                                             integers(meta.at("sizes")), integers(meta.at("strides")),
@@ -73,6 +75,27 @@ class TensorFolder {
     Dims dims;
     for (const Json& number : numbers) dims.push_back(number.at("as_int"));
     return dims;
+  }
+
+  /// An export computes on the tensors inside a subclass, and takes them out by name.
+  void add_inner_tensors(const std::string& file, const SourceValue& subclass) const {
+    const MappedFile inner(archive_.path() + "/" + file, std::string(archive_.read(file).view));
+    for (StoredTensor& stored : read_inner_tensors(ZipArchive(inner), "data")) {
+      SourceValue place = subclass;
+      std::string_view rest = stored.name;
+      for (size_t dot = rest.find('.'); dot != std::string_view::npos;
+           rest.remove_prefix(dot + 1), dot = rest.find('.')) {
+        SourceObject& owner = place.object();
+        const std::string step(rest.substr(0, dot));
+        if (owner.find(step) == nullptr)
+          owner.attributes.emplace_back(step, SourceValue::object({owner.class_name, owner.path + "." + step}));
+        place = *owner.find(step);
+      }
+      const std::string attribute(rest);
+      stored.name = subclass.object().path + "." + stored.name;
+      stored.storage = file + "/" + stored.storage;
+      place.object().attributes.emplace_back(attribute, SourceValue(std::move(stored)));
+    }
   }
 
   std::vector<StoredTensor> unpickle(const std::string& file) const {

@@ -42,12 +42,18 @@ void move_attributes_to_cpu(c10::ivalue::Object& module) {
   }
 }
 
+/// That quantized tensors are deprecated is nothing that whoever has such a file can act on.
+struct LoadWarnings : c10::WarningHandler {
+  void process(const c10::Warning& warning) override {
+    if (!warning.msg().starts_with("torch.quantize_per_tensor")) WarningHandler::process(warning);
+  }
+};
+
 Error load_error(const std::string& path, const std::exception& error) {
   const std::string cause = cause_of(error);
   const auto mentions = [&](std::string_view text) {
     return std::string_view(error.what()).find(text) != std::string_view::npos;
   };
-  if (mentions("quantized")) return Error::unsupported("{} is a quantized PyTorch model, which is not supported", path);
   Error refusal = Error::bad_input("LibTorch cannot load {}: {}", path, cause);
   if (mentions("Unknown builtin op") || mentions("Unknown type name")) {
     refusal.add_line("If a library defines it, such as torchvision's _C.so, name that with --torch-library.");
@@ -184,6 +190,8 @@ c10::IValue attribute_at(c10::IValue value, const std::string& path) {
 }
 
 jit::Module load_module(const std::string& path) {
+  LoadWarnings warnings;
+  const c10::WarningUtils::WarningHandlerGuard guard(&warnings);
   try {
     jit::Module module = jit::load(path, c10::Device(c10::kCPU));
     for (jit::Function* function : module._ivalue()->compilation_unit()->get_functions()) {

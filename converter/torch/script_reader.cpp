@@ -7,6 +7,7 @@
 
 #include "converter/frames.h"
 #include "converter/torch/libtorch.h"
+#include "converter/torch/quantized.h"
 #include "converter/torch_module.h"
 
 namespace lockstep::libtorch {
@@ -82,10 +83,14 @@ OperatorSchema schema_of(const jit::Operator& op) {
 class ConstantReader {
  public:
   SourceValue read(const c10::IValue& value, const std::string& path, bool trained = false) {
-    if (value.isTensor()) return read_tensor(value.toTensor(), path, trained);
-    if (!value.isList() && !value.isTuple() && !value.isGenericDict() && !value.isObject()) return from_ivalue(value);
+    if (value.isTensor() && !value.toTensor().is_quantized()) return read_tensor(value.toTensor(), path, trained);
+    if (!value.isTensor() && !value.isList() && !value.isTuple() && !value.isGenericDict() && !value.isObject())
+      return from_ivalue(value);
     if (const auto seen = containers_.find(value.internalToPointer()); seen != containers_.end())
       return seen->second.second;
+    if (const std::optional<c10::IValue> parts = unpacked(value))
+      return (containers_[value.internalToPointer()] = {value, read(*parts, path)}).second;
+    if (value.isTensor()) return read_tensor(value.toTensor(), path, trained);
     const auto under = [&](const std::string& step) { return path.empty() ? step : path + "." + step; };
     if (value.isObject()) {
       // Parameters go first, so that they keep their own names where a list holds them too.
@@ -291,6 +296,9 @@ class ScriptReader {
       choices_[choice] = {frame.variables.at(node.input(0)), frame.variables.at(node.input(1))};
     } else if (node.kind() == jit::prim::CallMethod && choices_.contains(frame.variables.at(node.input(0)))) {
       frame.assign(node.outputs(), {call_chosen(node, frame, 0, target)});
+    } else if (const std::shared_ptr<jit::Graph> steps = spelled_recurrence(node)) {
+      const Frame callee{frame.module, source_of(node, frame)};
+      frame.assign(node.outputs(), inline_graph(*steps, frame.find(node.inputs()), callee, target));
     } else if (!read_call(node, frame, target)) {
       read_instruction(node, frame, start(node, frame, target, node.kind().toQualString()));
     }

@@ -7,6 +7,7 @@
 #include "converter/walk/rows.h"
 #include "converter/walk/walk.h"
 #include "mappings/python/builtins.h"
+#include "mappings/quantized/tensor.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
 #include "runtime/planning/liveness.h"
@@ -25,6 +26,7 @@ void collect_tensors(const SourceValues& values, std::vector<Handle>& tensors) {
   for (const SourceValue& value : values) {
     if (value.is_tensor()) tensors.push_back(value.tensor());
     if (value.is_sequence()) collect_tensors(value.items(), tensors);
+    if (quantized::is_quantized(value)) tensors.push_back(quantized::part(value, "codes").tensor());
   }
 }
 
@@ -171,6 +173,8 @@ SourceValues Walk::apply(const Instruction& instruction, const SourceValues& arg
   if (const std::optional<Expr> question = open_question(instruction.op, arguments)) {
     return apply_in_each_case(instruction, *question, arguments);
   }
+  if (const Mapping* overload = quantized::find_overload(call, builtin != nullptr))
+    return apply_mapping(instruction, *overload, call, arguments);
   if (needs_rows(call)) {
     const SourceValue result = apply_to_rows(call);
     call.require_all_settled();

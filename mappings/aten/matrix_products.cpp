@@ -119,9 +119,6 @@ void add_matrix_products(MappingTable& table) {
   table.add({"aten::matmul", "aten::linalg_matmul", "aten::mm", "aten::bmm", "aten::mv", "aten::dot"}, matmul);
   table.add("aten::vdot",
             [](Call& call) { return matrix_product(conjugate(call.tensor("self")), call.tensor("other")); });
-  table.add("aten::_int_mm", [](Call& call) {
-    return matrix_product(call.tensor_as("self", DType::I32), call.tensor_as("mat2", DType::I32));
-  });
   table.add("aten::_grouped_mm", grouped_product);
   table.add("aten::_weight_int8pack_mm", int8_weight_product);
   table.add("aten::linear", linear);

@@ -94,6 +94,12 @@ void BoxCopy::transpose(const Axis& columns, const Axis& rows, const std::byte* 
                                reinterpret_cast<float*>(target), columns.target_stride / element_bytes_, rows.size,
                                columns.size);
   }
+  // A few rows, such as the colours of an image, would make every line short.
+  if (rows.size <= kBand / 4) {
+    for (int64_t row = 0; row < rows.size; ++row)
+      copy_line(columns, source + row * rows.source_stride, target + row * rows.target_stride);
+    return;
+  }
   for (int64_t row = 0; row < rows.size; row += kBand) {
     const Axis band = {std::min(kBand, rows.size - row), rows.source_stride, rows.target_stride};
     for (int64_t column = 0; column < columns.size; ++column) {

@@ -18,6 +18,8 @@ constexpr hn::Rebind<uint8_t, hn::ScalableTag<int32_t>> kBytes;
 constexpr int64_t kVectorBytes = kLanes * kQuad;
 constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3 || !HWY_ARCH_X86;
 
+using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
+
 HWY_INLINE Ints load_ints(const void* x) { return hn::LoadU(kInts, static_cast<const int32_t*>(x)); }
 
 /// Divides by a multiplication and a correction, which rounds as the division does (Brisebarre, Muller and Raina,
@@ -32,16 +34,29 @@ class Rounder {
         shift_(hn::Set(kInts, rounding.zero)),
         divides_(rounding.divides) {}
 
-  HWY_INLINE void store(Floats x, uint8_t* y, int64_t left) const {
+  /// The codes, each in the low byte of its lane.
+  HWY_INLINE Words operator()(Floats x) const {
     // Both send NaN to the lowest code.
     x = hn::Min(HWY_ARCH_X86 ? hn::Max(x, lowest_) : hn::IfThenElse(x > lowest_, x, lowest_), highest_);
     Floats steps = x * inverse_;
     if (divides_) steps = HWY_NATIVE_FMA ? hn::MulAdd(hn::NegMulAdd(steps, step_, x), inverse_, steps) : x / step_;
-    // The sum's low byte is that of the rounded number.
-    const auto codes =
-        hn::TruncateTo(kBytes, hn::BitCast(kWords, hn::BitCast(kInts, steps + splat(0x1.8p23F)) + shift_));
+    return hn::BitCast(kWords, hn::BitCast(kInts, steps + splat(0x1.8p23F)) + shift_);
+  }
+
+  HWY_INLINE void store(Floats x, uint8_t* y, int64_t left) const {
+    const auto codes = hn::TruncateTo(kBytes, (*this)(x));
     if (HWY_LIKELY(left >= kLanes)) return hn::StoreU(codes, kBytes, y);
     hn::StoreN(codes, kBytes, y, left);
+  }
+
+  /// Stores a whole vector of codes, from `values(0)` to `values(3)`.
+  template <typename Values>
+  HWY_INLINE void store_four(const Values& values, uint8_t* y) const {
+    const hn::ScalableTag<uint16_t> halves;
+    const hn::ScalableTag<uint8_t> bytes;
+    const auto low = hn::OrderedTruncate2To(halves, (*this)(values(0)), (*this)(values(1)));
+    const auto high = hn::OrderedTruncate2To(halves, (*this)(values(2)), (*this)(values(3)));
+    hn::StoreU(hn::OrderedTruncate2To(bytes, low, high), bytes, y);
   }
 
  private:
@@ -70,20 +85,23 @@ void dequantize(const Codes& codes, int64_t count, float* y) {
   for (int64_t i = 0; i < count; i += kLanes) store(centred(x, i, count - i) * splat(x.scale), y + i, count - i);
 }
 
-void add(const Codes& first, const Codes& second, const float* shift, int64_t count, const Rounding& rounding,
-         uint8_t* y) {
+HWY_FLATTEN void add(const Codes& first, const Codes& second, const float* shift, int64_t count,
+                     const Rounding& rounding, uint8_t* y) {
   const Rounder rounder(rounding);
   // Copies, which the bytes that are stored cannot alias.
   const Codes a = first;
   const Codes b = second;
   const Floats constant = splat(shift != nullptr ? *shift : 0);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Floats left = centred(a, i, count - i);
-    const Floats right = centred(b, i, count - i);
-    rounder.store(shift != nullptr ? hn::MulAdd(left, splat(a.scale), hn::MulAdd(right, splat(b.scale), constant))
-                                   : left * splat(a.scale) + right * splat(b.scale),
-                  y + i, count - i);
-  }
+  const auto sum_at = [&](int64_t i, int64_t left) HWY_ATTR {
+    const Floats x = centred(a, i, left);
+    const Floats z = centred(b, i, left);
+    return shift != nullptr ? hn::MulAdd(x, splat(a.scale), hn::MulAdd(z, splat(b.scale), constant))
+                            : x * splat(a.scale) + z * splat(b.scale);
+  };
+  int64_t i = 0;
+  for (; i + kVectorBytes <= count; i += kVectorBytes)
+    rounder.store_four([&](int v) HWY_ATTR { return sum_at(i + v * kLanes, kLanes); }, y + i);
+  for (; i < count; i += kLanes) rounder.store(sum_at(i, count - i), y + i, count - i);
 }
 
 /// Sums of products of 16-bit pairs. The instruction that multiplies bytes directly would saturate them.
@@ -247,43 +265,72 @@ void multiply_depthwise(const CodeBlock& block, int32_t* sums) {
   }
 }
 
-template <typename Result>
-void finish_as(const BlockFinish& given, const int32_t* sums) {
-  const BlockFinish finish = given;
-  const Rounder rounder(finish.rounding);
-  const int8_t* totals = finish.totals;
-  for (int64_t column = 0; column < finish.columns; column += kLanes, totals += finish.strip_bytes) {
+/// What follows the sums of one vector of columns.
+struct Columns {
+  Ints offset;
+  Floats scale;
+  Floats bias;
+
+  static HWY_INLINE Columns of(const BlockFinish& finish, int64_t column) {
     const int64_t left = finish.columns - column;
-    const auto own = [&](auto tag, const auto* array)
-                         HWY_ATTR { return array != nullptr ? load(tag, array + column, left) : hn::Zero(tag); };
-    const Ints offset = own(kInts, finish.offsets) - load_ints(totals) * hn::Set(kInts, finish.x_zero);
-    const Ints weight_zero = own(kInts, finish.weight_zeros);
-    const Floats scale = own(kFloats, finish.scales);
+    const Ints totals = load_ints(finish.totals + column / kLanes * finish.strip_bytes);
     // Adding -0 keeps the sign of a zero.
-    const Floats bias = finish.biases != nullptr ? own(kFloats, finish.biases) : splat(-0.0F);
+    return {(finish.offsets != nullptr ? load(kInts, finish.offsets + column, left) : hn::Zero(kInts)) -
+                totals * hn::Set(kInts, finish.x_zero),
+            finish.scales != nullptr ? load(finish.scales + column, left) : splat(1),
+            finish.biases != nullptr ? load(finish.biases + column, left) : splat(-0.0F)};
+  }
+
+  HWY_INLINE Ints integers(const int32_t* sums) const { return hn::Load(kInts, sums) + offset; }
+  HWY_INLINE Floats values(const int32_t* sums) const { return hn::ConvertTo(kFloats, integers(sums)) * scale + bias; }
+};
+
+template <typename Result>
+HWY_FLATTEN void finish_as(const BlockFinish& finish, const int32_t* sums) {
+  const Rounder rounder(finish.rounding);
+  const int64_t stride = finish.y_stride;
+  const int32_t* const end = sums + finish.rows * kBlockColumns;
+  int64_t column = 0;
+  if constexpr (std::is_same_v<Result, uint8_t>) {
+    for (; column + kVectorBytes <= finish.columns; column += kVectorBytes) {
+      const Columns four[] = {Columns::of(finish, column), Columns::of(finish, column + kLanes),
+                              Columns::of(finish, column + 2 * kLanes), Columns::of(finish, column + 3 * kLanes)};
+      Result* y = static_cast<Result*>(finish.y) + column;
+      for (const int32_t* row = sums; row != end; row += kBlockColumns, y += stride)
+        rounder.store_four([&](int v) HWY_ATTR { return four[v].values(row + column + v * kLanes); }, y);
+    }
+  }
+  for (; column < finish.columns; column += kLanes) {
+    const int64_t left = finish.columns - column;
+    const Columns own = Columns::of(finish, column);
     Result* y = static_cast<Result*>(finish.y) + column;
-    for (int64_t row = 0; row < finish.rows; ++row, y += finish.y_stride) {
-      Ints sum = hn::Load(kInts, sums + row * kBlockColumns + column) + offset;
-      if (finish.row_totals != nullptr) sum -= weight_zero * hn::Set(kInts, finish.row_totals[row]);
+    for (const int32_t* row = sums; row != end; row += kBlockColumns, y += stride) {
       if constexpr (std::is_same_v<Result, int32_t>) {
-        store(sum, kInts, y, left);
+        store(own.integers(row + column), kInts, y, left);
       } else if constexpr (std::is_same_v<Result, float>) {
-        store(hn::ConvertTo(kFloats, sum) * scale + bias, y, left);
+        store(own.values(row + column), y, left);
       } else {
-        rounder.store(hn::ConvertTo(kFloats, sum) * scale + bias, y, left);
+        rounder.store(own.values(row + column), y, left);
       }
     }
   }
 }
 
-void finish(const BlockFinish& block, const int32_t* sums) {
+void finish(const BlockFinish& block, int32_t* sums) {
+  for (int64_t column = 0; block.weight_zeros != nullptr && column < block.columns; column += kLanes) {
+    const Ints zeros = load(kInts, block.weight_zeros + column, block.columns - column);
+    for (int64_t row = 0; row < block.rows; ++row) {
+      int32_t* const own = sums + row * kBlockColumns + column;
+      hn::Store(hn::Load(kInts, own) - zeros * hn::Set(kInts, block.row_totals[row]), kInts, own);
+    }
+  }
   if (block.dtype == DType::I32) return finish_as<int32_t>(block, sums);
   return block.dtype == DType::F32 ? finish_as<float>(block, sums) : finish_as<uint8_t>(block, sums);
 }
 
 /// `2^Bits + code` for the code at `Position` in each word: it goes to the top of that number's mantissa.
 template <int Bits, int Position>
-HWY_INLINE Floats raised_code(hn::Vec<hn::ScalableTag<uint32_t>> words) {
+HWY_INLINE Floats raised_code(Words words) {
   constexpr int kTop = 23 - Bits;
   constexpr int kShift = kTop - Position * Bits;
   if constexpr (kShift >= 0) {
@@ -301,24 +348,31 @@ HWY_INLINE void accumulate_narrow(const NarrowProduct& product, const float* x, 
                                   Range inputs, Floats (&sums)[Height * Strips]) {
   constexpr int kPerWord = 32 / Bits;
   constexpr int64_t kWidth = kNarrowStrips * kLanes;
-  constexpr int64_t kWordsAhead = 512;
+  const int64_t parameter_rows = product.shared_zero ? 1 : 2;
+  const float* const start =
+      product.weights + block * (parameter_rows + product.block / kPerWord) * kWidth + strip * kLanes;
+  const auto read_ahead = [](const float* row) {
+    constexpr int64_t kDistance = 1024;
+    HWY_UNROLL(4)
+    for (int s = 0; s < Strips; ++s) __builtin_prefetch(row + kDistance + s * kLanes);
+  };
+  for (int64_t row = 0; row < parameter_rows; ++row) read_ahead(start + row * kWidth);
   Floats scales[Strips];
   Floats zeros[Strips];
   HWY_UNROLL(4)
   for (int s = 0; s < Strips; ++s) {
-    const int64_t place = block * kWidth + (strip + s) * kLanes;
-    scales[s] = load(product.scales + place);
-    zeros[s] = load(product.zeros + (product.shares_zero ? 0 : place)) + splat(1 << Bits);
+    scales[s] = load(start + s * kLanes);
+    zeros[s] =
+        (product.shared_zero ? splat(*product.shared_zero) : load(start + kWidth + s * kLanes)) + splat(1 << Bits);
   }
-  const uint32_t* words = product.words + inputs.begin / kPerWord * kWidth + strip * kLanes;
+  const float* words = start + (parameter_rows + (inputs.begin - block * product.block) / kPerWord) * kWidth;
   for (int64_t k = inputs.begin; k < inputs.end; k += kPerWord, words += kWidth) {
-    HWY_UNROLL(4)
-    for (int s = 0; s < Strips; ++s) __builtin_prefetch(words + kWordsAhead + s * kLanes);
+    read_ahead(words);
     const auto add_position = [&]<int Position>() HWY_ATTR {
       HWY_UNROLL(4)
       for (int s = 0; s < Strips; ++s) {
         const Floats weight =
-            (raised_code<Bits, Position>(hn::Load(kWords, words + s * kLanes)) - zeros[s]) * scales[s];
+            (raised_code<Bits, Position>(hn::BitCast(kWords, load(words + s * kLanes))) - zeros[s]) * scales[s];
         HWY_UNROLL(8)
         for (int r = 0; r < Height; ++r)
           sums[r * Strips + s] = hn::MulAdd(splat(x[r * product.depth + k + Position]), weight, sums[r * Strips + s]);

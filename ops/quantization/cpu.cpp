@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "ops/build.h"
 #include "ops/plain.h"
+#include "ops/pooling/ops.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -109,6 +111,18 @@ Kernel quantized_add(const Request& request) {
   return {.run = run, .name = "vector"};
 }
 
+/// Float32 holds every code, and has the tuned kernels.
+Kernel max_pool_of_codes(const Request& request) {
+  if (!ops::is_byte(request.dtype())) return {};
+  return compose(request, [&](const Values& inputs) {
+    Graph& graph = inputs[0].graph();
+    const Value one = ops::scalar(graph, 1, DType::F32);
+    const Node& pool =
+        graph.add(request.node.op(), {ops::dequantize(inputs[0], one, Value())}, request.node.attributes());
+    return Values{ops::quantize(pool.output(0), one, Value(), {.dtype = request.dtype()}), pool.output(1)};
+  });
+}
+
 Kernel expanded(const Request& request) {
   return compose(request, [&](const Values& inputs) { return Values{ops::expand_quantized(request.node, inputs)}; });
 }
@@ -140,6 +154,7 @@ void add_quantization_kernels(KernelTable& table) {
   table.add(ops::quantize_op(), {quantize, in_float32, expanded});
   table.add(ops::dequantize_op(), {dequantize, in_float32, expanded});
   table.add(ops::quantized_add_op(), {quantized_add, expanded});
+  table.add(ops::max_pool_op(), {max_pool_of_codes});
   table.add(ops::integer_matmul_op(), {integer_matmul_kernel});
   table.add(ops::fused_integer_matmul_op(), {integer_matmul_kernel});
   table.add(ops::integer_conv_op(), {integer_conv_kernel});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "core/tensors/dtype.h"
@@ -77,12 +78,10 @@ struct NarrowProduct {
   int64_t depth = 0;
   int64_t bits = 8;
   int64_t block = 0;
-  /// [depth * bits / 32, strips, lanes], with unsigned codes from the low bits up.
-  const uint32_t* words = nullptr;
-  /// [blocks, strips, lanes], or for `zeros` one vector for all where `shares_zero`.
-  const float* scales = nullptr;
-  const float* zeros = nullptr;
-  bool shares_zero = false;
+  /// For each block in turn, rows of [strips, lanes]: its scales, its zero points unless all share one, and its words,
+  /// which hold unsigned codes from the low bits up.
+  const float* weights = nullptr;
+  std::optional<float> shared_zero;
   /// May be null.
   const float* biases = nullptr;
   int64_t columns = 0;
@@ -101,7 +100,7 @@ struct CodeLoops {
   void (*multiply)(const CodeBlock& block, int32_t* sums) = nullptr;
   /// Each column reads its own code in each run, and its weight there is an i16 in the low half of a quad.
   void (*multiply_depthwise)(const CodeBlock& block, int32_t* sums) = nullptr;
-  void (*finish)(const BlockFinish& finish, const int32_t* sums) = nullptr;
+  void (*finish)(const BlockFinish& finish, int32_t* sums) = nullptr;
   void (*multiply_narrow)(const NarrowProduct& product) = nullptr;
 
   void (*quantize)(const float* x, int64_t count, const Rounding& rounding, uint8_t* y) = nullptr;

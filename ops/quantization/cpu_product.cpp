@@ -13,6 +13,7 @@ using namespace ops;
 
 /// The codes that a block of weights meets before the next block has its turn. They stay in the L2 cache.
 constexpr int64_t kChunkBytes = 192 << 10;
+constexpr int64_t kSmallBytes = 24 << 10;
 constexpr int64_t kMostChunkRows = 192;
 /// The multiplications that take as long as one simple operation on an element.
 constexpr int64_t kProductsPerOperation = 24;
@@ -85,11 +86,12 @@ class IntegerKernel {
     const int64_t parts = std::ssize(product_.parts);
     const int64_t cost = product_.is_depthwise ? depth_ / 16 + 1 : depth_ / kProductsPerOperation + 1;
     tasks_ = threads_.tasks_for(parts * std::max(rows_, block_rows_) * product_.columns * cost);
-    const int64_t fitting = std::min(kChunkBytes / depth_, kMostChunkRows);
+    // Small weights are in the cache anyway, and so the rows may as well stay in the L1 cache.
+    const bool is_small = product_.is_depthwise || strips_ * strip_bytes_ <= kSmallBytes;
+    const int64_t row_bytes = product_.is_depthwise ? 4 * product_.columns : depth_ + product_.columns;
+    const int64_t fitting = std::min(is_small ? kSmallBytes / row_bytes : kChunkBytes / depth_, kMostChunkRows);
     const int64_t shared = rows_ / divide_up(2 * tasks_, parts * column_blocks_);
-    // Small weights are in the cache anyway, and so rows may as well stay in the L1 cache.
-    const bool is_small = product_.is_depthwise || strips_ * strip_bytes_ <= kChunkBytes / 8;
-    chunk_rows_ = is_small ? block_rows_ : round_up(std::max<int64_t>(std::min(fitting, shared), 1), block_rows_);
+    chunk_rows_ = round_up(std::max<int64_t>(std::min(fitting, shared), 1), block_rows_);
     chunks_ = divide_up(rows_, chunk_rows_);
     prefetches_ = !is_small;
   }
@@ -207,7 +209,7 @@ class IntegerKernel {
       const Range columns = Range{0, product_.columns}.block(index, kBlockColumns);
       const int64_t channel = part.channel + columns.begin;
       const Range next = Range{0, prefetches_ ? std::ssize(weights) : 0}.block(index + 1, block_bytes);
-      const int64_t share = divide_up(next.size(), divide_up(rows.size(), block_rows_));
+      const int64_t share = next.size() == 0 ? 0 : divide_up(next.size(), divide_up(rows.size(), block_rows_));
       CodeBlock block = {.x = product_.is_depthwise ? x + columns.begin : x,
                          .runs = product_.runs,
                          .quads_per_run = quads_per_run_,

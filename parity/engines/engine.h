@@ -33,6 +33,8 @@ struct Intermediate {
   bool nested = false;
   /// It is a view of an operand, so a tensor put in its place would change that operand too.
   bool is_view = false;
+  /// It holds codes that the operator has rounded from real values, which it does not show.
+  bool is_requantized = false;
   /// What the model's file calls it; may be empty.
   std::string name;
 };

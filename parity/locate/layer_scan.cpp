@@ -8,6 +8,8 @@
 #include <limits>
 #include <tuple>
 
+#include "parity/verdict/ties.h"
+
 namespace lockstep::parity {
 namespace {
 
@@ -171,7 +173,7 @@ LayerScan::Candidate LayerScan::compare(size_t position, const Tensor& value) co
   candidate.error = distance(candidate.value, value);
   if (candidate.value.dtype() != value.dtype() || std::isinf(candidate.error.max)) {
     candidate.severity = std::numeric_limits<double>::infinity();
-  } else if (!same_up_to_ties(values_[position].intermediate.sorted, candidate.value, value)) {
+  } else if (!differ_by_ties(values_[position].intermediate, candidate.value, value, policy_)) {
     const Distance limit = allowed(position, candidate.error);
     candidate.severity = std::max(over(candidate.error.rms, limit.rms), over(candidate.error.max, limit.max));
   }

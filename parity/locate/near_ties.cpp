@@ -19,9 +19,9 @@ bool decides(const ValueStore& values, size_t position) {
   const StoredValue& stored = values[position];
   if (is_inexact(stored.dtype)) return has(Trait::Step, stored);
   // One that reads no other intermediate reads the inputs, which are equal on both sides.
-  return stored.intermediate.sorted || std::ranges::any_of(stored.intermediate.sources, [&](int64_t source) {
-           return is_inexact(values[source].dtype);
-         });
+  return stored.intermediate.sorted || stored.intermediate.is_requantized ||
+         std::ranges::any_of(stored.intermediate.sources,
+                             [&](int64_t source) { return is_inexact(values[source].dtype); });
 }
 
 bool has_kink(const StoredValue& stored) { return has(Trait::Kink, stored) || has(Trait::Rectifier, stored); }

@@ -95,6 +95,9 @@ struct Policy {
   double clear_severity = 30;
   /// Values further apart than this share of their size are not taken for one another by value alone.
   double alike_share = 0.7;
+  /// Where an op rounds to codes inside, this share of them may fall on the other side of a step. Float32 accounts for
+  /// a tenth of that at most, while an error of a hundredth of a step moves ten times as many.
+  double stepped_share = 1e-3;
 
   // Ranking the ops of a port that loses precision on purpose.
 

@@ -41,7 +41,7 @@ Value rows_first(const Node& lookup, const Node& table) {
 Value through_unsigned(const Node& there, const Node& back) {
   auto attributes = ops::QuantizeAttributes::of(there);
   const std::optional<int64_t> zero = known_zero(there.input(2));
-  if (attributes.dtype != DType::I8 || !zero || zero != known_zero(back.input(2))) return {};
+  if (attributes.dtype != DType::I8 || attributes.packed || !zero || zero != known_zero(back.input(2))) return {};
   const auto [low, high] = ops::code_limits(attributes);
   attributes.dtype = DType::U8;
   attributes.low = low + 128;
@@ -166,7 +166,8 @@ Rewrites dequantization(const Device& device) {
        }},
       {product(activation, bytes),
        [=](const Match& m) { return integer_matmul(m.node(activation), weight(m, values)); }},
-      {product(x, values), [=](const Match& m) { return dequantized_linear(m[x], weight(m, values)); }},
+      {product(x, values.such_that(is_narrow_float)),
+       [=](const Match& m) { return dequantized_linear(m[x], weight(m, values)); }},
       {product(x, widened.such_that(is_narrow_float)),
        [=](const Match& m) { return dequantized_linear(m[x], weight(m, widened)); }},
   };

@@ -240,9 +240,3 @@ def test_a_pickle_of_inputs_cannot_name_a_class(lockstep, save_model):
         "pickled Python class"
         in lockstep("verify", save_model(nn.ReLU(), torch.ones(2)), "--inputs", "inputs.pt", exit=2).stderr
     )
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_a_quantized_model_is_unsupported(lockstep, save_model):
-    net = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 4)), {nn.Linear})
-    assert "quantized" in lockstep("verify", save_model(net, torch.ones(1, 4)), exit=3).stderr

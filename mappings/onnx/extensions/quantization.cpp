@@ -109,9 +109,12 @@ Value average_pool(Call& call) {
 Value global_average_pool(Call& call) {
   const Quantized x = operand_at(call, 0);
   const Result y(call, x.codes);
-  const Value planes = channels_first(call, centred(x.codes, x.zero_point, DType::I32));
+  const Value codes = channels_first(call, x.codes);
+  const Expr count = product(sizes_between(codes.shape(), 2, codes.rank()));
+  // Float32 has the tuned kernels, and holds the sum of this many codes exactly.
+  const Value planes = provably(le(count, 1 << 16)) ? dequantized({codes, ops::scalar_like(x.scale, 1), x.zero_point})
+                                                    : centred(codes, x.zero_point, DType::I32);
   const Value sums = ops::sum(planes, {.axes = axis_range(2, planes.rank()), .keep_dims = true});
-  const Expr count = product(sizes_between(planes.shape(), 2, planes.rank()));
   return in_own_layout(call, y.of_offsets(ops::to_dtype(sums, DType::F32) * (x.scale / (y.scale * count))));
 }
 

@@ -15,6 +15,7 @@
 
 #include "converter/signature.h"
 #include "converter/torch/libtorch.h"
+#include "converter/torch/quantized.h"
 #include "converter/torch/version.h"
 #include "core/system/machine.h"
 #include "core/system/shared_library.h"
@@ -325,7 +326,11 @@ class LibTorchEngine : public Engine {
 
   std::string name() const override { return format_text("LibTorch {} on {}", running_version(), device_.str()); }
   Abilities abilities() const override {
-    return {.draws = true, .widens = true, .observes = true, .replaces = true, .differentiates = true};
+    return {.draws = true,
+            .widens = !is_quantized(program_.main),
+            .observes = true,
+            .replaces = true,
+            .differentiates = true};
   }
   std::unique_ptr<Instance> start(std::optional<DType> widen_to) override {
     return std::make_unique<LibTorchInstance>(program_, signature_, widen_to, device_);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "converter/torch/libtorch.h"
+#include "converter/torch/quantized.h"
 #include "mappings/table.h"
 #include "parity/engines/libtorch/overwrite.h"
 
@@ -24,8 +25,7 @@ std::vector<at::Tensor> dense_tensors_in(const IValues& values) {
   for (const c10::IValue& leaf : leaves) {
     if (!leaf.isTensor()) continue;
     const at::Tensor& tensor = leaf.toTensor();
-    if (tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized())
-      tensors.push_back(tensor);
+    if (tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested()) tensors.push_back(tensor);
   }
   return tensors;
 }
@@ -279,10 +279,11 @@ void OperatorCalls::show(const Instruction& instruction, const IValues& argument
     intermediate.is_view = !writes && std::ranges::any_of(operands, [&](const at::Tensor& operand) {
       return operand.is_alias_of(tensor);
     });
-    const Tensor shown = from_aten(tensor.detach());
+    intermediate.is_requantized = tensor.is_quantized() && !intermediate.is_view;
+    const Tensor shown = from_aten(codes_in(tensor).detach());
     Tensor value = shown;
     (*observer_)(intermediate, value);
-    if (value.data() != shown.data()) overwrite(tensor, to_aten(value));
+    if (value.data() != shown.data()) overwrite(codes_in(tensor), to_aten(value));
 
     notes_on(tensor).position = intermediate.handle;
     if (writes)

@@ -7,6 +7,7 @@
 
 #include "converter/shared_storage.h"
 #include "converter/torch/libtorch.h"
+#include "converter/torch/quantized.h"
 #include "parity/engines/libtorch/overwrite.h"
 
 namespace lockstep::libtorch {
@@ -115,6 +116,7 @@ c10::IValue ProgramInterpreter::load(const SourceValue& value) {
   } else if (value.kind() == Kind::Object) {
     result = loaded_[value.identity()] = make_object(value.object().class_name);
     for (const auto& [name, attribute] : value.object().attributes) set_attribute(result, name, load(attribute));
+    result = repacked(result);
   } else if (value.kind() == Kind::Dict) {
     for (const auto& [key, item] : value.entries()) items.insert(items.end(), {load(key), load(item)});
     result = make_dict(items);

@@ -5,11 +5,11 @@ namespace lockstep::cuda {
 const KernelTable& KernelTable::all() {
   static const KernelTable table = [] {
     KernelTable filled;
-    for (const auto add :
-         {add_attention_kernels, add_convolution_kernels, add_decoding_kernels, add_elementwise_kernels,
-          add_fourier_kernels, add_indexing_kernels, add_movement_kernels, add_normalization_kernels,
-          add_ordered_scan_kernels, add_pooling_kernels, add_product_kernels, add_quantization_kernels,
-          add_reduction_kernels, add_resampling_kernels, add_scan_kernels, add_sorting_kernels}) {
+    for (const auto add : {add_attention_kernels, add_convolution_kernels, add_decoding_kernels,
+                           add_elementwise_kernels, add_fourier_kernels, add_indexing_kernels, add_movement_kernels,
+                           add_normalization_kernels, add_ordered_scan_kernels, add_pooling_kernels,
+                           add_product_kernels, add_prologue_kernels, add_quantization_kernels, add_reduction_kernels,
+                           add_resampling_kernels, add_scan_kernels, add_sorting_kernels}) {
       add(filled);
     }
     return filled;

@@ -38,6 +38,7 @@ void add_normalization_kernels(KernelTable& table);
 void add_ordered_scan_kernels(KernelTable& table);
 void add_pooling_kernels(KernelTable& table);
 void add_product_kernels(KernelTable& table);
+void add_prologue_kernels(KernelTable& table);
 void add_quantization_kernels(KernelTable& table);
 void add_reduction_kernels(KernelTable& table);
 void add_resampling_kernels(KernelTable& table);

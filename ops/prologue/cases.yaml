@@ -2,6 +2,7 @@ prologue:
   - name: known
     inputs: ["T[2,1]=1,2", "T[3]=1,10,100", "T[3]=0,1,-650", "T[2,2]=3,6,5,7"]
     attributes: {activation: relu}
+    dtypes: [f16, f32]
     expect: ["[2,3]=1,31,0,2,51,50"]
   - {name: alone, inputs: ["T[2,5,5,37]", "const T[37]", "const T[37]"], attributes: {activation: silu}}
   - {name: scale_for_each_entry, inputs: ["T[3,90,20]", "T[3,55]", "none", "T[3,90,32]", "T[3,90,3]"]}

@@ -100,7 +100,7 @@ Kernel prologue_conv(const Request& request) {
 }  // namespace
 
 void add_prologue_kernels(KernelTable& table) {
-  table.add(ops::prologue_op(), {prologue});
+  table.add(ops::prologue_op(), {prologue, in_float32});
   table.add(ops::prologue_conv_op(), {prologue_conv});
 }
 

@@ -1,7 +1,7 @@
 - op: prologue
   doc: >
     `activation(concat(x, more...) * scale + bias)` along the last axis, in one pass over memory. `bias` is
-    [channels], and `scale` is that or [batch, channels].
+    [channels], and `scale` is that or [batch, channels]. Half precision is computed in f32, which both may have.
   inputs: [x, scale, bias, more]
   optional: [scale, bias]
   variadic: more
@@ -14,7 +14,7 @@
       doc: As in `fused_conv`.
     alpha: &alpha {type: float, default: 0.0, doc: As in `fused_conv`.}
     beta: &beta {type: float, default: 0.0, doc: As in `fused_conv`.}
-  dtypes: {cpu: [f32]}
+  dtypes: {cpu: [f16, bf16, f32], cuda: [f16, bf16]}
   internal: true
   gradient: missing
 

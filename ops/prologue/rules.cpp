@@ -14,20 +14,22 @@ Value expand_prologue(const Node& node, const Values& inputs) {
   const PrologueOperands operands(node);
   Values parts;
   for (const size_t part : operands.parts) parts.push_back(inputs[part]);
-  Value y = concatenated(parts, -1);
+  const DType dtype = inputs[0].dtype();
+  const auto widened = [](Value x) { return is_half(x.dtype()) ? to_dtype(x, DType::F32) : x; };
+  Value y = widened(concatenated(parts, -1));
   require(node, y.rank() >= 2, "takes an input of rank 2 or more, but has {}", y);
   if (const Value scale = inputs[PrologueOperands::kScale]) {
     require_shape(node, scale, scale.rank() == 2 ? Shape{y.size(0), y.size(-1)} : Shape{y.size(-1)});
     Shape spread(y.rank(), 1);
     spread.front() = scale.rank() == 2 ? y.size(0) : Expr(1);
     spread.back() = y.size(-1);
-    y = y * reshaped(scale, spread);
+    y = y * reshaped(widened(scale), spread);
   }
   if (const Value bias = inputs[PrologueOperands::kBias]) {
     require_shape(node, bias, {y.size(-1)});
-    y = y + bias;
+    y = y + widened(bias);
   }
-  return activate(y, operands.activation);
+  return to_dtype(activate(y, operands.activation), dtype);
 }
 
 Value expand_conv(const Node& node, const Values& inputs) {

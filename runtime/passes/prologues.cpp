@@ -19,7 +19,7 @@ constexpr Op batch_norm{ops::batch_norm_op}, concat{ops::concat_op}, fused_conv{
 /// With fewer channels in a part, most lanes of its vectors would be idle.
 constexpr int64_t kFewestChannels = 8;
 
-bool is_wide(Value x) { return x.dtype() == DType::F32 && x.rank() > 1 && x.dims().back() >= kFewestChannels; }
+bool is_wide(Value x) { return is_narrow_float(x) && x.rank() > 1 && x.dims().back() >= kFewestChannels; }
 
 bool joins_channels(Value value) {
   const Node* node = made_by(value, "concat");
@@ -70,9 +70,9 @@ bool is_pointwise(Value value) {
   return geometry.channels_last && geometry.groups == 1 && std::ranges::all_of(geometry.axes, keeps_places);
 }
 
-/// `conv` on the result of a `prologue`, which may be no value.
+/// `conv` on the result of a `prologue`, which may be no value. Only float32 has the op.
 Value merged(const Node& conv, Value x) {
-  if (!x) return {};
+  if (!x || x.dtype() != DType::F32) return {};
   const Node& steps = *x.producer();
   const auto first = ops::PrologueAttributes::of(steps);
   ops::PrologueConvAttributes attributes = {
@@ -86,12 +86,14 @@ Value merged(const Node& conv, Value x) {
 }
 
 Rewrites prologues(const Device& device) {
-  // Without its vector kernels the CPU does better on the separate ops.
-  if (!device.dtypes(ops::prologue_op()).contains(DType::F32) || !device.prefers_channels_last(DType::F32)) return {};
-  const Pattern x = any().such_that(is_wide);
+  // Without its vector kernels the CPU does better on the separate ops, and so it does in half precision.
+  const auto is_fast = [&device](Value value) {
+    return device.prefers_channels_last(value.dtype()) && (value.dtype() == DType::F32 || !device.is_host());
+  };
+  const Pattern x = any().such_that(is_wide).such_that(is_fast);
   const Pattern gate = any();
   const Pattern steps = unshared(prologue());
-  const Pattern parts = unshared(concat().such_that(joins_channels));
+  const Pattern parts = unshared(concat().such_that(joins_channels).such_that(is_fast));
   const auto pointwise = [](const Pattern& input) { return fused_conv(input).such_that(is_pointwise); };
   Rewrites rewrites = {
       {batch_norm(x), [](const Match& m) { return from_batch_norm(m.root_node()); }},

@@ -479,6 +479,26 @@ TEST(Winograd, CanBeTurnedOffAndKeepsInfinities) {
   }
 }
 
+TEST(HalfPrecision, ADeviceOtherThanTheHostFusesBatchNorm) {
+  const Tensor input = random_input(kImage).to(DType::F16);
+  const Model model = native_model({type_of(input)}, [](Graph&, const Values& inputs) {
+    const auto half = [&](const Dims& dims) { return to_dtype(exp(weight(inputs[0], dims) / 4), DType::F16); };
+    const auto layer = [&](Value x) {
+      const Dims channels = {x.dims()[1]};
+      return relu(batch_norm(x, half(channels), half(channels), half(channels), half(channels)));
+    };
+    const Value first = layer(conv(inputs[0], half({8, 8, 1, 1}), Value()));
+    const Value second = conv(first, half({8, 8, 1, 1}), Value());
+    return Values{conv(layer(concatenated({first, second}, 1)), half({4, 16, 1, 1}), Value())};
+  });
+  const PlannedRun planned = run(model, input, {.device = std::make_shared<EagerDevice>()});
+  EXPECT_EQ(planned.steps, "permute fused_conv fused_conv prologue fused_conv permute");
+  const std::vector<double> got = planned.outputs[0].reals();
+  const std::vector<double> wanted = interpret(model, {input}).outputs[0].reals();
+  for (size_t i = 0; i < got.size(); ++i) EXPECT_NEAR(got[i], wanted[i], 1e-2 * (wanted[i] + 1)) << i;
+  EXPECT_NE(run(model, input, {}).steps.find("batch_norm"), std::string::npos);
+}
+
 TEST(PassList, EachHasCases) {
   std::set<std::string> tested = {"winograd"};
   for (const PassCase& row : kCases) tested.insert(row.pass);

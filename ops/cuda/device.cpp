@@ -123,6 +123,8 @@ class CudaDevice final : public Device {
 
   /// The caller's work there may still be writing an input, or reading an output that it has since freed.
   void follow_default_stream() {
+    if (cudaStreamQuery(cudaStreamLegacy) == cudaSuccess) return;
+    cudaGetLastError();  // Not being ready counts as one.
     if (!caller_done_) caller_done_ = make_handle(cudaEventCreateWithFlags, cudaEventDestroy, cudaEventDisableTiming);
     check(cudaEventRecord(caller_done_.get(), cudaStreamLegacy), "waiting for the default stream");
     check(cudaStreamWaitEvent(gpu_.stream(), caller_done_.get()), "waiting for the default stream");

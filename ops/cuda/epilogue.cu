@@ -14,14 +14,14 @@ constexpr int kPacks = 2;
 template <typename Stored>
 __global__ void __launch_bounds__(kBlock)
     packed_kernel(int packs, SmallDivisor packs_per_row, Elements<float> scale, Elements<float> bias,
-                  const Stored* residual, HalfActivation activation, Stored* y) {
+                  const Stored* sums, const Stored* residual, HalfActivation activation, Stored* y) {
   const auto pack_of = [&](int item) { return static_cast<int>((blockIdx.x * kPacks + item) * kBlock + threadIdx.x); };
   FullPack<Stored> stored[kPacks] = {};
   FullPack<Stored> added[kPacks] = {};
 #pragma unroll
   for (int item = 0; item < kPacks; ++item) {
     if (pack_of(item) >= packs) continue;
-    stored[item] = load_pack<kWidth>(y + int64_t{pack_of(item)} * kWidth);
+    stored[item] = load_pack<kWidth>(sums + int64_t{pack_of(item)} * kWidth);
     if (residual != nullptr) added[item] = load_pack<kWidth>(residual + int64_t{pack_of(item)} * kWidth);
   }
 #pragma unroll
@@ -47,19 +47,18 @@ __global__ void __launch_bounds__(kBlock)
 
 }  // namespace
 
-void Epilogue::apply(Gpu& gpu, const Tensor& sums, const Tensor& y, int64_t axis) const {
-  map_with_channels(gpu, sums, residual, axis, y, [&]<typename T>(T) { return ElementEpilogue<T>(*this); });
+void Epilogue::apply(Gpu& gpu, const Tensor& y, int64_t axis) const {
+  if (scale || bias || residual || activation.kind != ops::Activation::Kind::None) apply(gpu, y, y, axis);
 }
 
-void Epilogue::apply(Gpu& gpu, const Tensor& y, int64_t axis) const {
-  if (!scale && !bias && !residual && activation.kind == ops::Activation::Kind::None) return;
+void Epilogue::apply(Gpu& gpu, const Tensor& sums, const Tensor& y, int64_t axis) const {
   const int64_t packs = y.count() / kWidth;
-  if (!is_half(y.dtype()) || axis != -1 || y.dim(-1) % kWidth != 0 || packs > INT32_MAX / 2)
-    return apply(gpu, y, y, axis);
+  if (!is_half(sums.dtype()) || axis != -1 || y.dim(-1) % kWidth != 0 || packs > INT32_MAX / 2)
+    return map_with_channels(gpu, sums, residual, axis, y, [&]<typename T>(T) { return ElementEpilogue<T>(*this); });
   visit_half(y.dtype(), [&]<typename Stored>(Stored) {
     launch(gpu, packed_kernel<Stored>, {ceil_div(packs, kPacks * kBlock)}, static_cast<int>(packs),
-           SmallDivisor(y.dim(-1) / kWidth), Elements<float>(scale), Elements<float>(bias), residual.data<Stored>(),
-           HalfActivation(activation), y.data<Stored>());
+           SmallDivisor(y.dim(-1) / kWidth), Elements<float>(scale), Elements<float>(bias), sums.data<Stored>(),
+           residual.data<Stored>(), HalfActivation(activation), y.data<Stored>());
   });
 }
 

@@ -18,7 +18,7 @@ struct Epilogue {
 
   /// In place, in a pass of its own unless there is nothing to do. The channels lie along `axis`.
   void apply(Gpu& gpu, const Tensor& y, int64_t axis) const;
-  /// From `sums` of any floating dtype to `y`.
+  /// From `sums`, which are f32 or have its dtype, to `y`.
   void apply(Gpu& gpu, const Tensor& sums, const Tensor& y, int64_t axis) const;
 };
 

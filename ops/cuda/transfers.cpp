@@ -23,6 +23,12 @@ Transfers::Transfers(Gpu& gpu, int threads)
       threads_(std::min(threads > 0 ? threads : std::min(omp_get_max_threads(), usable_cores()), kMostThreads)) {}
 
 void Transfers::upload(const std::byte* host, std::byte* device, int64_t bytes) {
+  if (bytes <= kPageBytes) {
+    // The driver takes a few unpinned bytes along with the command, and nothing has to wait. The caller's may be
+    // pinned.
+    const std::vector<std::byte> unpinned(host, host + bytes);
+    return gpu_.copy(unpinned.data(), device, bytes);
+  }
   for (int64_t start = 0; start < bytes; start += kPieceBytes) {
     const int64_t length = std::min(kPieceBytes, bytes - start);
     const Buffer& buffer = idle_buffer(uploaded_pieces_++);

@@ -14,6 +14,7 @@ namespace {
 
 using ops::kSpatialAxes;
 using ops::PoolGeometry;
+constexpr int kCacheLine = 128;
 using Extents = std::array<int, kSpatialAxes>;
 
 /// Along one axis: the elements of a window, or the windows that may hold an element.
@@ -82,7 +83,20 @@ struct Pooling {
   Elements<T> y;
   /// Null where nothing reads them.
   int64_t* indices;
+  /// About what a block reads of `x`, in cache lines, and how many there are. 0 where the windows leave gaps.
+  float lines_per_block;
+  int64_t lines;
 };
+
+/// A block lives for a load or two, too short to hide their time. So it has the cache fetch a later block's elements.
+template <typename T, typename Index>
+__device__ void prefetch_for_later_block(const Pooling<T, Index>& pooling) {
+  constexpr int kBlocksAhead = 300;
+  const auto first = static_cast<int64_t>(static_cast<float>(blockIdx.x + kBlocksAhead) * pooling.lines_per_block);
+#pragma unroll 1
+  for (int line = threadIdx.x; line < pooling.lines_per_block && first + line < pooling.lines; line += kBlock)
+    prefetch(static_cast<const std::byte*>(pooling.x.data()) + (first + line) * kCacheLine);
+}
 
 /// Calls `visit(is inside, d, h, w)` for a window's elements. With extents that no window exceeds it is unrolled,
 /// so that all loads are in flight at once.
@@ -126,6 +140,7 @@ __global__ void __launch_bounds__(kBlock) pool_kernel(const __grid_constant__ Po
   constexpr int kRows = kStrip<Depth, Side>;
   constexpr T kNeutral = IsMax ? -kInfinity<T> : 0;
   const Index number = static_cast<Index>(blockIdx.x) * kBlock + static_cast<Index>(threadIdx.x);
+  prefetch_for_later_block(pooling);
   if (number >= pooling.count) return;
   const Places<Index>& places = pooling.places;
   const auto place = places.find(number, Depth != 1);
@@ -199,7 +214,12 @@ void launch_pooling(const KernelCall& call, Gpu& gpu, const PoolGeometry& geomet
     pooling.strides[axis] = static_cast<Index>(stride);
     pooling.steps[axis] = static_cast<Index>(stride * geometry.axes[axis].dilation);
   }
-  launch(gpu, pool_kernel<IsMax, Depth, Side, T, Index>, {ceil_div(pooling.count, kBlock)}, pooling);
+  const int64_t blocks = ceil_div(pooling.count, kBlock);
+  if (Side > 0 && call.output().count() * windows.most[0] * windows.most[1] * windows.most[2] >= call.input().count()) {
+    pooling.lines = call.input().byte_size() / kCacheLine;
+    pooling.lines_per_block = static_cast<float>(pooling.lines) / static_cast<float>(blocks);
+  }
+  launch(gpu, pool_kernel<IsMax, Depth, Side, T, Index>, {blocks}, pooling);
 }
 
 /// Flat windows of up to 3x3 on 16-bit elements with their channels last. A thread has a pack of channels.

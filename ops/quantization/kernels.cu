@@ -92,12 +92,12 @@ Kernel prepare_dequantized_linear(const KernelSetup& setup, Gpu& gpu) {
   ScratchPlan scratch;
   const auto unpacked = scratch.reserve(shape.columns * shape.depth * size_of(shape.dtype));
   const auto workspace = scratch.reserve(gemm->workspace_bytes());
-  const auto run = [=, &gpu](const KernelCall& call) {
+  const auto run = [=, &gpu, product = *gemm](const KernelCall& call) {
     const Tensor weight(shape.dtype, {shape.columns, shape.depth}, unpacked.in(call.scratch()));
     dequantize(gpu, call.inputs().subspan(1), {.axis = 1, .block = attributes.block, .packed = attributes.packed},
                weight);
-    gemm->run(gpu, call.input().data(), weight.data(), call.output().data(), workspace.in(call.scratch()),
-              call.input(4).data());
+    product.run(gpu, call.input().data(), weight.data(), call.output().data(), workspace.in(call.scratch()),
+                call.input(4).data());
   };
   return {.run = run, .scratch_bytes = scratch.bytes(), .name = "cublaslt"};
 }

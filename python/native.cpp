@@ -31,6 +31,7 @@ namespace nb = nanobind;
 
 using Array = nb::ndarray<nb::ro, nb::device::cpu>;
 using NamedArrays = std::vector<std::pair<std::string, Array>>;
+using CardArray = nb::ndarray<nb::ro, nb::device::cuda>;
 using NamedTypes = std::vector<std::pair<std::string, std::string>>;
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
@@ -44,23 +45,35 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
-DType dtype_of_array(const std::string& name, const Array& array) {
+template <typename AnyArray>
+DType dtype_of_array(const std::string& name, const AnyArray& array) {
   for (const DType dtype : kAllDTypes) {
     if (dlpack_dtype(dtype) == array.dtype()) return dtype;
   }
   throw Error::bad_input("the dtype of {} is not one that Lockstep has", name);
 }
 
+template <typename AnyArray>
+Dims dims_of(const AnyArray& array) {
+  return {array.shape_ptr(), array.shape_ptr() + array.ndim()};
+}
+
+template <typename AnyArray>
+bool is_dense(const AnyArray& array) {
+  const Dims dense = dense_strides(dims_of(array));
+  for (size_t axis = 0; axis < dense.size() && array.size() > 0; ++axis) {
+    if (array.shape(axis) > 1 && array.stride(axis) != dense[axis]) return false;
+  }
+  return true;
+}
+
 /// The array's own memory where it is dense and row-major, and else a copy.
 Tensor borrow(const std::string& name, const Array& array) {
   const DType dtype = dtype_of_array(name, array);
-  const Dims dims(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  const Dims strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
-  const Dims dense = dense_strides(dims);
-  for (size_t axis = 0; axis < dims.size() && array.size() > 0; ++axis) {
-    if (dims[axis] > 1 && strides[axis] != dense[axis]) return dense_copy(dtype, dims, strides, array.data());
-  }
-  return SharedBytes{{static_cast<const char*>(array.data()), array.nbytes()}, nullptr}.as_tensor(dtype, dims);
+  if (!is_dense(array))
+    return dense_copy(dtype, dims_of(array), Dims(array.stride_ptr(), array.stride_ptr() + array.ndim()), array.data());
+  return SharedBytes{{static_cast<const char*>(array.data()), array.nbytes()}, nullptr}.as_tensor(dtype,
+                                                                                                  dims_of(array));
 }
 
 NamedTensors borrow(const NamedArrays& arrays) {
@@ -70,21 +83,21 @@ NamedTensors borrow(const NamedArrays& arrays) {
 }
 
 template <typename Framework>
-nb::object lend(const Tensor& tensor) {
+nb::object lend(const Tensor& tensor, std::optional<int> card = std::nullopt) {
   const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<size_t> dims(tensor.dims().begin(), tensor.dims().end());
   return nb::ndarray<Framework>(tensor.data(), dims.size(), dims.data(), owner, nullptr, dlpack_dtype(tensor.dtype()),
-                                nb::device::cpu::value)
+                                card ? nb::device::cuda::value : nb::device::cpu::value, card.value_or(0))
       .cast(nb::rv_policy::reference);
 }
 
-/// NumPy has no bfloat16, so such a tensor comes as a bare DLPack object.
-nb::dict lend(const NamedTensors& tensors, bool as_torch) {
+/// NumPy has no bfloat16 and no GPU, so such a tensor comes as a bare DLPack object.
+nb::dict lend(const NamedTensors& tensors, bool as_torch, std::optional<int> card = std::nullopt) {
   nb::dict arrays;
   for (const auto& [name, tensor] : tensors) {
-    arrays[nb::cast(name)] = as_torch                        ? lend<nb::pytorch>(tensor)
-                             : tensor.dtype() == DType::BF16 ? lend<nb::array_api>(tensor)
-                                                             : lend<nb::numpy>(tensor);
+    arrays[nb::cast(name)] = as_torch                                ? lend<nb::pytorch>(tensor, card)
+                             : card || tensor.dtype() == DType::BF16 ? lend<nb::array_api>(tensor, card)
+                                                                     : lend<nb::numpy>(tensor);
   }
   return arrays;
 }
@@ -205,6 +218,21 @@ nb::dict run(Runner& runner, const NamedArrays& inputs, bool as_torch) {
   return lend(without_gil([&] { return run_in_place(runner, inputs); }), as_torch);
 }
 
+nb::dict run_on_card(Runner& runner, const std::vector<std::pair<std::string, CardArray>>& inputs, bool as_torch) {
+  NamedTensors tensors;
+  for (const auto& [name, array] : inputs) {
+    if (!is_dense(array)) throw Error::bad_input("{} is on a GPU, where it must be dense and row-major", name);
+    tensors.push_back({name, Tensor(dtype_of_array(name, array), dims_of(array), array.data())});
+  }
+  const NamedTensors outputs = without_gil([&] {
+    tensors = with_step_defaults(runner.model(), tensors);
+    for (size_t i = inputs.size(); i < tensors.size(); ++i)
+      tensors[i].tensor = runner.device().to_device(tensors[i].tensor);
+    return runner.named(runner.run_on_device(runner.ordered(tensors)));
+  });
+  return lend(outputs, as_torch, inputs.at(0).second.device_id());
+}
+
 nb::dict state(const Runner& runner) {
   return lend(without_gil([&] { return runner.state(); }), false);
 }
@@ -270,6 +298,8 @@ void define(nb::module_& module) {
       .def("outputs", output_types)
       .def("written_among", written_among)
       .def("run", run)
+      .def("run_on_card", run_on_card)
+      .def("device", [](const Runner& runner) { return runner.device().name(); })
       .def("state", state)
       .def("carrying", carrying, Unlocked())
       .def("carried", carried)

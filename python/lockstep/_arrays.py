@@ -12,6 +12,8 @@ from lockstep import _native
 from lockstep._errors import BadInputError
 
 DLPACK_CPU = 1
+DLPACK_CUDA = 2
+DLPACK_DEFAULT_STREAM = 1
 
 
 def is_array(value: object) -> bool:
@@ -142,5 +144,22 @@ def shareable(name: str, value: Any) -> Any:
     if hasattr(value, "__array__"):
         return shareable(name, np.asarray(value))
     if is_array(value):
-        raise BadInputError(f"{name} is on another device; inputs are read from host memory")
+        raise BadInputError(
+            f"{name} is on another device; inputs must all be in host memory, or all on the model's GPU"
+        )
     raise BadInputError(f"{name} is a {type(value).__name__}, but a NumPy array or a DLPack tensor is expected")
+
+
+def card_of(value: Any) -> str | None:
+    """The GPU that holds `value`, as a model's `device` names it."""
+    kind, index = value.__dlpack_device__() if is_array(value) and not getattr(value, "is_meta", False) else (None, 0)
+    return None if kind != DLPACK_CUDA else f"cuda:{index}" if index else "cuda"
+
+
+def shareable_on_card(value: Any) -> Any:
+    """A DLPack capsule whose elements are ready for work in CUDA's default stream."""
+    if not is_torch_tensor(value):
+        return value.__dlpack__(stream=DLPACK_DEFAULT_STREAM)
+    with sys.modules["torch"].cuda.device(value.device):
+        plain = value.detach().to_dense().resolve_conj().resolve_neg().contiguous()
+        return plain.__dlpack__(stream=DLPACK_DEFAULT_STREAM)

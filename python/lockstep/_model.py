@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from lockstep import _native
-from lockstep._arrays import is_array, is_torch_tensor, leaves, shareable
+from lockstep._arrays import card_of, is_array, is_torch_tensor, leaves, shareable, shareable_on_card
 from lockstep._errors import BadInputError
 from lockstep._program import AnyPath
 
@@ -30,10 +30,12 @@ class Model:
 
     Dense row-major inputs are read in place. Outputs are PyTorch tensors where an input is one, and else NumPy
     arrays; they are the caller's own, and are not copied either. An input that the model writes is changed in place.
+    Where all inputs are on the model's GPU, the outputs stay there.
     """
 
     def __init__(self, runner: _native.Runner, decoding: _Decoding | None = None) -> None:
         self._runner, self._decoding = runner, decoding
+        self._device = runner.device()
         self.inputs: Mapping[str, str] = dict(runner.inputs())
         """The type of each input by name, in order: {"x": "f32[batch,3]"}."""
         self.outputs: Mapping[str, str] = dict(runner.outputs())
@@ -109,11 +111,16 @@ class Model:
 
     def _run(self, inputs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
         written = self._runner.written_among([name for name, _ in inputs]) if self.written else []
+        on_card = self._device.startswith("cuda") and {card_of(value) for _, value in inputs} == {self._device}
         for place in written:
             name, value = inputs[place]
-            if reason := _why_unwritable(value):
+            if reason := _why_unwritable(value, on_card):
                 raise BadInputError(f"the model writes to its input '{name}', but {reason}")
-        outputs = self._runner.run(_shareable(inputs), any(is_torch_tensor(value) for _, value in inputs))
+        as_torch = any(is_torch_tensor(value) for _, value in inputs)
+        if on_card:
+            outputs = self._runner.run_on_card([(name, shareable_on_card(value)) for name, value in inputs], as_torch)
+        else:
+            outputs = self._runner.run(_shareable(inputs), as_torch)
         for place in written:
             if is_torch_tensor(tensor := inputs[place][1]):
                 # A backward pass that has saved the old elements then fails, as after any other write.
@@ -121,14 +128,18 @@ class Model:
         return outputs
 
 
-def _why_unwritable(value: Any) -> str | None:
+def _why_unwritable(value: Any, on_card: bool) -> str | None:
     """Why `value` must not be written, or is handed over as a copy, where a write would be lost."""
     if is_torch_tensor(value):
         if value.requires_grad and sys.modules["torch"].is_grad_enabled():
             return "it requires a gradient, and autograd cannot follow the write"
         if value.is_conj() or value.is_neg():
             return "it is a conjugate or negative view"
-        return None if value.is_cpu else f"it is on {value.device}, and not in host memory"
+        if on_card:
+            return None if value.is_contiguous() else "it is on a GPU, and not contiguous"
+        return None if value.is_cpu else f"it is on {value.device}, and the model or another input is not"
+    if on_card:
+        return "on a GPU only PyTorch's tensors are known to be writable"
     import numpy as np
 
     if not is_array(value):

@@ -57,7 +57,7 @@ T* not_null(T* pointer, const char* name) {
   return pointer;
 }
 
-Tensor borrow(const lockstep_tensor& view) {
+Tensor borrow(const lockstep_tensor& view, bool on_host = true) {
   if (view.rank == 0 && view.data == nullptr) return {};
   const auto code = static_cast<size_t>(view.dtype);
   if (code >= kAllDTypes.size()) throw Error::bad_input("{} is not a lockstep_dtype", code);
@@ -65,6 +65,7 @@ Tensor borrow(const lockstep_tensor& view) {
   const Dims dims = view.rank == 0 ? Dims() : Dims(not_null(view.dims, "dims"), view.dims + view.rank);
   const auto bytes = static_cast<size_t>(element_count(dims)) * static_cast<size_t>(size_of(kAllDTypes[code]));
   if (bytes > 0) not_null(view.data, "data");
+  if (!on_host) return {kAllDTypes[code], dims, view.data};
   return SharedBytes{{static_cast<const char*>(view.data), bytes}, nullptr}.as_tensor(kAllDTypes[code], dims);
 }
 
@@ -145,6 +146,17 @@ lockstep_status lockstep_run(lockstep_runner* runner, const lockstep_tensor* inp
       originals.back().address = reinterpret_cast<intptr_t>(input.data);
     }
     *outputs = new lockstep_outputs(not_null(runner, "runner")->runner.run(tensors, originals));
+  });
+}
+
+lockstep_status lockstep_run_on_device(lockstep_runner* runner, const lockstep_tensor* inputs, size_t count,
+                                       lockstep_outputs** outputs) {
+  if (runner == nullptr || runner->runner.device().is_host()) return lockstep_run(runner, inputs, count, outputs);
+  return guarded([&] {
+    *not_null(outputs, "outputs") = nullptr;
+    std::vector<Tensor> tensors;
+    for (size_t index = 0; index < count; ++index) tensors.push_back(borrow(not_null(inputs, "inputs")[index], false));
+    *outputs = new lockstep_outputs(runner->runner.run_on_device(tensors));
   });
 }
 

@@ -78,6 +78,12 @@ Resident lent(const Resident& kept) {
   return resident;
 }
 
+std::vector<StridedArray> arrays_of(const std::vector<Tensor>& tensors) {
+  std::vector<StridedArray> arrays;
+  for (const Tensor& tensor : tensors) arrays.push_back(StridedArray::of(tensor));
+  return arrays;
+}
+
 std::shared_ptr<const Session> open_session(Model model, const RunnerOptions& options) {
   if (options.threads < 0) throw Error::bad_input("the number of threads is {}, which is negative", options.threads);
   const DeviceOptions device{.threads = options.threads, .allow_tf32 = options.allow_tf32};
@@ -115,21 +121,33 @@ std::vector<size_t> Runner::written() const {
   return inputs;
 }
 
-std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs) {
-  std::vector<StridedArray> originals;
-  for (const Tensor& input : inputs) originals.push_back(StridedArray::of(input));
-  return run(inputs, originals);
-}
+std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs) { return run_at(inputs, arrays_of(inputs), true); }
 
 std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const std::vector<StridedArray>& originals) {
+  return run_at(inputs, originals, true);
+}
+
+std::vector<Tensor> Runner::run_on_device(const std::vector<Tensor>& inputs) {
+  if (device().is_host()) return run(inputs);
+  // Kernels read in wide words, from tensors that start as the device's own do.
+  constexpr uintptr_t kAlignment = 256;
+  std::vector<Tensor> aligned = inputs;
+  for (Tensor& input : aligned) {
+    if (reinterpret_cast<uintptr_t>(input.data()) % kAlignment != 0) input = session_->adopt(input, false).tensor;
+  }
+  return run_at(aligned, arrays_of(inputs), false);
+}
+
+std::vector<Tensor> Runner::run_at(const std::vector<Tensor>& inputs, const std::vector<StridedArray>& originals,
+                                   bool on_host) {
   const Model& own = model();
   std::unique_lock lock(memory_->state_mutex, std::defer_lock);
   if (!own.state.empty() || !memory_->carried.empty()) lock.lock();
   const auto first_state = std::ssize(own.outputs);
   const auto first_written = first_state + std::ssize(own.state);
 
-  InPlaceCall call = {.kept = std::vector<bool>(own.graph->main().results.size())};
-  for (const Tensor& input : inputs) call.inputs.push_back({input});
+  InPlaceCall call = {.kept = std::vector<bool>(own.graph->main().results.size()), .gives_on_device = !on_host};
+  for (const Tensor& input : inputs) call.inputs.push_back({input, on_host});
   if (lock) std::ranges::transform(memory_->state, std::back_inserter(call.state), lent);
   std::fill(call.kept.begin() + first_state, call.kept.begin() + first_written, true);
   // The session says what is wrong with another number of inputs.
@@ -139,10 +157,10 @@ std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const std::ve
     if (!is_complete) break;
     if (result) call.kept[*result] = true;
     if (!inputs[input]) call.inputs[input] = result ? lent(value) : value;
-    if (inputs[input] && !result) call.inputs[input] = session_->adopt(inputs[input]);
+    if (inputs[input] && !result) call.inputs[input] = session_->adopt(inputs[input], on_host);
     callers[input] = {};
   }
-  const WrittenInputs written(own, callers, originals);
+  const WrittenInputs written(own, callers, originals, on_host ? nullptr : &device());
   for (size_t i = 0; is_complete && i < own.written.size(); ++i) {
     const size_t input = own.written[i];
     call.kept[first_written + i] = !callers[input];

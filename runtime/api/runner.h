@@ -43,6 +43,7 @@ class Runner {
   ~Runner();
 
   const Model& model() const { return session_->model(); }
+  Device& device() const { return session_->device(); }
   /// The positions of the inputs that a call changes in the caller's memory.
   std::vector<size_t> written() const;
 
@@ -52,7 +53,10 @@ class Runner {
   std::vector<Tensor> run(const std::vector<Tensor>& inputs);
   /// The same where `inputs` may be dense copies: the model writes to the `originals`.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const std::vector<StridedArray>& originals);
-  /// The same by name.
+  /// The same for inputs and outputs in the memory of `device()`. On a GPU it follows the work in CUDA's default
+  /// stream, and the outputs are complete when it returns.
+  std::vector<Tensor> run_on_device(const std::vector<Tensor>& inputs);
+  /// `run` by name.
   NamedTensors run_named(const NamedTensors& inputs);
   /// Puts named inputs in the order that `run` takes, with no tensor for a carried one that is left out.
   std::vector<Tensor> ordered(const NamedTensors& inputs) const;
@@ -81,6 +85,9 @@ class Runner {
 
  private:
   struct Memory;
+
+  std::vector<Tensor> run_at(const std::vector<Tensor>& inputs, const std::vector<StridedArray>& originals,
+                             bool on_host);
 
   std::shared_ptr<const Session> session_;
   std::unique_ptr<Memory> memory_;

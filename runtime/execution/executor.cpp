@@ -19,13 +19,15 @@ void check_sizes(const Resident& resident, Value parameter, const Extent& extent
 
 }  // namespace
 
-Residents Executor::run(const StagedBlock& main, Residents arguments, const std::vector<bool>& kept) {
+Residents Executor::run(const StagedBlock& main, Residents arguments, const std::vector<bool>& kept, bool on_device) {
   for (size_t i = 0; i < kept.size(); ++i) {
-    if (kept[i]) is_kept_[main.block->results[i].id()] = true;
+    if (kept[i] || on_device) is_kept_[main.block->results[i].id()] = true;
   }
   Residents results = run_block(main, std::move(arguments));
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!kept[i]) results[i] = parts_.mover.to_host(std::move(results[i]));
+    if (kept[i]) continue;
+    const Resident result = parts_.mover.trimmed(std::move(results[i]));
+    results[i] = on_device ? parts_.mover.to_device(result) : parts_.mover.to_host(result);
   }
   return results;
 }

@@ -26,8 +26,9 @@ class Executor {
   Executor(const Graph& graph, const Parts& parts)
       : parts_(parts), values_(graph.value_count()), is_kept_(graph.value_count()) {}
 
-  /// The results that are `kept` stay where they are made. The others come on the host, without spare room.
-  Residents run(const StagedBlock& main, Residents arguments, const std::vector<bool>& kept);
+  /// The results that are `kept` stay where they are made. The others come without spare room, on the host or
+  /// `on_device`.
+  Residents run(const StagedBlock& main, Residents arguments, const std::vector<bool>& kept, bool on_device);
 
  private:
   Residents run_block(const StagedBlock& block, Residents arguments);

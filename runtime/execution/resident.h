@@ -40,7 +40,8 @@ class ResidentMover {
   ResidentMover(Device& device, Device& host) : device_(device), host_(host) {}
 
   Resident to_device(Resident resident) const;
-  /// Without spare room.
+  /// Both without spare room.
+  Resident trimmed(Resident resident) const;
   Resident to_host(Resident resident) const;
   /// With these sizes: its own, or more room along `axis`.
   Resident resized(Resident resident, const Dims& dims, std::optional<int64_t> axis) const;
@@ -50,7 +51,6 @@ class ResidentMover {
   Resident adopt(const Tensor& tensor) const;
 
  private:
-  Resident trimmed(Resident resident) const;
   Device& side_of(const Resident& resident) const { return resident.on_host ? host_ : device_; }
 
   Device& device_;

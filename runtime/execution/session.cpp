@@ -93,7 +93,7 @@ class Session::Impl {
     Residents results;
     device_->enter([&] {
       results = Executor(*graph_, {binders_, planner_, workspace, mover(), log, bindings, options})
-                    .run(stages_.main, std::move(arguments), call.kept);
+                    .run(stages_.main, std::move(arguments), call.kept, call.gives_on_device);
       for (size_t i = 0; i < results.size(); ++i) settle(call, i, results[i]);
       device_->synchronize();
     });
@@ -159,9 +159,9 @@ RunResult Session::run(const std::vector<Tensor>& inputs, const std::vector<Tens
   return split_results(model(), tensors);
 }
 
-Resident Session::adopt(const Tensor& tensor) const {
+Resident Session::adopt(const Tensor& tensor, bool on_host) const {
   Resident resident;
-  device().enter([&] { resident = impl_->mover().adopt(tensor); });
+  device().enter([&] { resident = on_host ? impl_->mover().adopt(tensor) : impl_->mover().copy_of({tensor, false}); });
   return resident;
 }
 

@@ -57,6 +57,8 @@ struct InPlaceCall {
   /// Takes the results. The others are on the host, where each is either the caller's own or the very input that was
   /// written. If this throws, the call has failed.
   std::function<void(Residents)> commit;
+  /// Those others come in the device's memory instead.
+  bool gives_on_device = false;
 };
 
 /// A model ready to run: it plans for each set of sizes that it meets. Several threads may run it at once.
@@ -76,8 +78,8 @@ class Session {
                 const RunOptions& options = {}) const;
   /// A call that fails leaves its arguments as they were.
   void run_in_place(const InPlaceCall& call, const RunOptions& options) const;
-  /// A copy of a host tensor that a call can be lent, and the way back.
-  Resident adopt(const Tensor& tensor) const;
+  /// A copy of a tensor that a call can be lent, and the way back.
+  Resident adopt(const Tensor& tensor, bool on_host = true) const;
   Tensor copy_to_host(const Resident& resident) const;
 
   /// How many plans it has made.

@@ -26,8 +26,8 @@ Error refusal(const ModelInput& input, std::string_view reason) {
 }  // namespace
 
 WrittenInputs::WrittenInputs(const Model& model, const std::vector<Tensor>& inputs,
-                             const std::vector<StridedArray>& arrays)
-    : model_(model), inputs_(inputs), arrays_(arrays) {
+                             const std::vector<StridedArray>& arrays, Device* device)
+    : model_(model), inputs_(inputs), arrays_(arrays), device_(device) {
   // The run itself says what is wrong with another number of inputs.
   if (inputs.size() != model.inputs.size()) return;
   for (const size_t position : model.written) {
@@ -36,7 +36,8 @@ WrittenInputs::WrittenInputs(const Model& model, const std::vector<Tensor>& inpu
     const auto refuse = [&](std::string_view reason) {
       return refusal(model.inputs[position], reason).add_line("Pass a copy of it.");
     };
-    if (!is_writable(array.begin()) || !is_writable(array.end() - 1)) throw refuse("its memory is read-only");
+    if (device == nullptr && (!is_writable(array.begin()) || !is_writable(array.end() - 1)))
+      throw refuse("its memory is read-only");
     if (overlaps_itself(array)) throw refuse("several of its elements are one in memory");
     for (size_t other = 0; other < inputs.size(); ++other) {
       if (other == position || !inputs[other] || !overlap(array, arrays.at(other))) continue;
@@ -58,7 +59,12 @@ void WrittenInputs::store(const std::vector<Tensor>& written) const {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     void* const target = reinterpret_cast<void*>(array.address);
     if (target == written[i].data()) continue;
-    copy_box(array.dims, array.element_bytes, written[i].data(), dense_strides(array.dims), target, array.strides);
+    if (device_ == nullptr) {
+      copy_box(array.dims, array.element_bytes, written[i].data(), dense_strides(array.dims), target, array.strides);
+    } else {
+      device_->copy(written[i].data(), target, written[i].byte_size());
+      device_->synchronize();
+    }
   }
 }
 

@@ -102,3 +102,50 @@ def test_a_run_leaves_the_caller_on_its_own_card(lockstep, save_model, gpu):
     torch.zeros(1, device="cuda:0")
     package.load(lockstep.folder / "model.lks", device="cuda:1")(torch.randn(3))
     assert torch.cuda.current_device() == 0
+
+
+class Accumulate(nn.Module):
+    def forward(self, total, x):
+        total[1:] += x
+        return total * 2, x
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="this PyTorch has no CUDA")
+@pytest.mark.usefixtures("gpu")
+class TestTensorsOnTheCard:
+    @pytest.fixture
+    def load(self, lockstep, save_model):
+        import lockstep as package
+
+        def load(module, *example):
+            lockstep("convert", save_model(module, *example), "-o", "m.lks", "--no-verify")
+            return package.load(lockstep.folder / "m.lks", device="cuda")
+
+        return load
+
+    def test_each_output_stays_there_and_is_the_callers_own(self, load):
+        model = load(nn.Tanh(), torch.randn(3, 5))
+        inputs = [torch.randn(3, 5, device="cuda"), torch.randn(5, 3, device="cuda").T]
+        inputs.append(torch.randn(16, device="cuda")[1:].view(3, 5))
+        torch.testing.assert_close([model(x) for x in inputs], [x.tanh() for x in inputs])
+        assert model(inputs[0].cpu()).is_cpu
+
+    @pytest.mark.parametrize("on_side_stream", [False, True])
+    def test_a_call_waits_for_its_input(self, load, on_side_stream):
+        model = load(nn.Tanh(), torch.randn(4))
+        x = torch.zeros(4, device="cuda")
+        model(x)
+        with torch.cuda.stream(torch.cuda.Stream() if on_side_stream else None):
+            torch.cuda._sleep(100_000_000)
+            torch.testing.assert_close(model(x.fill_(1)), x.tanh())
+
+    @pytest.mark.parametrize("offset", [0, 1])
+    def test_a_written_input_changes_in_place(self, load, offset):
+        model = load(Accumulate(), torch.zeros(3), torch.ones(2))
+        total, x = torch.zeros(3 + offset, device="cuda")[offset:], torch.ones(2, device="cuda")
+        for _ in range(3):
+            doubled, same = model(total, x)
+        assert (total.tolist(), doubled.tolist(), same.tolist()) == ([0, 3, 3], [0, 6, 6], [1, 1])
+        assert same.data_ptr() != x.data_ptr()
+        with pytest.raises(ValueError, match="not contiguous"):
+            model(torch.zeros(6, device="cuda")[::2], x)

@@ -35,7 +35,7 @@ typedef enum lockstep_dtype {
   LOCKSTEP_C128
 } lockstep_dtype;
 
-/* A dense row-major array in host memory, which this struct does not own. */
+/* A dense row-major array, which this struct does not own. */
 typedef struct lockstep_tensor {
   lockstep_dtype dtype;
   size_t rank;
@@ -88,11 +88,17 @@ const char* lockstep_output_name(const lockstep_runner* runner, size_t index);
 /* 1 where a call changes this input's elements, and else 0. */
 int lockstep_input_is_written(const lockstep_runner* runner, size_t index);
 
-/* Runs the model on `count` inputs in its order. They are read in place, and only during the call. One that the model
- * writes is changed in place, so its memory must be writable and no part of another input. On failure `*outputs` is
- * null, and the state and the inputs are as they were. */
+/* Runs the model on `count` inputs in host memory, in its order. They are read in place, and only during the call. One
+ * that the model writes is changed in place, so its memory must be writable and no part of another input. On failure
+ * `*outputs` is null, and the state and the inputs are as they were. */
 lockstep_status lockstep_run(lockstep_runner* runner, const lockstep_tensor* inputs, size_t count,
                              lockstep_outputs** outputs);
+
+/* The same with the elements of inputs and outputs in the memory of the runner's device. On a GPU the call follows the
+ * work in CUDA's default stream, and the outputs are complete when it returns. Work in other streams must have
+ * finished with the inputs before the call, and with the outputs before they are freed. */
+lockstep_status lockstep_run_on_device(lockstep_runner* runner, const lockstep_tensor* inputs, size_t count,
+                                       lockstep_outputs** outputs);
 
 /* It lasts as long as `outputs`. Null for an index out of range, and for an output that is carried. */
 const lockstep_tensor* lockstep_output(const lockstep_outputs* outputs, size_t index);

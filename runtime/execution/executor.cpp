@@ -1,5 +1,7 @@
 #include "runtime/execution/executor.h"
 
+#include <algorithm>
+
 #include "core/graph/at_origin.h"
 #include "ops/structure/numbers.h"
 #include "ops/structure/ops.h"

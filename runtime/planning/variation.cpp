@@ -58,7 +58,9 @@ void Variation::note_growth(const Node& concat, bool in_loop) {
   SymbolNames own_part_sizes;
   for (size_t i = 1; i < concat.inputs().size(); ++i) add_names({concat.input(i).size(axis)}, own_part_sizes);
   add_names({length}, growth.symbols);
-  std::erase_if(growth.symbols, [&](const std::string& name) { return own_part_sizes.contains(name); });
+  // The size of a part such as `x[-1:]` has the length in it, and is 1 all the same.
+  if (length.symbol_name() == nullptr)
+    std::erase_if(growth.symbols, [&](const std::string& name) { return own_part_sizes.contains(name); });
   for (size_t i = 1; i < concat.inputs().size(); ++i) add_names(concat.input(i).shape(), part_sizes_);
   const auto is_same = [&](const Growth& other) {
     return identical(other.length, length) && identical(other.added, growth.added);

@@ -157,6 +157,11 @@ const std::vector<LoopCase> kLoops = {
      false},
     {"appends", true,
      [](Value out, Value x, const Expr& i) { return concatenated({out, tanh(last_row(out) + row(x, i))}, 1); }},
+    {"appends_a_clamped_slice", true,
+     [](Value out, Value x, const Expr& i) {
+       const Expr start = max_of(out.size(1) - 1, 0);
+       return concatenated({out, tanh(narrowed(out, 1, start, out.size(1) - start) + row(x, i))}, 1);
+     }},
     {"appends_in_a_branch", true,
      [](Value out, Value x, const Expr& i) {
        const auto longer = [&] { return concatenated({out, last_row(out) * 0.5, row(x, i)}, 1); };

@@ -92,8 +92,24 @@ struct Strip {
   Epilogue epilogue;
 };
 
+/// Adds the products of the rows' elements `k` and one row of the panels, which lie `stride` apart from `b` on.
+template <int Height, int Vectors>
+HWY_INLINE void add_term(Floats (&sums)[Vectors][Height], const float* const* rows, int64_t k, const float* b,
+                         int64_t stride) {
+  Floats weights[Vectors];
+  HWY_UNROLL(8)
+  for (int v = 0; v < Vectors; ++v) weights[v] = load(b + v / kPanelVectors * stride + v % kPanelVectors * kLanes);
+  HWY_UNROLL(8)
+  for (int r = 0; r < Height; ++r) {
+    const Floats factor = splat(rows[r][k]);
+    HWY_UNROLL(8)
+    for (int v = 0; v < Vectors; ++v) sums[v][r] = hn::MulAdd(factor, weights[v], sums[v][r]);
+  }
+}
+
 template <int Height, int Vectors>
 HWY_INLINE void accumulate(Floats (&sums)[Vectors][Height], const Strip& strip, int64_t panel) {
+  constexpr int64_t kUnrolledTerms = 16;
   const int64_t stride = strip.panel_stride;
   const int64_t length = strip.terms.length;
   const int64_t ahead_step = strip.ahead_step;
@@ -106,19 +122,18 @@ HWY_INLINE void accumulate(Floats (&sums)[Vectors][Height], const Strip& strip, 
     HWY_UNROLL(8)
     for (int r = 0; r < Height; ++r) ends[r] = strip.rows[r] + *run + strip.terms.start + length;
     int64_t k = -length;
+    // A tile of one vector has too little work for each term to pay for a loop.
+    for (; Vectors == 1 && k <= -kUnrolledTerms; k += kUnrolledTerms, ahead += kUnrolledTerms * ahead_step) {
+      __builtin_prefetch(ahead, 0, 2);
+      HWY_UNROLL(16)
+      for (int64_t i = 0; i < kUnrolledTerms; ++i, b += kPanelWidth) add_term(sums, ends, k + i, b, stride);
+    }
+    if (Vectors == 1 && k == 0) continue;
     do {
-      Floats weights[Vectors];
-      HWY_UNROLL(8)
-      for (int v = 0; v < Vectors; ++v) {
-        if (v % kPanelVectors == 0) __builtin_prefetch(ahead + v / kPanelVectors * stride * sizeof(float), 0, 2);
-        weights[v] = load(b + v / kPanelVectors * stride + v % kPanelVectors * kLanes);
-      }
-      HWY_UNROLL(8)
-      for (int r = 0; r < Height; ++r) {
-        const Floats factor = splat(ends[r][k]);
-        HWY_UNROLL(8)
-        for (int v = 0; v < Vectors; ++v) sums[v][r] = hn::MulAdd(factor, weights[v], sums[v][r]);
-      }
+      HWY_UNROLL(4)
+      for (int v = 0; v < Vectors; v += kPanelVectors)
+        __builtin_prefetch(ahead + v / kPanelVectors * stride * sizeof(float), 0, 2);
+      add_term(sums, ends, k, b, stride);
       b += kPanelWidth;
       ahead += ahead_step;
     } while (++k != 0);

@@ -7,8 +7,20 @@
 namespace lockstep {
 namespace {
 
-Report compare(const LiveGeneration& live, const Engine& other, const SessionOptions& session,
-               const VerifyOptions& options) {
+Report compare_calls(Engine& reference, Engine& other, const VerifyOptions& options) {
+  try {
+    return verify(reference, other, options);
+  } catch (const Error& error) {
+    if (!error.is_broken_guard() || !options.inputs.empty()) throw;
+    const std::string_view reason = error.what();
+    throw Error::unsupported("{} cannot generate, since its capture does not hold at every step",
+                             reference.subject().label)
+        .add_line(reason.substr(0, reason.find('\n')));
+  }
+}
+
+Report compare_generations(const LiveGeneration& live, const Engine& other, const SessionOptions& session,
+                           const VerifyOptions& options) {
   Subject subject{.label = live.model.label, .inputs = live.model.inputs};
   const std::unique_ptr<Engine> reference = live.model.open(subject);
   subject.label = other.subject().label;
@@ -23,15 +35,16 @@ Report compare(const LiveGeneration& live, const Engine& other, const SessionOpt
 
 }  // namespace
 
-Report with_generations(Report calls, const LiveGeneration& live, const Engine& other, const SessionOptions& session,
-                        const VerifyOptions& options) {
+Report verify_decoder(Engine& reference, Engine& other, const LiveGeneration& live, const SessionOptions& session,
+                      const VerifyOptions& options) {
+  Report calls = compare_calls(reference, other, options);
   const auto failed = std::ranges::find(calls.trials, Verdict::Mismatch, &TrialReport::verdict);
   if (failed != calls.trials.end() && failed < calls.trials.begin() + static_cast<ptrdiff_t>(calls.examples))
     calls.summary += format_text(" It first shows in {}.", failed->values);
   // A budget holds for all calls together, and says nothing of one step's few logits.
   if (!passes(calls.verdict) || !other.abilities().runs_graph || options.budget.is_given()) return calls;
 
-  Report generations = compare(live, other, session, options);
+  Report generations = compare_generations(live, other, session, options);
   if (passes(generations.verdict)) {
     calls.summary += format_text(" So do the {} of {}.", count_of(std::ssize(generations.outputs), "step"),
                                  count_of(std::ssize(generations.trials), "generation"));

@@ -16,6 +16,8 @@ namespace {
 /// Reading and converting come before the steps that the parity engine counts.
 constexpr int kOwnSteps = 2;
 constexpr int kLikelySteps = 6;
+/// The examples that follow from a model's configuration, unlike a user's, say nothing of the sizes that it will meet.
+constexpr int kTrialsAtOtherSizes = 2;
 
 /// `sizes` less what holds at the example too. That is not why two models part there, so a guard must not rely on it.
 Expr apart_from_example(Expr sizes, const ModelInputs& inputs) {
@@ -56,6 +58,8 @@ JobSetup::JobSetup(const CheckedJob& job, const Progress& progress, const std::s
       caller_(find_caller(job, progress, other, converts)),
       warnings_(caller_.warnings.begin(), caller_.warnings.end()) {
   if (inputs_.specs.empty()) inputs_.specs = parse_input_specs(caller_.specs);
+  if (!caller_.specs.empty() && caller_.next_example && !options_.trials)
+    options_.trials = caller_.example_count + kTrialsAtOtherSizes;
   options_.seed = job.runtime.seed;
   options_.threads = job.runtime.device_options.threads;
   options_.inputs = inputs_.files;
@@ -171,10 +175,11 @@ Report JobSetup::check(Engine& reference, Engine& other) const {
       return caller_.next_example ? caller_.next_example() : std::nullopt;
     };
   }
-  Report report = verify(reference, other, options);
+  Report report = caller_.generation && reference.abilities().computes
+                      ? verify_decoder(reference, other, *caller_.generation, request_.session, options)
+                      : verify(reference, other, options);
   report.warnings.insert(report.warnings.begin(), warnings_.begin(), warnings_.end());
-  if (!caller_.generation || !reference.abilities().computes) return report;
-  return with_generations(std::move(report), *caller_.generation, other, request_.session, options_);
+  return report;
 }
 
 Report JobSetup::check_recorded(Engine& other) const {

@@ -180,6 +180,12 @@ def test_a_live_model_without_a_cache_keeps_its_generation_config(tmp_path):
     assert torch.equal(model.generate(PROMPT, num_beams=1), net.generate(PROMPT, num_beams=1, do_sample=False))
 
 
+def test_a_model_that_export_fixes_to_one_length_is_refused(tmp_path):
+    net = made("AutoModelForCausalLM", "mamba", vocab_size=60, hidden_size=8, num_hidden_layers=1, state_size=2)
+    with pytest.raises(ls.UnsupportedError, match="its capture does not hold at every step"):
+        ls.convert(net, tmp_path / "net.lks")
+
+
 def test_speech_is_transcribed_in_the_language_that_is_given_or_detected(tmp_path):
     layers = {f"{side}_{key}": 2 for side in ("encoder", "decoder") for key in ("attention_heads", "ffn_dim")}
     sizes = dict(vocab_size=60, d_model=16, encoder_layers=1, decoder_layers=1, num_mel_bins=4, max_source_positions=5)
@@ -218,7 +224,8 @@ def test_a_batch_converts_a_folder_of_timm_until_its_weights_stay(lockstep, tmp_
 
 def test_an_encoder_takes_any_sizes_or_those_specified(tmp_path):
     (net := bert()).save_pretrained(tmp_path / "net")
-    ls.convert(tmp_path / "net")
+    axes = ls.convert(tmp_path / "net").data["coverage"]["axes"]
+    assert all(axis["least"] <= 1 and axis["largest"] > 2 for axis in axes) and len(axes) == 2
     ids = torch.randint(60, (5, 23))
     inputs = {"input_ids": ids, "attention_mask": ids.gt(5).long(), "token_type_ids": ids % 2}
     model = ls.load(tmp_path / "net.lks")

@@ -107,7 +107,7 @@ def warnings_about(config: Mapping[str, Any]) -> list[str]:
 def _is_refused(name: str, value: object) -> bool:
     if name == "cache_implementation":
         return value == "quantized"
-    is_off = value is None or value is False or value == OFF.get(name)
+    is_off = value is None or value is False or (name in OFF and value == OFF[name])
     return not is_off and name not in SUPPORTED and name not in CHANGE_NO_TOKEN
 
 

@@ -95,7 +95,7 @@ def settings_from(config: Mapping[str, Any], given: Mapping[str, Any]) -> Settin
 def warnings_about(config: Mapping[str, Any]) -> list[str]:
     """Where a plain `generate` will not do what the model's configuration asks for."""
     warnings = [
-        f"The generation config asks for {name}={value!r}, so generate refuses unless it is given {name}={OFF.get(name)}."
+        f"The generation config asks for {name}={value!r}, so generate refuses without {name}={OFF.get(name)}."
         for name, value in config.items()
         if name not in OF_THE_MODEL | OF_SAMPLING and _is_refused(name, value)
     ]

@@ -1,5 +1,6 @@
 // A task reads one stretch of one group's keys and values, once for all the heads and queries that share them. The
 // stretches' results are then merged. Their length is fixed, so neither the threads nor the spare room change a sum.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 

@@ -1,5 +1,6 @@
 // Attention of a few queries over a cache reads the cache where it lies: with each group's heads not repeated, and only
 // as far as it is filled.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 

@@ -71,9 +71,9 @@ def check(folder: Path) -> None:
     newest.install(url)
     newest.python(HERE / "use.py", "models", "--with-torch")
 
-    newest.python("-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", "built", url)
+    [built] = folder.glob("pip/wheels/**/lockstep-*.whl")
     newest.install("auditwheel", "patchelf")
-    newest.python("-m", "auditwheel", "repair", "--wheel-dir", "dist", *folder.glob("built/*.whl"))
+    newest.python("-m", "auditwheel", "repair", "--wheel-dir", "dist", built)
     [wheel] = folder.glob("dist/*manylinux*.whl")
 
     oldest.install(wheel)
@@ -88,7 +88,7 @@ def check(folder: Path) -> None:
 parser = argparse.ArgumentParser(prog="python3 -m tools.check_install", description=__doc__)
 parser.add_argument("--keep", type=Path, metavar="FOLDER", help="work in this folder; the wheel stays in its dist/")
 if kept := parser.parse_args().keep:
-    for earlier_wheels in ("built", "dist"):
+    for earlier_wheels in ("pip/wheels", "dist"):
         shutil.rmtree(kept / earlier_wheels, ignore_errors=True)
     check(kept.resolve())
 else:

@@ -41,7 +41,8 @@ def _load(source: AnyPath, dtype: str | None, trust_remote_code: bool) -> Any:
         # A model may fetch parts of itself, such as a backbone.
         with nullcontext() if is_remote else mock.patch("huggingface_hub.constants.HF_HUB_OFFLINE", True):
             if library == "timm":
-                return _load_timm(f"hf-hub:{str(source).removeprefix(HUB)}" if is_remote else f"local-dir:{name}", wanted)
+                place = f"hf-hub:{str(source).removeprefix(HUB)}" if is_remote else f"local-dir:{name}"
+                return _load_timm(place, wanted)
             return _load_transformers(name, revision or None, config, wanted, trust_remote_code)
     except (BadInputError, MemoryError):
         raise

@@ -36,7 +36,11 @@ class TorchSide(Side):
     """Sides on one module may share its `original`, and so the copies of its weights."""
 
     def __init__(
-        self, function: Callable[..., Any], example: Example | None, is_reference: bool, original: Original | None = None
+        self,
+        function: Callable[..., Any],
+        example: Example | None,
+        is_reference: bool,
+        original: Original | None = None,
     ) -> None:
         self.function = function
         owner = getattr(function, "__self__", function)

@@ -1,9 +1,8 @@
 #include "app/bench.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 
 #include "app/op_work.h"
 #include "app/source_model.h"
@@ -101,10 +100,14 @@ std::vector<StepTime> profile(const ModelCall& call, const BenchJob& job) {
   return steps;
 }
 
+/// `getrusage` would include the peak of the process that started this one.
 int64_t peak_memory_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
+  std::ifstream status("/proc/self/status");
+  int64_t kilobytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kilobytes;
+  }
+  return kilobytes * 1024;
 }
 
 }  // namespace

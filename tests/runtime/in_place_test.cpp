@@ -30,6 +30,7 @@ class WatchedDevice final : public Device {
 
   /// What copies and kernels have written.
   int64_t bytes = 0;
+  int downloads = 0;
 
   std::string name() const override { return "watched"; }
   std::string description() const override { return name(); }
@@ -50,7 +51,10 @@ class WatchedDevice final : public Device {
     return memory;
   }
   void upload(const void* host, void* device, int64_t count) override { copy(host, device, count); }
-  void download(const void* device, void* host, int64_t count) override { copy(device, host, count); }
+  void download(const void* device, void* host, int64_t count) override {
+    ++downloads;
+    copy(device, host, count);
+  }
   void copy(const void* source, void* target, int64_t count) override {
     bytes += count;
     std::memcpy(target, source, count);
@@ -395,6 +399,28 @@ TEST_P(Decoders, KeepTheRowsThatAFailedCallCutOff) {
   const Tensor before = runner.state()[0].tensor;
   EXPECT_THROW(runner.run({noise({1, kWidth}), integer(1)}), Error);
   EXPECT_EQ(runner.state()[0].tensor.reals(), before.reals());
+}
+
+TEST_P(Decoders, KeepInputsAndOutputsInTheDevicesMemory) {
+  const Model model =
+      native_model({{DType::F32, {1, kWidth}}, {DType::F32, {kPast, kWidth}}}, [](Graph& graph, const Values& in) {
+        const Value longer = concatenated({in[1], in[0] * 2}, 0);
+        return Values{longer, in[0], scalar(graph, 3, DType::F32)};
+      });
+  open(model, GetParam());
+  Runner runner(session);
+  // The row starts where no tensor of the device's own would.
+  const Tensor buffer = noise({kWidth + 1});
+  const Tensor x(DType::F32, {1, kWidth}, buffer.data<float>() + 1);
+  Tensor cache = noise({2, kWidth});
+  for (int step = 0; step < 4; ++step) {
+    const std::vector<Tensor> wanted = interpret(model, {x.clone(), cache}).outputs;
+    const std::vector<Tensor> got = runner.run_on_device({x, cache});
+    for (size_t i = 0; i < wanted.size(); ++i) EXPECT_TRUE(near(got[i], wanted[i])) << step;
+    EXPECT_NE(got[1].data(), x.data());
+    cache = got[0];
+  }
+  EXPECT_EQ(device->downloads, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Decoders, testing::Bool(),

@@ -2,6 +2,8 @@
 
 #include "app/written_engine.h"
 #include "core/files/safetensors.h"
+#include "ops/quantization/ops.h"
+#include "runtime/planning/liveness.h"
 #include "runtime/transforms/gradient_model.h"
 #include "writer/translate.h"
 
@@ -9,6 +11,15 @@ namespace lockstep {
 namespace {
 
 std::string state_path_of(const std::string& path) { return path + ".state.safetensors"; }
+
+/// Weights of 4 bits would otherwise take twice the room, and runtimes would not know them.
+int64_t default_opset(const Model& model) {
+  bool has_blocks = false;
+  for_each_node(model.graph->main(), [&](const Node& node) {
+    has_blocks = has_blocks || (node.is("dequantize") && ops::DequantizeAttributes::of(node).block > 0);
+  });
+  return has_blocks ? writer::kBlockOpset : writer::kDefaultOpset;
+}
 
 /// Under the names of the file's inputs.
 NamedTensors initial_state(const Model& model) {
@@ -28,7 +39,7 @@ std::vector<std::string> companions_of_onnx(const std::string& path) {
 OnnxOutput::OnnxOutput(const ConvertJob& job, const Model& model)
     : path_(job.destination()),
       written_(job.verify.gradients ? with_gradients(model, *job.verify.gradients, /*weighted=*/false) : model) {
-  const writer::Translation translation = writer::translate(written_, job.opset.value_or(writer::kDefaultOpset));
+  const writer::Translation translation = writer::translate(written_, job.opset.value_or(default_opset(written_)));
   unsupported_ = translation.unsupported;
   if (!translation.model) return;
   file_.emplace(*translation.model, path_);

@@ -1,6 +1,7 @@
 #include "writer/assemble.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <set>
 #include <unordered_map>
@@ -16,6 +17,18 @@ std::string scope_of(const Origin& origin) {
   std::string scope = "/" + printable(origin.module);
   std::ranges::replace(scope, '.', '/');
   return origin.module.empty() ? scope : scope + "/";
+}
+
+using Change = OnnxInitializer::Change;
+
+/// For the operators on a constant that are carried out as the file is written, and so are no nodes of it.
+Change change_made_by(const Node& node) {
+  const Operator& op = *Operator::of(node);
+  if (!node.input() || !node.input().constant()) return Change::None;
+  if (op.name == "Transpose" && node.input().rank() == 2) return Change::Transpose;
+  if (op.name != "Cast") return Change::None;
+  const int64_t type = std::get<int64_t>(op.settings.front().value);
+  return type == kUint4 || type == kInt4 ? Change::ToFourBits : Change::None;
 }
 
 class Names {
@@ -82,19 +95,16 @@ class Assembler {
     std::string& name = names_[value ? value.id() : -1];
     if (!value || !name.empty()) return name;
     if (!value.constant()) throw Error::internal("a node reads {} before anything has computed it", value);
-    return name = add_initializer(value, /*is_transposed=*/false);
+    return name = add_initializer(value, Change::None);
   }
 
-  std::string add_initializer(Value constant, bool is_transposed) {
-    const std::string name = values_.claim(constant.name().empty() ? "constant" : constant.name());
-    initializers_.push_back({name, constant.constant(), is_transposed});
+  std::string add_initializer(Value constant, Change change) {
+    std::string& name = initializer_names_[{constant.id(), change}];
+    if (name.empty()) {
+      name = values_.claim(constant.name().empty() ? "constant" : constant.name());
+      initializers_.push_back({name, constant.constant(), change});
+    }
     return name;
-  }
-
-  void store_transposed(const Node& transpose) {
-    std::string& name = transposed_names_[transpose.input().id()];
-    if (name.empty()) name = add_initializer(transpose.input(), /*is_transposed=*/true);
-    names_[transpose.output().id()] = name;
   }
 
   OnnxGraph graph_of(const Block& block, const std::string& name, const std::vector<std::string>& inputs,
@@ -122,7 +132,10 @@ class Assembler {
 
   void add_node(const Node& node, OnnxGraph& graph) {
     const Operator& op = *Operator::of(node);
-    if (op.name == "Transpose" && node.input().constant() && node.input().rank() == 2) return store_transposed(node);
+    if (const Change change = change_made_by(node); change != Change::None) {
+      names_[node.output().id()] = add_initializer(node.input(), change);
+      return;
+    }
     if (op.refusal) note_refusal(node, *op.refusal);
     const std::string scope = scope_of(*node.origin());
     OnnxNode written = {.type = op.name, .name = nodes_.claim(scope + printable(op.label)), .attributes = op.settings};
@@ -163,7 +176,7 @@ class Assembler {
   Names values_;
   Names nodes_;
   std::vector<OnnxInitializer> initializers_;
-  std::unordered_map<int, std::string> transposed_names_;
+  std::map<std::pair<int, Change>, std::string> initializer_names_;
   std::vector<UnsupportedOperator> refusals_;
   std::set<std::pair<std::string, int64_t>> refused_instructions_;
 };

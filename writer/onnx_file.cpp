@@ -18,7 +18,7 @@ constexpr int64_t kAlignment = 4096;
 
 int64_t weight_bytes(const OnnxModel& model) {
   int64_t bytes = 0;
-  for (const OnnxInitializer& initializer : model.initializers) bytes += initializer.tensor.byte_size();
+  for (const OnnxInitializer& initializer : model.initializers) bytes += initializer.byte_size();
   return bytes;
 }
 
@@ -26,8 +26,7 @@ std::vector<ExternalPlace> write_data(const OnnxModel& model, OutputFile& file, 
   std::vector<ExternalPlace> places;
   int64_t offset = 0;
   for (const OnnxInitializer& initializer : model.initializers) {
-    const Tensor& tensor = initializer.tensor;
-    if (tensor.byte_size() < kLeastExternalBytes) {
+    if (initializer.byte_size() < kLeastExternalBytes) {
       places.emplace_back();
       continue;
     }
@@ -35,7 +34,7 @@ std::vector<ExternalPlace> write_data(const OnnxModel& model, OutputFile& file, 
     file.write(std::string(gap, '\0'));
     initializer.read([&](std::string_view bytes) { file.write(bytes); });
     places.push_back({location, offset + gap});
-    offset += gap + tensor.byte_size();
+    offset += gap + initializer.byte_size();
   }
   return places;
 }

@@ -46,13 +46,22 @@ struct OnnxGraph {
   std::vector<OnnxNode> nodes;
 };
 
+/// ONNX's codes for its integers of 4 bits, which Lockstep holds in a u8 or an i8 each.
+inline constexpr int64_t kUint4 = 21;
+inline constexpr int64_t kInt4 = 22;
+
 struct OnnxInitializer {
+  /// What is done to the tensor on its way into the file. That goes piece by piece, so no weight is in memory twice.
+  enum class Change : uint8_t { None, Transpose, ToFourBits };
+
   std::string name;
   Tensor tensor;
-  /// The file holds the transpose of `tensor`, a matrix. It is made piece by piece, so no weight is in memory twice.
-  bool is_transposed = false;
+  Change change = Change::None;
 
-  Dims dims() const { return is_transposed ? Dims{tensor.dim(1), tensor.dim(0)} : tensor.dims(); }
+  // Of what is in the file.
+  Dims dims() const;
+  int64_t element_type() const;
+  int64_t byte_size() const;
   /// Hands the elements over in pieces, each of which lives for the call.
   void read(const std::function<void(std::string_view bytes)>& take) const;
 };

@@ -15,6 +15,8 @@ namespace lockstep::writer {
 inline constexpr int64_t kOldestOpset = 17;
 /// The first with bitwise operators, and one that ONNX Runtime, OpenVINO and TensorRT all load.
 inline constexpr int64_t kDefaultOpset = 18;
+/// It brought quantization in blocks, and codes of 4 and 16 bits.
+inline constexpr int64_t kBlockOpset = 21;
 inline constexpr int64_t kNewestOpset = 27;
 
 /// Opens the name of a node that fails where a run breaks a guard.

@@ -105,7 +105,7 @@ proto::ModelProto without_graph(const OnnxModel& model) {
 proto::TensorProto without_elements(const OnnxInitializer& initializer) {
   proto::TensorProto tensor;
   tensor.set_name(initializer.name);
-  tensor.set_data_type(element_type(initializer.tensor.dtype()));
+  tensor.set_data_type(static_cast<int32_t>(initializer.element_type()));
   for (const int64_t size : initializer.dims()) tensor.add_dims(size);
   return tensor;
 }
@@ -136,8 +136,10 @@ void check(const OnnxModel& model) {
   proto::GraphProto& graph = *outline.mutable_graph();
   fill(model.graph, graph);
   for (const OnnxInitializer& initializer : model.initializers) {
-    if (initializer.tensor.byte_size() > kMostInspectedBytes) {
-      describe({initializer.name, {initializer.tensor.dtype(), to_shape(initializer.dims())}}, *graph.add_input());
+    if (initializer.byte_size() > kMostInspectedBytes) {
+      proto::ValueInfoProto& input = *graph.add_input();
+      describe({initializer.name, {initializer.tensor.dtype(), to_shape(initializer.dims())}}, input);
+      input.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(initializer.element_type()));
     } else {
       std::string& elements = *(*graph.add_initializer() = without_elements(initializer)).mutable_raw_data();
       initializer.read([&](std::string_view bytes) { elements += bytes; });
@@ -161,8 +163,8 @@ void write(const OnnxModel& model, const std::vector<ExternalPlace>& places, Out
     const OnnxInitializer& initializer = model.initializers[i];
     proto::TensorProto tensor = without_elements(initializer);
     const bool is_external = !places[i].location.empty();
-    if (is_external) point_to(places[i], initializer.tensor.byte_size(), tensor);
-    const size_t inline_bytes = is_external ? 0 : initializer.tensor.byte_size();
+    if (is_external) point_to(places[i], initializer.byte_size(), tensor);
+    const size_t inline_bytes = is_external ? 0 : initializer.byte_size();
     std::string head = tensor.SerializeAsString();
     if (!is_external) head += field_header(proto::TensorProto::kRawDataFieldNumber, inline_bytes);
     head.insert(0, field_header(proto::GraphProto::kInitializerFieldNumber, head.size() + inline_bytes));

@@ -41,6 +41,7 @@ Value gathered(const Call& call, std::string_view type, int64_t axis) {
 }
 
 Value write_take(const Call& call) {
+  if (const Value rows = as_quantized_lookup(call)) return rows;
   const Value resized = as_resize(call);
   return resized ? resized : gathered(call, "Gather", TakeAttributes::of(call.node()).axis);
 }

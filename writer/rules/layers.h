@@ -12,6 +12,14 @@ Value as_linear_layer(const Call& add);
 /// Resize would compute something else.
 Value as_resize(const Call& call);
 
+/// The transpose of a matrix that a `dequantize` gives, straight from transposed codes, since runtimes find their
+/// integer products by that. No value for any other matrix.
+Value as_transposed_codes(const Call& call, Value matrix);
+
+/// For a `take` of rows from a table that a `dequantize` gives, which runtimes would carry out whole in each run. It
+/// takes the codes first. No value for any other.
+Value as_quantized_lookup(const Call& take);
+
 /// Where a `matmul` opens a recurrent layer, replaces the layer's results with those of an LSTM, GRU or RNN.
 void replace_recurrent_layer(const Call& matmul);
 

@@ -4,6 +4,7 @@
 #include "ops/attention/compose.h"
 #include "ops/normalization/ops.h"
 #include "ops/product/ops.h"
+#include "ops/quantization/ops.h"
 #include "ops/reduction/ops.h"
 #include "writer/rules/common.h"
 
@@ -12,6 +13,9 @@ namespace {
 
 bool fits_gemm(const Node& product) {
   const Value a = product.input(0);
+  // Runtimes have their kernels for weights in blocks behind MatMul alone.
+  const Node* codes = producer_of(product.input(1), "dequantize");
+  if (codes != nullptr && DequantizeAttributes::of(*codes).block > 0) return false;
   return is_floating(a.dtype()) && a.rank() == 2 && product.input(1).rank() == 2 && !a.size(0).is(0) &&
          !a.size(1).is(0);
 }
@@ -24,6 +28,7 @@ Value gemm(const Call& call, const Node& product, Value bias) {
 
 /// Folding would copy a weight. The Transpose of a constant is instead carried out as the file is written.
 Value transposed_factor(const Call& call, Value x) {
+  if (const Value weight = as_transposed_codes(call, x)) return weight;
   if (x.rank() != 2 || !call.constant(x)) return transposed(x);
   return call.emit_as({x.dtype(), {x.size(1), x.size(0)}}, "Transpose", {x}, {{"perm", Dims{1, 0}}});
 }

@@ -1,26 +1,28 @@
+#include <algorithm>
+
+#include "ops/indexing/ops.h"
 #include "ops/quantization/compose.h"
 #include "writer/rules/common.h"
+#include "writer/rules/layers.h"
+#include "writer/translate.h"
 
 namespace lockstep::writer {
 namespace {
 
-/// It brought blocks and codes of 16 bits.
-constexpr int64_t kBlockOpset = 21;
-
 Value spelled_out(const Call& call) { return expand_quantized(call.node(), call.node().inputs()); }
 
-bool has_operator(const Call& call, DType codes, int64_t block) {
+bool has_operator(const Call& call, const Node& node, DType codes, int64_t block) {
   const bool is_basic = is_byte(codes) && block == 0;
-  return call.input(1).dtype() != DType::F64 && (is_basic || (call.opset() >= kBlockOpset && size_of(codes) <= 2));
+  return node.input(1).dtype() != DType::F64 && (is_basic || (call.opset() >= kBlockOpset && size_of(codes) <= 2));
 }
 
 /// Runtimes recognise a pair only by zero points that are given.
-Value zero_point_or_zeros(const Call& call, DType codes) {
-  return call.input(2) ? call.input(2) : filled(call.graph(), call.input(1).shape(), 0, codes);
+Value zero_point_or_zeros(const Node& node, DType codes) {
+  return node.input(2) ? node.input(2) : filled(node.graph(), node.input(1).shape(), 0, codes);
 }
 
-OnnxAttributes grid(const Call& call, int64_t axis, int64_t block) {
-  if (call.input(1).rank() == 0) return {};
+OnnxAttributes grid(const Node& node, int64_t axis, int64_t block) {
+  if (node.input(1).rank() == 0) return {};
   return block == 0 ? OnnxAttributes{{"axis", axis}} : OnnxAttributes{{"axis", axis}, {"block_size", block}};
 }
 
@@ -30,29 +32,44 @@ Value write_quantize(const Call& call) {
   const auto [low, high] = code_limits(attributes);
   const auto [lowest, highest] = integer_limits(attributes.dtype);
   const bool is_narrowed = low != lowest || high != highest;
-  if (!has_operator(call, attributes.dtype, attributes.block) || attributes.packed ||
+  if (!has_operator(call, call.node(), attributes.dtype, attributes.block) || attributes.packed ||
       (is_narrowed && call.input(1).rank() > 0)) {
     return spelled_out(call);
   }
   Value x = to_dtype(call.input(), DType::F32);
   const Value scale = to_dtype(call.input(1), DType::F32);
-  const Value zero_point = zero_point_or_zeros(call, attributes.dtype);
+  const Value zero_point = zero_point_or_zeros(call.node(), attributes.dtype);
   // Clamping the codes instead would part the pair.
   const auto value_of = [&](int64_t code) { return (code - to_dtype(zero_point, DType::F32)) * scale; };
   if (is_narrowed) x = clamp(x, minimum(value_of(low), value_of(high)), maximum(value_of(low), value_of(high)));
-  return call.emit("QuantizeLinear", {x, scale, zero_point}, grid(call, attributes.axis, attributes.block));
+  return call.emit("QuantizeLinear", {x, scale, zero_point}, grid(call.node(), attributes.axis, attributes.block));
+}
+
+/// A DequantizeLinear for `node`, or for its transpose. No value where there is none.
+Value dequantize_linear(const Call& call, const Node& node, bool transposes) {
+  const auto [axis, block, packed] = DequantizeAttributes::of(node);
+  const DType dtype = node.input().dtype();
+  const bool has_fractions = node.input(2) && node.input(2).dtype() != dtype;
+  if (!has_operator(call, node, dtype, block) || has_fractions) return {};
+  Values operands = {packed ? unpack_codes(node.input()) : node.input(), to_dtype(node.input(1), DType::F32),
+                     zero_point_or_zeros(node, dtype)};
+  for (Value& operand : operands) operand = transposes && operand.rank() == 2 ? transposed(operand) : operand;
+
+  const auto fits_four_bits = [&](int64_t code) { return is_unsigned(dtype) ? code < 16 : code >= -8 && code < 8; };
+  const Tensor zeros = call.constant(node.input(2));
+  if (packed && call.opset() >= kBlockOpset && call.constant(node.input()) &&
+      (!node.input(2) || (zeros && std::ranges::all_of(zeros.integers(), fits_four_bits)))) {
+    for (Value& codes : {std::ref(operands[0]), std::ref(operands[2])})
+      codes = call.emit_as(codes.type(), "Cast", {codes}, {{"to", is_unsigned(dtype) ? kUint4 : kInt4}});
+  }
+  const Value y = call.emit_as({DType::F32, operands[0].shape()}, "DequantizeLinear", operands,
+                               grid(node, transposes ? 1 - normalize_axis(axis, 2) : axis, block));
+  return to_dtype(y, node.output().dtype());
 }
 
 Value write_dequantize(const Call& call) {
-  const auto [axis, block, packed] = DequantizeAttributes::of(call.node());
-  const DType dtype = call.input().dtype();
-  const bool has_fractions = call.input(2) && call.input(2).dtype() != dtype;
-  if (!has_operator(call, dtype, block) || has_fractions) return spelled_out(call);
-  const Values operands = {packed ? unpack_codes(call.input()) : call.input(), to_dtype(call.input(1), DType::F32),
-                           zero_point_or_zeros(call, dtype)};
-  const Value y =
-      call.emit_as({DType::F32, call.output().shape()}, "DequantizeLinear", operands, grid(call, axis, block));
-  return to_dtype(y, call.output().dtype());
+  const Value y = dequantize_linear(call, call.node(), false);
+  return y ? y : spelled_out(call);
 }
 
 /// The operands of an integer product, all in u8: ONNX Runtime's products of u8 and i8 saturate on AVX2.
@@ -104,4 +121,26 @@ void add_quantization(RuleTable& table) {
 const RuleGroup kQuantization(add_quantization);
 
 }  // namespace
+
+Value as_transposed_codes(const Call& call, Value matrix) {
+  const Node* node = producer_of(matrix, "dequantize");
+  const bool is_weight = node != nullptr && matrix.rank() == 2 && call.constant(node->input());
+  return is_weight ? dequantize_linear(call, *node, true) : Value();
+}
+
+Value as_quantized_lookup(const Call& call) {
+  const Node* node = producer_of(call.input(), "dequantize");
+  if (node == nullptr || call.input().rank() != 2 || normalize_axis(TakeAttributes::of(call.node()).axis, 2) != 0)
+    return {};
+  const auto [axis, block, packed] = DequantizeAttributes::of(*node);
+  const bool is_along_rows = normalize_axis(axis, 2) == 0;
+  if (block > 0 && is_along_rows) return {};
+  const auto rows_of = [&](Value x) {
+    const bool has_rows = x && (x.rank() == 2 || (x.rank() == 1 && is_along_rows));
+    return has_rows ? take(x, flattened(call.input(1))) : x;
+  };
+  const Values operands = {rows_of(node->input(0)), rows_of(node->input(1)), rows_of(node->input(2))};
+  return reshaped(expand_quantized(*node, operands), call.output().shape());
+}
+
 }  // namespace lockstep::writer

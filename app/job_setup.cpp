@@ -31,6 +31,11 @@ Expr apart_from_example(Expr sizes, const ModelInputs& inputs) {
   return sizes;
 }
 
+GivenTensors completed(const Model* graph, GivenTensors given) {
+  if (graph != nullptr) given.tensors = with_step_defaults(*graph, std::move(given.tensors));
+  return given;
+}
+
 Caller find_caller(const CheckedJob& job, const Progress& progress, const std::string& other, bool converts) {
   const bool loads = is_pretrained(job.model.path) || is_pretrained(other);
   if (!loads && (!job.pretrained.dtype.empty() || job.pretrained.trust_remote_code))
@@ -161,20 +166,23 @@ std::unique_ptr<Engine> JobSetup::open_converted(const std::string& engine, Subj
   return open_engine(engine, request);
 }
 
+ExampleStream JobSetup::examples(const Model* graph, size_t first_file) const {
+  return [this, graph, next = first_file]() mutable -> std::optional<GivenTensors> {
+    if (next < inputs_.all->size()) return completed(graph, inputs_.all->read(next++));
+    return caller_.next_example ? caller_.next_example() : std::nullopt;
+  };
+}
+
 Report JobSetup::check(Engine& reference, Engine& other) const {
   VerifyOptions options = options_;
-  const auto complete = [graph = other.subject().graph ? other.subject().graph
-                                                       : reference.subject().graph](GivenTensors given) {
-    if (graph) given.tensors = with_step_defaults(*graph, std::move(given.tensors));
-    return given;
-  };
-  std::ranges::transform(options.inputs, options.inputs.begin(), complete);
-  if (inputs_.all->size() > 1 || caller_.next_example) {
-    options.examples = [this, complete, next = inputs_.files.size()]() mutable -> std::optional<GivenTensors> {
-      if (next < inputs_.all->size()) return complete(inputs_.all->read(next++));
-      return caller_.next_example ? caller_.next_example() : std::nullopt;
-    };
+  const SharedModel& graph = other.subject().graph ? other.subject().graph : reference.subject().graph;
+  if (chosen_) {
+    options.inputs.clear();
+    std::tie(options.examples, options.example_count) = *chosen_;
+  } else if (inputs_.all->size() > 1 || caller_.next_example) {
+    options.examples = examples(graph.get(), inputs_.files.size());
   }
+  for (GivenTensors& given : options.inputs) given = completed(graph.get(), std::move(given));
   Report report = caller_.generation && reference.abilities().computes
                       ? verify_decoder(reference, other, *caller_.generation, request_.session, options)
                       : verify(reference, other, options);
@@ -192,19 +200,20 @@ Report JobSetup::check_dumps(Engine& reference, const TensorFiles& dumps) const 
 
 Report JobSetup::check_conversion(const SourceModel& source, const Stored& stored,
                                   const std::vector<Expr>& refused) const {
-  const SharedModel& graph = stored.graph;
+  const SharedModel& graph = stored.faithful();
   if (recorded_.size() > 0)
     return check_recorded(stored.onnx ? *open_stored(stored, {}) : *open_other(kNativeEngine, source, graph));
   if (caller_.reference) return check_capture(*caller_.reference, source, stored, refused);
   const std::unique_ptr<Engine> reference = open_reference(source, graph);
-  // The values of an ONNX file are not those of the source, instruction for instruction.
-  return check(*reference, *open_stored(stored, {.source = stored.onnx ? nullptr : reference.get()}));
+  // The values of an ONNX file, or in fewer bits, are not those of the source, instruction for instruction.
+  const bool is_port = stored.onnx != nullptr || stored.wide;
+  return check(*reference, *open_stored(stored, {.source = is_port ? nullptr : reference.get()}));
 }
 
 Report JobSetup::check_conversion(const std::string& path, const Stored& stored) const {
   const std::unique_ptr<Engine> other = open_stored(stored, {});
   if (recorded_.size() > 0) return check_recorded(*other);
-  return check(*open_converted(kNativeEngine, {.label = path, .graph = stored.graph}), *other);
+  return check(*open_converted(kNativeEngine, {.label = path, .graph = stored.faithful()}), *other);
 }
 
 std::unique_ptr<Engine> JobSetup::open_stored(const Stored& stored, Subject subject) const {
@@ -215,7 +224,7 @@ std::unique_ptr<Engine> JobSetup::open_stored(const Stored& stored, Subject subj
 
 Report JobSetup::check_capture(const LiveModel& live, const SourceModel& capture, const Stored& stored,
                                const std::vector<Expr>& refused) const {
-  const SharedModel& graph = stored.graph;
+  const SharedModel& graph = stored.faithful();
   const std::unique_ptr<Engine> module = live.open({.label = live.label, .inputs = graph->inputs, .graph = graph});
   const std::unique_ptr<Engine> captured = open_reference(capture, graph, module.get());
   Subject converted{.size_conditions = capture.signature.size_conditions, .source = captured.get()};
@@ -239,7 +248,7 @@ JobResult convert_and_check(const JobSetup& setup, const SourceModel& source, co
     for (const Expr& sizes : refused)
       ops::decide(*conversion.model->graph, !sizes, "the module does something else than its capture there", true);
     const Stored stored = store(*std::exchange(conversion.model, std::nullopt));
-    if (stored.onnx && !stored.onnx->unsupported().empty()) return {.unsupported = stored.onnx->unsupported()};
+    if (!stored.unsupported().empty()) return {.unsupported = stored.unsupported()};
     Report report = setup.check_conversion(source, stored, refused);
 
     const Expr parting = apart_from_example(report.parting_sizes.value_or(false), source.signature.inputs);

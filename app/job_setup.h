@@ -14,6 +14,9 @@
 
 namespace lockstep {
 
+/// Gives the next example, or nothing after the last.
+using ExampleStream = decltype(VerifyOptions::examples);
+
 using SharedModel = std::shared_ptr<const Model>;
 
 inline SharedModel shared(Model model) { return std::make_shared<const Model>(std::move(model)); }
@@ -23,6 +26,14 @@ struct Stored {
   SharedModel graph;
   /// The file that is run in place of the graph, if any.
   const OnnxOutput* onnx = nullptr;
+  /// The conversion that `graph` was made from, where that has fewer bits.
+  SharedModel wide;
+
+  /// The graph of the source.
+  const SharedModel& faithful() const { return wide ? wide : graph; }
+  std::vector<UnsupportedOperator> unsupported() const {
+    return onnx != nullptr ? onnx->unsupported() : std::vector<UnsupportedOperator>();
+  }
 };
 
 /// The reference of a pair.
@@ -45,6 +56,14 @@ class JobSetup {
 
   const GivenInputs& inputs() const { return inputs_; }
   const Caller& caller() const { return caller_; }
+
+  /// A pass over the user's examples: the files, then what is left of the data set. `graph` may be null, and else
+  /// must outlive the pass: it gives what the files of a decoder may leave out.
+  ExampleStream examples(const Model* graph, size_t first_file = 0) const;
+  /// 0 where that is not known.
+  int example_count() const { return options_.example_count; }
+  /// Has the checks take these in the place of all the user's examples.
+  void check_only(ExampleStream examples, int count) { chosen_ = {std::move(examples), count}; }
 
   /// The model to convert, which for a live one is its capture.
   SourceModel source(ModelOptions model) const;
@@ -107,6 +126,7 @@ class JobSetup {
   EngineRequest request_;
   std::string reference_device_;
   Caller caller_;
+  std::optional<std::pair<ExampleStream, int>> chosen_;
   mutable std::set<std::string> warnings_;
 };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "app/options.h"
+#include "app/precision/report.h"
 #include "app/pretrained.h"
 #include "converter/convert.h"
 #include "parity/engines/registry.h"
@@ -37,6 +38,8 @@ struct ConvertJob : CheckedJob {
   /// "lks" or "onnx". Where empty, the name of the output decides.
   std::string format;
   std::optional<int> opset;
+  /// Fewer bits inside, within the budget or the tolerance of `verify`.
+  std::optional<Precision> precision;
 
   bool writes_onnx() const { return format.empty() ? output.ends_with(".onnx") : format == "onnx"; }
   std::string destination() const;
@@ -63,6 +66,7 @@ struct JobResult {
   /// The file, where one was written.
   std::string written;
   int64_t written_bytes = 0;
+  std::optional<PrecisionReport> precision;
 
   ExitCode exit_code() const;
 };

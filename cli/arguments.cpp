@@ -105,7 +105,19 @@ class Arguments {
              "The format to write (default: lks, unless the output's name ends in .onnx)"),
         number("--opset", "N", job.opset, int{writer::kOldestOpset}, int{writer::kNewestOpset},
                format_text("ONNX's opset (default: {})", writer::kDefaultOpset)),
+        {"--precision", "f16|bf16|int8|int4",
+         "Fewer bits inside, within a budget such as --min-sqnr; --inputs calibrates",
+         [&job](const std::string& name) { job.precision = parse_precision(name); }},
     };
+  }
+
+  static void check_precision(const ConvertJob& job) {
+    if (job.skip_verify || job.verify.gradients || !job.expect_files.empty())
+      throw Error::bad_input("--precision cannot go with --no-verify, --grad or --expect");
+    if (!job.verify.budget.is_given() && !job.verify.rtol && !job.verify.atol) {
+      throw Error::bad_input("--precision loses some accuracy, so it needs a budget")
+          .add_line("Give --min-sqnr, --min-cosine, --min-top1 or a tolerance, as in --min-sqnr 30.");
+    }
   }
 
   static void settle_format(ConvertJob& job) {
@@ -122,7 +134,7 @@ class Arguments {
     Options own = {
         model_argument(convert_.model.path,
                        "TorchScript, a torch.export archive, ONNX, a folder of transformers or timm, or hf:NAME; for "
-                       "ONNX, a .lks file too"),
+                       "ONNX or fewer bits, a .lks file too"),
         text("-o,--output", "FILE", convert_.output, "The file to write (default: beside the model)"),
         flag("--no-verify", convert_.skip_verify, "Write the file without comparing it with its source"),
     };
@@ -134,6 +146,7 @@ class Arguments {
              "lockstep convert bert.pt --input 'ids=i64[batch=2,seq=16]:0..30522' --input 'mask=i64[batch,seq]'"},
             [this] {
               settle_format(convert_);
+              if (convert_.precision) check_precision(convert_);
               require_something_to_verify(convert_);
               invocation_.job = convert_;
             }};

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "app/json.h"
 #include "cli/reports.h"
 #include "parity/report/render.h"
@@ -35,6 +37,37 @@ Json step_entry(const StepTime& step) {
           {"type", step.type}, {"origin", place_of(step.origin)},    {"flops", step.flops},   {"bytes", step.bytes}};
 }
 
+/// JSON has no infinity.
+Json decibels(double sqnr) { return std::isfinite(sqnr) ? Json(sqnr) : Json(sqnr > 0 ? "inf" : "-inf"); }
+
+Json figures_entry(const PrecisionReport::Figures& figures) {
+  return {{"weight_bytes", figures.weight_bytes},
+          {"ms", figures.seconds ? Json(*figures.seconds * kMilliseconds) : Json()},
+          {"sqnr", decibels(figures.sqnr)}};
+}
+
+Json kept_entry(const PrecisionReport::KeptLayer& layer) {
+  Json entry = place_of(layer.origin);
+  entry.update({{"weight", layer.weight},
+                {"kept_as", layer.kept_as},
+                {"cause", layer.cause},
+                {"detail", layer.detail},
+                {"sqnr_alone", layer.sqnr ? decibels(*layer.sqnr) : Json()}});
+  return entry;
+}
+
+Json precision_entry(const PrecisionReport& report) {
+  return {{"to", to_string(report.precision)},
+          {"layers", report.layers},
+          {"kept", list_of(report.kept, kept_entry)},
+          {"before", figures_entry(report.before)},
+          {"narrowest", figures_entry(report.narrowest)},
+          {"after", figures_entry(report.after)},
+          {"calibrated_on", report.calibrated_on},
+          {"searched_on", report.searched_on},
+          {"candidates", report.candidates}};
+}
+
 /// The keys that scripts may rely on, even where nothing was compared.
 Json without_verdict(ExitCode exit) {
   Json json = new_report(exit);
@@ -52,6 +85,7 @@ std::string as_json(const JobResult& outcome) {
   json["unsupported"] = list_of(outcome.unsupported, unsupported_entry);
   if (!outcome.unsupported.empty()) json["error"] = unsupported_error(outcome.unsupported).what();
   json["written"] = text_or_null(outcome.written);
+  if (outcome.precision) json["precision"] = precision_entry(*outcome.precision);
   return to_text(json);
 }
 

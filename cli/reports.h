@@ -9,6 +9,7 @@
 namespace lockstep::cli {
 
 std::string as_text(const JobResult& outcome, bool colour);
+std::string as_text(const PrecisionReport& report);
 std::string as_text(const RecordOutcome& outcome, const std::string& path);
 std::string as_text(const RunOutcome& outcome, const std::string& path);
 /// Without `all`, long lists are cut short.

@@ -89,8 +89,33 @@ std::string dtype_list(const std::vector<DType>& dtypes) {
 
 }  // namespace
 
+std::string as_text(const PrecisionReport& report) {
+  const auto decibels = [](double sqnr) { return fixed(sqnr, 1) + " dB"; };
+  const auto row = [&](const std::string& name, const PrecisionReport::Figures& figures) {
+    return Row{name, byte_count(figures.weight_bytes), figures.seconds ? duration(*figures.seconds) : "fails",
+               &figures == &report.before ? "-" : decibels(figures.sqnr)};
+  };
+  std::vector<Row> figures = {{"", "weights", "time", "SQNR"}, row("before", report.before)};
+  if (report.narrowest.sqnr != report.after.sqnr || !report.is_feasible)
+    figures.push_back(row("narrowest", report.narrowest));
+  if (report.is_feasible) figures.push_back(row("after", report.after));
+
+  std::vector<Row> kept;
+  if (!report.kept.empty()) kept.push_back({"module", "operator", "kept as", "SQNR alone", "cause", ""});
+  for (const PrecisionReport::KeptLayer& layer : report.kept) {
+    kept.push_back({layer.origin.module.empty() ? layer.weight : layer.origin.module, layer.origin.op, layer.kept_as,
+                    layer.sqnr ? decibels(*layer.sqnr) : "-", layer.cause, layer.detail});
+  }
+  const std::string title =
+      format_text("To {}, calibrated on {} and searched on {}", report.precision,
+                  count_of(std::ssize(report.calibrated_on), "example"), report.searched_on.size());
+  const std::string wider = format_text("Kept wider: {} of {}", report.kept.size(), count_of(report.layers, "layer"));
+  return section(title, table(figures, "lrrr")) + section(wider, table(kept, "lllr")) + "\n";
+}
+
 std::string as_text(const JobResult& outcome, bool colour) {
-  const std::string report = outcome.report ? render_text(*outcome.report, colour) : "";
+  const std::string report = (outcome.report ? render_text(*outcome.report, colour) : "") +
+                             (outcome.precision ? as_text(*outcome.precision) : "");
   if (outcome.written.empty()) return report;
   return format_text("{}Wrote {} ({}){}.\n", report, printable(outcome.written), byte_count(outcome.written_bytes),
                      outcome.report ? "" : ", not verified");

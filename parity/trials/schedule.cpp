@@ -140,13 +140,18 @@ void Schedule::add_first() {
 
 /// A capture takes a dynamic size to be at least 2, and the module may go another way below that.
 void Schedule::add_small_sizes() {
+  // The user's rule may be meant for inputs like the user's alone, as that of a calibrated model is.
+  const bool kept_before =
+      std::exchange(keeps_to_start_, keeps_to_start_ || (given_ > 0 && trials_.policy().is_users()));
+  const char* const values = keeps_to_start_ ? "the first" : "generated";
   for (const int64_t small : {1, 0}) {
     for (const auto& [name, size] : start_sizes_) {
       SizeChoice sizes = start_sizes_;
       sizes[name] = small;
-      if (agrees_ && !tried_.contains(sizes)) attempt_at(sizes, format_text("generated, with {} at {}", name, small));
+      if (agrees_ && !tried_.contains(sizes)) attempt_at(sizes, format_text("{}, with {} at {}", values, name, small));
     }
   }
+  keeps_to_start_ = kept_before;
 }
 
 void Schedule::add_other_sizes(int nth, bool may_keep_sizes) {

@@ -31,6 +31,7 @@ class ModelOptions(TypedDict, total=False):
 
     to: Literal["lks", "onnx"]
     opset: int
+    precision: Literal["f16", "bf16", "int8", "int4"]
     method: str
     dtype: Literal["f32", "f16", "bf16"]
     trust_remote_code: bool

@@ -7,19 +7,6 @@
 namespace lockstep {
 namespace {
 
-/// `model` on the graph that `rewriter` makes, with the probes that survive.
-Model rewritten(const Model& model, Rewriter& rewriter, std::shared_ptr<Graph> target) {
-  rewriter.run();
-  Model result = model;
-  result.graph = std::move(target);
-  result.probes.clear();
-  for (const Probe& probe : model.probes) {
-    if (rewriter.is_mapped(probe.value))
-      result.probes.push_back({rewriter.mapped(probe.value), probe.origin, probe.result});
-  }
-  return result;
-}
-
 class Pruner final : public Rewriter {
  public:
   Pruner(const Graph& source, Graph& target) : Rewriter(source, target), live_(source) {}
@@ -80,6 +67,18 @@ class Widener final : public Rewriter {
 };
 
 }  // namespace
+
+Model rewritten(const Model& model, Rewriter& rewriter, std::shared_ptr<Graph> target) {
+  rewriter.run();
+  Model result = model;
+  result.graph = std::move(target);
+  result.probes.clear();
+  for (const Probe& probe : model.probes) {
+    if (rewriter.is_mapped(probe.value))
+      result.probes.push_back({rewriter.mapped(probe.value), probe.origin, probe.result});
+  }
+  return result;
+}
 
 Model pruned(const Model& model) {
   auto target = std::make_shared<Graph>();

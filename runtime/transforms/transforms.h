@@ -5,6 +5,11 @@
 // Transforms of a whole model. Each gives a new one.
 namespace lockstep {
 
+class Rewriter;
+
+/// `model` on the graph `target` that `rewriter` makes, with the probes that survive.
+Model rewritten(const Model& model, Rewriter& rewriter, std::shared_ptr<Graph> target);
+
 /// Without the nodes, constants and probes that no output, state, written input, check or random draw needs.
 Model pruned(const Model& model);
 

@@ -34,4 +34,6 @@ scaled_rms_norm:
 gated_linear:
   - {name: relu, inputs: ["T[1,2]=1,2", "T[2,2]=1,1,-1,0", "T[2,2]=2,1,1,1"], attributes: {transposed: true, activation: relu}, expect: ["[1,2]=12,0"]}
   - {name: one_row, inputs: ["T[1,1,96]:-0.3..0.3", "const T[330,96]", "const T[330,96]"], attributes: {transposed: true, activation: silu}}
+  - {name: computed_weights, inputs: ["T[5,70]:-0.3..0.3", "T[83,70]", "T[83,70]"], attributes: {transposed: true, activation: relu}}
+  - {name: turned_once, inputs: ["T[2,100]:-0.3..0.3", "const T[100,30]", "const T[100,30]"], attributes: {activation: tanh}}
   - {name: untransposed, inputs: ["T[7,37]:-0.3..0.3", "const T[37,45]", "const T[37,45]"], attributes: {activation: gelu_tanh}}

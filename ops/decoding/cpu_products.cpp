@@ -110,6 +110,8 @@ Kernel few_rows(const Request& request) {
   const int64_t rows = element_count(x) / x.back();
   if (!FloatForm(request) || x.back() < kLeastDepth || rows > (is_half(request.dtype()) ? kMostHalfRows : kMostRows))
     return {};
+  // A constant in float32 is packed for the prompt anyway, and that copy streams a little faster.
+  if (request.dtype() == DType::F32 && request.node.input(1).constant()) return {};
   return request.node.is("gated_linear") ? streamed<ops::GatedLinearAttributes>(request, 2)
                                          : streamed<ops::FusedLinearAttributes>(request, 1);
 }

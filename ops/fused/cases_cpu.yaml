@@ -10,6 +10,7 @@ fused_linear:
   - {name: whole_tiles, inputs: ["T[12,16]", "const T[16,64]", "const T[64]", "const T[64]", "T[12,64]"], attributes: {activation: relu}, dtypes: *narrow}
   - {name: half_panel, inputs: ["T[13,5]", "const T[24,5]", "none", "const T[24]", "none"], attributes: {transposed: true, activation: silu}, dtypes: &single [f32]}
   - {name: ragged, inputs: ["T[7,3]", "T[3,37]", "T[37]", "T[37]", "T[7,37]"], attributes: {activation: clamp, alpha: -1.0, beta: 1.0}, dtypes: *single}
+  - {name: streamed, inputs: ["T[7,90]:-0.3..0.3", "T[75,90]", "const T[75]", "const T[75]", "T[7,75]"], attributes: {transposed: true, activation: clamp, alpha: -2.0, beta: 2.0}, dtypes: *narrow}
   - {name: one_row, inputs: ["T[1,40]", "const T[70,40]", "none", "none", "none"], attributes: {transposed: true}, dtypes: *single}
   - {name: long_sums, inputs: ["T[9,1300]:0..0.1", "const T[100,1300]:0..0.1", "none", "none", "none"], attributes: {transposed: true}, dtypes: *single}
   - {name: low_wide_tiles, inputs: ["T[2,300]:0..0.1", "const T[300,215]:0..0.1", "none", "const T[215]", "T[2,215]"], dtypes: *single}

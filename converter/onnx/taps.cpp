@@ -80,6 +80,19 @@ constexpr auto kByteProducts = std::to_array<ByteProduct>({{"onnx::MatMulInteger
                                                            {"com.microsoft::DynamicQuantizeLSTM", 0, 1, 9},
                                                            {"com.microsoft::DynamicQuantizeLSTM", 0, 2, 11}});
 
+constexpr auto kMovingCodes =
+    std::to_array<std::string_view>({"Flatten", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+
+/// Among the inputs of an operator that gives codes. Their zero point comes next.
+std::optional<size_t> output_scale_position(const NodeRecord& node) {
+  if (node.op == "QuantizeLinear") return 1;
+  if (node.op == "QLinearConcat") return 0;
+  if (node.op == "QLinearConv") return 6;
+  if (node.op == "QGemm") return 7;
+  if (node.op.starts_with("QLinear") && node.inputs.size() >= 5) return node.inputs.size() - 2;
+  return std::nullopt;
+}
+
 /// The nodes of one graph as they are written anew.
 class NodeWriter {
  public:
@@ -353,6 +366,19 @@ class Tapper {
     }
   }
 
+  /// An operator that gives codes has their scale among its inputs, and one that only moves codes keeps theirs.
+  void note_scale(const LoweredNode& lowered, Tap& tap) const {
+    const NodeRecord& node = *lowered.node;
+    if (const std::optional<size_t> position = output_scale_position(node)) {
+      const auto zero_point = constant_input(lowered, *position + 1, 0);
+      tap.scale = zero_point ? constant_input(lowered, *position, 0).value_or(0) : 0;
+      tap.zero_point = zero_point.value_or(0);
+    } else if (tap.sources.size() == 1 && std::ranges::count(kMovingCodes, node.op) > 0) {
+      tap.scale = taps_[tap.sources.front()].scale;
+      tap.zero_point = taps_[tap.sources.front()].zero_point;
+    }
+  }
+
   void tap_outputs(const LoweredNode& lowered, const Sources& sources, NodeWriter& writer,
                    const std::vector<Producer>& producers) {
     const NodeRecord& node = *lowered.node;
@@ -365,6 +391,7 @@ class Tapper {
       }
       const int64_t index = add_tap({*definition->origin, definition->result, {sources.begin(), sources.end()}});
       taps_.back().name = node.outputs[i];
+      note_scale(lowered, taps_.back());
       writer.tap(*producers[i].node, producers[i].output, index);
       sources_[node.outputs[i]] = {index};
     }

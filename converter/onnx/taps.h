@@ -42,6 +42,9 @@ struct Tap {
   std::vector<double> parameters;
   /// The value's name in the file.
   std::string name;
+  /// As in `Intermediate`.
+  double scale = 0;
+  double zero_point = 0;
 };
 
 struct TappedModel {

@@ -37,6 +37,9 @@ struct Intermediate {
   bool is_requantized = false;
   /// What the model's file calls it; may be empty.
   std::string name;
+  /// For codes that stand for `scale * (code - zero_point)`, where the model states those. Otherwise the scale is 0.
+  double scale = 0;
+  double zero_point = 0;
 };
 
 /// Sees an intermediate's value, which need only live for the call. It may put another tensor of the same dtype and

@@ -81,6 +81,7 @@ void Pairing::look_at_guest() {
   std::vector<std::optional<size_t>> kept_as;
   const Observer keep = [&](const Intermediate& intermediate, const Tensor& value) {
     GuestValue guest{Sketch(value, false), intermediate.origin.op.empty() ? intermediate.origin.module : ""};
+    if (intermediate.scale != 0) guest.sketch.state_scale(intermediate.scale, intermediate.zero_point);
     const bool fits = by_count_.contains(value.count()) && (holds_reals(value.dtype()) || !guest.key.empty());
     std::vector<size_t> operands;
     for (const int64_t source : intermediate.sources) {

@@ -73,6 +73,13 @@ double distance_between(Elements own, Elements other) {
   return errors == 0 ? 0 : std::sqrt(errors / squares);
 }
 
+Likeness on_line(Elements own, Elements levels, Likeness line) {
+  std::vector<float> values;
+  for (const double level : levels) values.push_back(static_cast<float>((line.scale * level) + line.offset));
+  line.distance = distance_between(own, values);
+  return line;
+}
+
 /// The least-squares line through the levels that are not saturated.
 Likeness fit_levels(Elements own, Elements levels, DType dtype) {
   const IntegerLimits limits = integer_limits(dtype);
@@ -134,8 +141,9 @@ Likeness Sketch::recognise(const Sketch& other) const {
   for (const Layout& layout : layouts_) {
     const bool is_flattened = given.dims.size() < layout.dims.size();
     if (!layout.axes.empty() && layout.dims != given.dims && !is_flattened) continue;
-    Likeness likeness = is_quantized ? fit_levels(layout.sample, given.sample, other.dtype_)
-                                     : Likeness{distance_between(layout.sample, given.sample)};
+    Likeness likeness = !is_quantized   ? Likeness{distance_between(layout.sample, given.sample)}
+                        : other.stated_ ? on_line(layout.sample, given.sample, *other.stated_)
+                                        : fit_levels(layout.sample, given.sample, other.dtype_);
     likeness.axes = layout.axes;
     if (likeness.distance < best.distance) best = std::move(likeness);
   }

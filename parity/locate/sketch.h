@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/tensors/tensor.h"
@@ -34,6 +35,9 @@ class Sketch {
   /// With `in_all_layouts`, it can also recognise the tensor with its channels moved.
   Sketch(const Tensor& tensor, bool in_all_layouts);
 
+  /// Has its codes stand for `scale * (code - zero_point)`, in place of the line that fits them best.
+  void state_scale(double scale, double zero_point) { stated_ = {.scale = scale, .offset = -scale * zero_point}; }
+
   DType dtype() const { return dtype_; }
   const Dims& dims() const { return dims_; }
 
@@ -51,6 +55,7 @@ class Sketch {
   Dims dims_;
   /// Its own comes first.
   std::vector<Layout> layouts_;
+  std::optional<Likeness> stated_;
 };
 
 }  // namespace lockstep::parity

@@ -64,6 +64,7 @@ TEST(Normalizations, MatchTorch) {
        {"f32[n=2,3,6]", "f32[3]", "f32[3]:0.5..2"}},
       {"torch._native_batch_norm_legit_functional(a, b, b, b, c, True, 0.3, 0.001)",
        {"f32[5,3]", "f32[3]", "f32[3]:0.5..2"}},
+      {"torch.instance_norm(a[:, 1:], None, None, None, None, True, 0.1, 0.001, True)", {"f32[2,n=3,6]"}},
       {"torch._weight_norm(a, b, 0)", {"f32[3,2,4]", "f32[3,1,1]"}},
       {"torch.softmax(a, 0, 7), torch.log_softmax(a[0, 0], 0)", {"f32[n=3,4]"}},
   });

@@ -32,13 +32,16 @@ def ports(module_lockstep):
     np.save(folder / "x.npy", x.numpy())
 
     class Reader(quantization.CalibrationDataReader):
-        batches = iter([{"x": x.numpy()}])
+        def __init__(self):
+            self.batches = iter([{"x": x.numpy()}])
 
         def get_next(self):
             return next(self.batches, None)
 
     types = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QUInt8}
     quantization.quantize_static(folder / "a.onnx", folder / "sound.onnx", Reader(), **types)
+    operators = quantization.QuantFormat.QOperator
+    quantization.quantize_static(folder / "a.onnx", folder / "operators.onnx", Reader(), operators, **types)
 
     def plant(name, choose, change, keeps_names=True):
         model = onnx.load(folder / "sound.onnx")
@@ -78,6 +81,17 @@ def test_the_fault_ranks_first_and_the_gain_is_foretold(ports, reference, port, 
     assert report["ranking"]["keep_wide"] == 1
     sound = ports.report("verify", reference, "sound.onnx", "--engine", engine, *BUDGET)
     assert first["sqnr_if_wide"] == pytest.approx(sound["outputs"][0]["sqnr"], abs=4)
+
+
+def test_a_clipped_scale_is_found_among_operators_on_codes(ports):
+    model = onnx.load(ports.folder / "operators.onnx")
+    node = next(node for node in model.graph.node if node.name.startswith("/conv1/"))
+    scale = next(tensor for tensor in model.graph.initializer if tensor.name == node.input[6])
+    scale.CopyFrom(onnx.numpy_helper.from_array(np.asarray(onnx.numpy_helper.to_array(scale) / 8), scale.name))
+    onnx.save(model, ports.folder / "clipped_operators.onnx")
+    report = ports.report("verify", "a.onnx", "clipped_operators.onnx", "--engine", "onnxruntime", *BUDGET, exit=1)
+    assert (report["losses"][0]["module"], report["losses"][0]["cause"]) == ("act1", "saturation")
+    assert report["losses"][0]["sqnr_if_wide"] > 20
 
 
 def test_a_convolution_that_is_like_nothing_keeps_its_folded_norm(ports):

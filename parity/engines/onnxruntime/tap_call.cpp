@@ -41,7 +41,8 @@ Tensor TapCall::pin_draw(const Tap& tap, const Tensor& drawn) {
 
 Tensor TapCall::observe(int64_t index, Tensor value) {
   const Tap& tap = taps_[index];
-  Intermediate intermediate{.origin = tap.origin, .result = tap.result, .name = tap.name};
+  Intermediate intermediate{
+      .origin = tap.origin, .result = tap.result, .name = tap.name, .scale = tap.scale, .zero_point = tap.zero_point};
   for (const int64_t source : tap.sources) {
     if (positions_[source] >= 0) intermediate.sources.push_back(positions_[source]);
   }

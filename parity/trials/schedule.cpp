@@ -52,6 +52,8 @@ void Schedule::run() {
       trials_.warn("There is one trial for each recording, so --trials and --edge-values add none.");
     return;
   }
+  // Sizes of 0 and 1 do not stand for the ordinary ones.
+  const auto ordinary_sizes = static_cast<int>(tried_.size());
   if (sides_.capture() != nullptr) add_small_sizes();
   for (int nth = std::max(given, 1); nth < wanted && agrees_; ++nth) add_other_sizes(nth, true);
   if (options_.edge_values) add_edge_values();
@@ -59,8 +61,8 @@ void Schedule::run() {
   if (given > 0 && trials_.policy().is_users()) return;
 
   keeps_to_start_ = keeps_to_start_ || given >= wanted;
-  for (int nth = 1; nth < kDefaultTrials && tried_.size() < kDefaultTrials && agrees_; ++nth) {
-    if (static_cast<int>(tried_.size()) <= nth && wanted <= std::max(given, nth)) add_other_sizes(nth, false);
+  for (int nth = std::max(ordinary_sizes, 1); nth < kDefaultTrials && agrees_; ++nth) {
+    if (wanted <= std::max(given, nth)) add_other_sizes(nth, false);
   }
   steer_sizes();
   steer_integers();

@@ -506,3 +506,9 @@ def test_a_dataset_may_reuse_its_buffer():
 
     report = ls.verify(lambda x: x + 1, lambda x: torch.where(x == 7, x, x + 1), dataset=examples())
     assert (report.verdict, report.data["worst_examples"][0]) == ("mismatch", 7)
+
+
+def test_one_example_leaves_no_dynamic_axis_at_ordinary_sizes_untried():
+    report = ls.verify(nn.Tanh(), dataset=[torch.randn(6, 5)], dynamic={0: {0: "rows", 1: "columns"}})
+    shapes = {trial["inputs"][0].partition("f32")[2] for trial in report.data["trials"]}
+    assert sum("0" not in shape and "1," not in shape and ",1]" not in shape for shape in shapes) >= 2

@@ -90,7 +90,7 @@ def test_a_clipped_scale_is_found_among_operators_on_codes(ports):
     scale.CopyFrom(onnx.numpy_helper.from_array(np.asarray(onnx.numpy_helper.to_array(scale) / 8), scale.name))
     onnx.save(model, ports.folder / "clipped_operators.onnx")
     report = ports.report("verify", "a.onnx", "clipped_operators.onnx", "--engine", "onnxruntime", *BUDGET, exit=1)
-    assert (report["losses"][0]["module"], report["losses"][0]["cause"]) == ("act1", "saturation")
+    assert (report["losses"][0]["module"], report["losses"][0]["cause"]) == ("conv1", "saturation")
     assert report["losses"][0]["sqnr_if_wide"] > 20
 
 

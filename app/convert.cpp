@@ -50,6 +50,16 @@ void commit(OutputFile& file, const ConvertJob& job, JobResult& result) {
   file.commit();
 }
 
+/// Beside a model often lies PyTorch's own export, under the very name that ours would get.
+void require_own_or_absent(const std::string& path) {
+  // The name of its producer is at the start of an ONNX file.
+  constexpr size_t kStartBytes = 32;
+  if (!std::filesystem::is_regular_file(path)) return;
+  if (MappedFile(path).view().substr(0, kStartBytes).find("lockstep") != std::string_view::npos) return;
+  throw Error::bad_input("{} exists, and Lockstep did not write it", path)
+      .add_line("Name another file with -o, or this one to replace it.");
+}
+
 }  // namespace
 
 std::string ConvertJob::destination() const {
@@ -60,6 +70,7 @@ std::string ConvertJob::destination() const {
 }
 
 JobResult run_job(const ConvertJob& job, const Progress& progress) {
+  if (job.output.empty() && job.writes_onnx()) require_own_or_absent(job.destination());
   JobSetup setup(job, progress);
   std::optional<OnnxOutput> onnx;
   std::optional<OutputFile> lks;

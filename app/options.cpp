@@ -30,19 +30,30 @@ SessionOptions open_runtime(const RuntimeOptions& options) {
   return {.device = open_device(options.device, options.device_options), .disabled_passes = options.disabled_passes};
 }
 
-void check_destinations(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs) {
+void require_apart(const std::vector<std::string>& outputs) {
   namespace fs = std::filesystem;
+  constexpr int kMostLinks = 40;
   std::set<fs::path> taken;
   std::error_code ignored;
   for (const std::string& output : outputs) {
+    if (output.empty() || fs::is_other(fs::status(output, ignored))) continue;
+    // A link may lead to a file that is still to be written.
+    fs::path path = fs::absolute(output);
+    for (int links = 0; links < kMostLinks && fs::is_symlink(path, ignored); ++links)
+      path = path.parent_path() / fs::read_symlink(path);
+    if (!taken.insert(fs::weakly_canonical(path, ignored)).second)
+      throw Error::bad_input("two results would both be written to {}", output);
+  }
+}
+
+void check_destinations(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs) {
+  for (const std::string& output : outputs) {
     if (output.empty()) continue;
     require_writable(output);
-    if (fs::is_other(fs::status(output, ignored))) continue;
+    if (std::error_code ignored; std::filesystem::is_other(output, ignored)) continue;
     for (const std::string& input : inputs) require_distinct(output, input);
-    if (!taken.insert(fs::weakly_canonical(fs::absolute(output), ignored)).second) {
-      throw Error::bad_input("two results would both be written to {}", output);
-    }
   }
+  require_apart(outputs);
 }
 
 void make_folder(const std::string& path) {

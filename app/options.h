@@ -38,6 +38,8 @@ struct ModelOptions {
 /// Throws bad input where a file in `outputs` cannot be written, or would replace one of `inputs` or another
 /// of `outputs`. Empty names are passed over.
 void check_destinations(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
+/// Throws bad input where two of them are one file.
+void require_apart(const std::vector<std::string>& outputs);
 
 /// Makes a folder for results unless it is there. Throws bad input where its parent is missing or it cannot be written.
 void make_folder(const std::string& path);

@@ -111,6 +111,10 @@ class Executor {
   }
 
   ExitCode operator()(const BatchJob& job) {
+    for (const std::string& report : {output_.json, output_.junit}) {
+      if (report.ends_with(".lks") || report.ends_with(".onnx"))
+        throw Error::bad_input("{} is the name of a model, and no report may take its place", report);
+    }
     make_folder(job.output);  // The reports may be meant to go into it.
     guard_.reset();           // It reads its own earlier results.
     // Finding all that a batch reads takes a pass over its models, and only a file that exists can be lost.
@@ -164,8 +168,9 @@ class Executor {
     std::vector<std::string> all = {output_.json == kStandardOutput ? "" : output_.json, output_.html, output_.junit,
                                     output_.trace};
     check_destinations(all, inputs);
-    reports_are_safe_ = true;
     all.insert(all.end(), outputs.begin(), outputs.end());
+    require_apart(all);
+    reports_are_safe_ = true;
     check_destinations(all, inputs);
   }
 

@@ -127,6 +127,7 @@ std::string render_junit(const BatchReport& report) {
   std::vector<JunitCase> cases;
   for (const ModelResult& model : report.models) {
     JunitCase& test = cases.emplace_back(JunitCase{.name = model.path, .seconds = model.seconds});
+    test.details = join(model.warnings, "\n");
     if (model.exit == ExitCode::Done) continue;
     test.result = model.verdict.empty() ? JunitCase::Result::Error : JunitCase::Result::Failed;
     test.message = format_text("{}: {}", model.status(), model.message.substr(0, model.message.find('\n')));

@@ -187,7 +187,10 @@ void require_repro_folder(const std::string& folder) {
   if (fs::is_directory(folder, ignored)) {
     require_writable(fs::path(folder) / "repro.sh");
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-      if (is_part_of_repro(entry.path())) require_writable(entry.path());
+      if (!is_part_of_repro(entry.path())) continue;
+      require_writable(entry.path());
+      if (!fs::exists(fs::path(folder) / "repro.sh", ignored))
+        throw Error::bad_input("--repro would replace {}, which is not from an earlier repro", entry.path().string());
     }
   } else if (fs::exists(folder, ignored)) {
     throw Error::bad_input("{} is a file, and --repro takes a folder", folder);

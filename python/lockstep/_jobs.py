@@ -102,6 +102,8 @@ def _blames_capture(data: Mapping[str, Any]) -> bool:
 def _run(command: str, models: Sequence[Any], given: Mapping[str, Any]) -> Report:
     from lockstep._sides.streams import borrowed_streams  # Here, so that the command starts without NumPy.
 
+    if "input" in given:
+        raise BadInputError("`input` is no keyword: give tensors as `inputs`, or what --input takes as `specs`")
     options, sources = dict(given), models
     if any(map(is_saved, sources)):
         from lockstep._pretrained.loading import load_saved

@@ -61,12 +61,40 @@ def test_a_file_records_its_verification(lockstep, save_onnx):
     assert (record["verdict"], record["trials"]) == ("exact", len(report["trials"]))
     assert record["rule"] == report["rule"] != ""
     assert record["tolerance"] == {"rtol": 0, "atol": 0.25}
-    assert "Verified: exact against ONNX Runtime" in lockstep("inspect", "checked.lks").stdout
+    shown = lockstep("inspect", "checked.lks").stdout
+    assert "Verified: exact against ONNX Runtime" in shown
+    assert "atol 0.25" in shown
+    lockstep("convert", model, "-o", "budget.lks", "--min-sqnr", 30)
+    assert "(as given: min_sqnr 30.0)" in lockstep("inspect", "budget.lks").stdout
 
     lockstep("convert", model.rename(lockstep.folder / "moved.onnx"), "--atol", 0.25, "--trials", 2, "--threads", 2)
     assert (lockstep.folder / "moved.lks").read_bytes() == (lockstep.folder / "checked.lks").read_bytes()
     lockstep("convert", "moved.onnx", "--no-verify")
     assert lockstep.report("inspect", "moved.lks")["verified"] is None
+
+
+def test_no_report_takes_the_place_of_a_model(lockstep, save_onnx):
+    model, kept = save_onnx("y = Relu(x)"), lockstep.folder / "kept.lks"
+    lockstep("convert", model, "-o", kept)
+    before = kept.read_bytes()
+    lockstep("convert", model, "-o", kept, "--json", kept, exit=2)
+    lockstep("batch", ".", "-o", "out", "--json", kept, exit=2)
+    assert kept.read_bytes() == before
+
+    (lockstep.folder / "link").symlink_to("new.lks")
+    assert "two results" in lockstep("convert", model, "-o", "new.lks", "--html", "link", exit=2).stderr
+    assert not (lockstep.folder / "new.lks").exists()
+
+
+def test_a_file_that_was_not_named_is_replaced_only_if_it_is_lockstep_s_own(lockstep, save_onnx):
+    export = save_onnx("y = Relu(x)")
+    lockstep("convert", export)
+    assert "did not write it" in lockstep("convert", "model.lks", "--to", "onnx", exit=2).stderr
+    lockstep("convert", "model.lks", "-o", export)
+    lockstep("convert", "model.lks", "--to", "onnx")
+
+    (lockstep.folder / "expected.safetensors").write_text("mine")
+    assert "not from an earlier repro" in lockstep("verify", export, "--repro", ".", exit=2).stderr
 
 
 def test_a_batch_keeps_no_unverified_file_in_a_verified_ones_place(lockstep, save_onnx):

@@ -91,7 +91,9 @@ def test_a_clipped_scale_is_found_among_operators_on_codes(ports):
     onnx.save(model, ports.folder / "clipped_operators.onnx")
     report = ports.report("verify", "a.onnx", "clipped_operators.onnx", "--engine", "onnxruntime", *BUDGET, exit=1)
     assert (report["losses"][0]["module"], report["losses"][0]["cause"]) == ("conv1", "saturation")
-    assert report["losses"][0]["sqnr_if_wide"] > 20
+    # The next layer's bias is stored in steps of that scale, and so is wrong too.
+    assert (report["losses"][1]["module"], report["ranking"]["keep_wide"]) == ("conv2", 2)
+    assert report["losses"][1]["sqnr_if_wide"] > 30
 
 
 def test_a_convolution_that_is_like_nothing_keeps_its_folded_norm(ports):

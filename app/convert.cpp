@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 
 #include "app/job_setup.h"
 #include "app/precision_job.h"
@@ -53,9 +54,10 @@ void commit(OutputFile& file, const ConvertJob& job, JobResult& result) {
 /// Beside a model often lies PyTorch's own export, under the very name that ours would get.
 void require_own_or_absent(const std::string& path) {
   // The name of its producer is at the start of an ONNX file.
-  constexpr size_t kStartBytes = 32;
+  std::string start(32, '\0');
   if (!std::filesystem::is_regular_file(path)) return;
-  if (MappedFile(path).view().substr(0, kStartBytes).find("lockstep") != std::string_view::npos) return;
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start.find("lockstep") != std::string::npos) return;
   throw Error::bad_input("{} exists, and Lockstep did not write it", path)
       .add_line("Name another file with -o, or this one to replace it.");
 }

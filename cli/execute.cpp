@@ -111,15 +111,17 @@ class Executor {
   }
 
   ExitCode operator()(const BatchJob& job) {
-    for (const std::string& report : {output_.json, output_.junit}) {
-      if (report.ends_with(".lks") || report.ends_with(".onnx"))
-        throw Error::bad_input("{} is the name of a model, and no report may take its place", report);
-    }
     make_folder(job.output);  // The reports may be meant to go into it.
     guard_.reset();           // It reads its own earlier results.
     // Finding all that a batch reads takes a pass over its models, and only a file that exists can be lost.
     const bool replaces = std::filesystem::exists(output_.json) || std::filesystem::exists(output_.junit);
-    begin(replaces ? files_read_by(job) : std::vector{job.source});
+    const std::vector<std::string> sources = replaces ? files_read_by(job) : std::vector{job.source};
+    for (const std::string& report : {output_.json, output_.junit}) {
+      if (!report.ends_with(".lks") && !report.ends_with(".onnx")) continue;
+      check_destinations({report}, sources);
+      throw Error::bad_input("{} is the name of a model, and no report may take its place", report);
+    }
+    begin(sources);
     check_destinations(report_paths(job.output, job.shard), {job.source});
     return deliver(with_progress(job), job.output);
   }

@@ -31,9 +31,9 @@ Example matched(const Model& model, const GivenTensors& given) {
   return {given.path, naming(given.path, [&] { return match_inputs(given.tensors, model.inputs); })};
 }
 
-std::string checksum_of(const GivenTensors& given) {
+std::string checksum_of(const Example& example) {
   std::string all;
-  for (const auto& [name, tensor] : given.tensors)
+  for (const Tensor& tensor : example.inputs)
     all += lockstep::checksum_of({tensor.data<char>(), static_cast<size_t>(tensor.byte_size())});
   return all;
 }
@@ -76,7 +76,7 @@ Split split_examples(const Model& model, const std::function<ExampleStream()>& o
     // The first is always left for the check.
     if (index % stride == 1) {
       taken.push_back(matched(model, *given));
-      known.insert(checksum_of(*given));
+      known.insert(checksum_of(taken.back()));
       for (const Tensor& input : taken.back().inputs) bytes += input.byte_size();
     } else if (!can_reopen) {
       passed_over.push_back(std::move(*given));
@@ -85,11 +85,11 @@ Split split_examples(const Model& model, const std::function<ExampleStream()>& o
   if (can_reopen) rest = open();
 
   // A copy of an example that was taken is no check either.
-  const auto next_unknown = [known](std::deque<GivenTensors>& first, const ExampleStream& then) {
+  const auto next_unknown = [known, model](std::deque<GivenTensors>& first, const ExampleStream& then) {
     while (true) {
       std::optional<GivenTensors> given = first.empty() ? then() : std::move(first.front());
       if (!first.empty()) first.pop_front();
-      if (!given || !known.contains(checksum_of(*given))) return given;
+      if (!given || !known.contains(checksum_of(matched(model, *given)))) return given;
     }
   };
   const std::optional<GivenTensors> first = next_unknown(passed_over, rest);

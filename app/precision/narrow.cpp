@@ -59,6 +59,7 @@ class Narrowing {
         request_(request),
         calibration_(model, layers, examples.calibration, make_cpu_device({.threads = request.rule.threads})),
         judge_(model, examples.search, request.rule, request.session),
+        calibration_judge_(model, examples.calibration, request.rule, request.session),
         build_(make_builder()),
         report_{.precision = request.precision,
                 .layers = std::ssize(layers),
@@ -128,8 +129,13 @@ class Narrowing {
 
   const Judge::Assessment& assess(const Plan& plan) {
     const std::pair key(plan, std::ranges::count(plan, Form::Int8) > 0 ? clipping_ : Clipping::None);
-    if (!assessments_.contains(key)) assessments_[key] = judge_.assess(candidate(plan));
-    return assessments_.at(key);
+    if (assessments_.contains(key)) return assessments_.at(key);
+    const Model model = candidate(plan);
+    Judge::Assessment& assessment = assessments_[key] = judge_.assess(model);
+    // The calibration's examples prove nothing, but they may be the only ones of their kind.
+    if (assessment.meets_budget && !calibration_judge_.assess(model).meets_budget)
+      assessment.meets_budget = assessment.has_margin = false;
+    return assessment;
   }
 
   /// `plan`, with `form` for as many of the layers that have come down to the rung above it as the budget allows.
@@ -184,6 +190,7 @@ class Narrowing {
   const Request& request_;
   Calibration calibration_;
   Judge judge_;
+  Judge calibration_judge_;
   Clipping clipping_ = Clipping::None;
   Builder build_;
   std::map<std::pair<Plan, Clipping>, Judge::Assessment> assessments_;

@@ -37,7 +37,13 @@ Value pairwise_distance(Call& call) {
 }
 
 Value cosine_similarity(Call& call) {
-  const Values both = broadcast_together(call.promoted({"x1", "x2"}));
+  // PyTorch broadcasts two floats before it promotes them, so one of rank 0 counts in full.
+  const Value x1 = call.tensor("x1");
+  const Value x2 = call.tensor("x2");
+  const DType wider = promote_types(x1.dtype(), x2.dtype());
+  const Values both = broadcast_together(is_floating(x1.dtype()) && is_floating(x2.dtype())
+                                             ? Values{ops::to_dtype(x1, wider), ops::to_dtype(x2, wider)}
+                                             : call.promoted({"x1", "x2"}));
   const int64_t axis = call.axis("dim", both[0].rank());
   const auto unit = [&](Value x) {
     // PyTorch raises the norm to `eps` without the gradient knowing.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/quantization/compose.h"
 #include "ops/sorting/ops.h"
 #include "ops/structure/ops.h"
 #include "parity/engines/native/native_engine.h"
@@ -31,6 +32,16 @@ std::optional<double> threshold_in(Value value, bool decides) {
   const bool is_few = count.is_constant() && count.integer() > 0 && count.integer() <= (decides ? kFewThresholds : 1);
   const Tensor tensor = is_few ? evaluate_constant(value) : Tensor();
   return tensor ? std::optional(tensor.reals().front()) : std::nullopt;
+}
+
+/// The values of its first input at which a node bends: those that its op declares, or the ends of a quantizer's range.
+std::vector<double> kinks_of(const Node& node) {
+  if (&node.op() != &ops::quantize_op()) return {node.op().kinks.begin(), node.op().kinks.end()};
+  const std::optional<double> scale = threshold_in(node.input(1), false);
+  const std::optional<double> zero = node.input(2) ? threshold_in(node.input(2), false) : 0;
+  if (!scale || !zero) return {};
+  const auto [low, high] = ops::code_limits(ops::QuantizeAttributes::of(node));
+  return {(static_cast<double>(low) - *zero) * *scale, (static_cast<double>(high) - *zero) * *scale};
 }
 
 bool has_few_values(Value value) {
@@ -98,7 +109,7 @@ void Targets::add_thresholds(Watched& watched, const Node& node, const std::opti
   };
   for (size_t i = 1; node.op().compares && i < node.inputs().size(); ++i)
     add_test(i, threshold_in(node.input(i), decides));
-  for (const double kink : node.op().kinks) {
+  for (const double kink : kinks_of(node)) {
     // Any input falls on both sides of 0, so within one model that is not worth a run to confirm.
     if (kink != 0 || !trials_.sides().is_one_model) add_test(0, kink);
   }
@@ -112,7 +123,7 @@ void Targets::watch(const Side& side) {
   for_each_node(model.graph->main(), [&](const Node& node) {
     if (!node.bodies().empty()) {
       add_control(watched, node);
-    } else if ((node.op().compares || !node.op().kinks.empty()) && varies[node.output().id()]) {
+    } else if ((node.op().compares || !kinks_of(node).empty()) && varies[node.output().id()]) {
       add_thresholds(watched, node, provenance[node.input().id()]);
     } else if (&node.op() == &ops::searchsorted_op()) {
       const std::optional<Provenance>& sought = provenance[node.input(1).id()];

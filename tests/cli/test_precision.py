@@ -117,6 +117,27 @@ def test_onnx_has_the_pairs_that_its_runtime_makes_integer_kernels_of(lockstep, 
     lockstep("verify", "model.pt", "model.onnx", "--min-sqnr", 5)
 
 
+class Branching(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.usual, self.rare = nn.Linear(64, 64), nn.Linear(64, 64)
+        self.rare.bias.data += 300
+
+    def forward(self, x):
+        if x.mean() > 1:
+            y = self.rare(x)
+            return y - y.mean(-1, keepdim=True)
+        return self.usual(x)
+
+
+def test_examples_that_only_calibrate_must_meet_the_budget_too(lockstep, save_model, save_examples):
+    inputs = save_examples([torch.randn(4, 64) + (2 if index in (1, 5) else 0) for index in range(12)])
+    source = save_model(Branching(), form="script")
+    report = lockstep.report("convert", source, "--precision", "bf16", "--min-sqnr", 40, *inputs)
+    assert [layer["module"] for layer in report["precision"]["kept"]] == ["rare"]
+    lockstep("verify", source, "model.lks", "--min-sqnr", 40, *inputs)
+
+
 def test_the_check_shares_no_example_with_calibration_or_search(lockstep, save_model, save_examples):
     examples = [*torch.randn(12, 8, 128)]
     arguments = ("--precision", "int8", "--min-sqnr", 20, *save_examples([*examples, examples[1]]))
@@ -192,7 +213,7 @@ def test_channels_that_take_turns_at_standing_out_are_not_clipped(lockstep, save
     assert sqnr(net(x), run(lockstep, "model.lks", x)) > 25
 
 
-class Branching(nn.Module):
+class RareBranch(nn.Module):
     def __init__(self):
         super().__init__()
         self.usual, self.rare = nn.Linear(32, 32), nn.Linear(32, 32)
@@ -208,7 +229,7 @@ class Branching(nn.Module):
 @pytest.mark.parametrize("precision", ["f16", "int8"])
 def test_loops_state_and_a_branch_that_no_example_takes(lockstep, save_model, save_examples, precision):
     arguments = ("--precision", precision, "--min-sqnr", 25, *save_examples(torch.randn(12, 8, 32)))
-    report = lockstep.report("convert", save_model(Branching().requires_grad_(False), form="script"), *arguments)
+    report = lockstep.report("convert", save_model(RareBranch().requires_grad_(False), form="script"), *arguments)
     assert kept(report, "module", "cause") == [("rare", "unreached")]
 
 

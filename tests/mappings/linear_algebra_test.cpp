@@ -45,6 +45,7 @@ TEST(ProductMappings, EinsumMatchesTorch) {
 TEST(DistanceMappings, MatchTorch) {
   expect_matches_torch({
       {"torch.cdist(a, b, 1.5), torch.cdist(a, b, 2.0, 1), torch.pdist(b, 3.0)", {"f64[2,n=3,4]", "f64[5,4]"}},
+      {"torch.cosine_similarity(a, b, 0)", {"f16[1,3]", "f32[]"}},
       {"torch.dist(a, b, 1), torch.pairwise_distance(a, b), torch.cosine_similarity(a, b * 1e-9)",
        {"f64[n=3,4]", "f64[4]"}},
   });

@@ -131,7 +131,8 @@ class KeepsTheLast(nn.Module):
 @pytest.mark.parametrize("branches", [True, False], ids=["by a branch", "by a slice"])
 def test_sizes_beyond_a_limit_are_tried(pair, branches):
     report = pair(KeepsTheLast(100, branches), KeepsTheLast(101, branches), "--input", "f32[n=4,3]", exit=1)
-    assert report["coverage"]["axes"] == [{"name": "n", "least": 1, "largest": 101}]
+    # The trials end with the first that is beyond either window.
+    assert report["coverage"]["axes"] in ([{"name": "n", "least": 1, "largest": size}] for size in (101, 102))
 
 
 @pytest.mark.parametrize("engine", ["native", "onnxruntime"])
@@ -204,3 +205,12 @@ class Ring(nn.Module):
 
 def test_a_model_with_state_is_called_until_its_counter_wraps(pair):
     pair(Ring(10), Ring(11), "--input", "f32[9]", exit=1)
+
+
+def test_a_wrong_zero_point_shows_at_the_end_of_the_range(lockstep, save_onnx):
+    def save(zero_point):
+        constants = f"s = Constant<value_float=0.05>() z = Constant<value=uint8 {{{zero_point}}}>()"
+        return save_onnx(f"{constants} q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)", f"{zero_point}.onnx")
+
+    report = lockstep.report("verify", save(128), save(129), exit=1)
+    assert report["outputs"][0]["max_abs"] == pytest.approx(0.05, rel=1e-3)

@@ -165,6 +165,16 @@ def test_a_model_whose_own_loop_feeds_it_otherwise_is_not_converted(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_encoder_s_input_is_not_masked_by_its_pad_token(tmp_path):
+    sizes = {"vocab_size": 60, "d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    net = made("AutoModelForSeq2SeqLM", "t5", **sizes, decoder_start_token_id=0, initializer_factor=4.0)
+    ls.convert(net, tmp_path / "net.lks", verify=False)
+    ids = torch.randint(2, 60, (16, 9)) * (torch.arange(9) < 4)
+    wanted = net.generate(ids, max_new_tokens=4)
+    assert not torch.equal(wanted, net.generate(ids, attention_mask=ids.ne(0).long(), max_new_tokens=4))
+    assert torch.equal(ls.load(tmp_path / "net.lks").generate(ids, max_new_tokens=4), wanted)
+
+
 def test_a_live_model_without_a_cache_keeps_its_generation_config(tmp_path):
     net = made(
         "AutoModelForCausalLM", "openai-gpt", vocab_size=60, n_embd=16, n_head=2, n_layer=1, initializer_range=1.0

@@ -21,8 +21,12 @@ const std::regex kRefusals(
 
 /// The rows on which ONNX Runtime's own operator departs from PyTorch, as docs/writing-onnx.md says; and one whose
 /// padding takes more memory than there is, once it is spelled out for float64.
-const std::set<std::string> kDepartures = {"max_pool last_nan", "max_pool ties_and_nans", "layer_norm squares_overflow",
-                                           "layer_norm cuda_far_from_zero", "conv vast_padding"};
+const std::set<std::string> kDepartures = {"max_pool last_nan",
+                                           "max_pool ties_and_nans",
+                                           "layer_norm squares_overflow",
+                                           "layer_norm cuda_far_from_zero",
+                                           "layer_norm cuda_packs_far_from_zero",
+                                           "conv vast_padding"};
 
 struct Variant {
   bool has_symbolic_sizes = false;

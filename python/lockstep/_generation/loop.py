@@ -39,7 +39,7 @@ class Generation:
             raise BadInputError("language and task are for a model that transcribes speech")
 
         main = _matrix(name, main) if name == "input_ids" else shareable(name, main)
-        mask = self._mask_for(main, name == "input_ids", mask)
+        mask = self._mask_for(main, name == "input_ids", bool(source), mask)
         self._fed = 0
         if source:
             if "attention_mask" not in source and not stored["transcribes"] and not mask.all():
@@ -84,12 +84,13 @@ class Generation:
         self._fed = self._tokens.shape[1]
         return self._runner.run([*inputs, ("logits_to_keep", LAST)], False)["logits"][:, 0]
 
-    def _mask_for(self, main: Any, is_text: bool, given: Any) -> Any:
+    def _mask_for(self, main: Any, is_text: bool, is_encoded: bool, given: Any) -> Any:
         if len(main.shape) < 2:
             raise BadInputError(f"the input has the shape {tuple(main.shape)}, but a batch of inputs is expected")
         if given is None:
             pad = self._settings.pad_token_id
-            marks_padding = is_text and pad is not None and pad not in self._settings.eos_token_id
+            # As in transformers, an encoder's input has no padding unless a mask says so.
+            marks_padding = is_text and not is_encoded and pad is not None and pad not in self._settings.eos_token_id
             return (main != pad).astype(np.int64) if marks_padding else np.ones(main.shape[:2], np.int64)
         mask = _matrix("attention_mask", given)
         if len(mask) != main.shape[0] or (is_text and mask.shape != main.shape):

@@ -167,8 +167,8 @@ Value instance_norm(Call& call) {
     const ops::MeanAndVariance batch = {ops::mean(mean, {.axes = {0}}), ops::mean(variance, {.axes = {0}})};
     write_running_statistics(call, next_running_statistics(call, batch, places.count(x)));
   }
-  return operands.result(
-      ops::group_norm(x, operands["weight"], operands["bias"], {.groups = max_of(x.size(1), 1), .epsilon = call.real("eps")}));
+  return operands.result(ops::group_norm(x, operands["weight"], operands["bias"],
+                                         {.groups = max_of(x.size(1), 1), .epsilon = call.real("eps")}));
 }
 
 /// A `dim` of -1 means the norm of the whole weight.

@@ -201,10 +201,10 @@ __device__ void await_products() {
 #define LOCKSTEP_NAMES_N64                                                                                             \
   "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30," \
   "%31"
-#define LOCKSTEP_NAMES_N128                                                                                            \
-  LOCKSTEP_NAMES_N64                                                                                                   \
-      ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%" \
-      "59,%60,%61,%62,%63"
+#define LOCKSTEP_NAMES_N128                                                                                        \
+  LOCKSTEP_NAMES_N64                                                                                               \
+  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%" \
+  "59,%60,%61,%62,%63"
 #define LOCKSTEP_PRODUCT_OF(type, n, adds, rest, ...)                                                   \
   asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #n \
                "k16.f32." type "." type " {" LOCKSTEP_NAMES_N##n "}, " rest "; }"                       \

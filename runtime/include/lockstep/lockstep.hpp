@@ -8,6 +8,6 @@
 #include "core/files/tensor_file.h"
 #include "core/tensors/tensor.h"
 #include "core/version.h"
-#include "runtime/storage/lks_file.h"
 #include "runtime/api/runner.h"
 #include "runtime/generation/decoder.h"
+#include "runtime/storage/lks_file.h"

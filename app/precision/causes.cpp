@@ -34,13 +34,13 @@ Cause overflow(const char* what, double peak) {
 
 }  // namespace
 
-std::optional<Cause> obstacle_to(Form form, const Layer& layer, const Calibration& calibration) {
+std::optional<Cause> obstacle_to(LayerPrecision form, const Layer& layer, const Calibration& calibration) {
   const auto activations = activations_of(layer, calibration);
   if (activations.empty()) return Cause{"unreached", "No example of the calibration runs it."};
   const Activity weights = activity_of(layer.weight);
-  if (!weights.is_finite() && form != Form::F16 && form != Form::BF16)
+  if (!weights.is_finite() && form != LayerPrecision::F16 && form != LayerPrecision::BF16)
     return Cause{"overflow", "Its weights are not all finite."};
-  if (form != Form::F16) return std::nullopt;
+  if (form != LayerPrecision::F16) return std::nullopt;
   const double largest = float_limits(DType::F16).largest;
   if (weights.peak() > largest) return overflow("weights", weights.peak());
   for (const auto& [what, activity] : activations) {
@@ -49,21 +49,21 @@ std::optional<Cause> obstacle_to(Form form, const Layer& layer, const Calibratio
   return std::nullopt;
 }
 
-Cause cause_of_loss(Form form, const Layer& layer, const Calibration& calibration) {
+Cause cause_of_loss(LayerPrecision form, const Layer& layer, const Calibration& calibration) {
   const Activity weights = activity_of(layer.weight);
   auto tensors = activations_of(layer, calibration);
   tensors.emplace_back("weights", &weights);
   for (const auto& [what, activity] : tensors) {
     const double rms = activity->rms();
-    if (form == Form::F16 && rms > 0 && rms < float_limits(DType::F16).smallest_normal)
+    if (form == LayerPrecision::F16 && rms > 0 && rms < float_limits(DType::F16).smallest_normal)
       return {"underflow", format_text("Its {} are about {}, and f16 loses bits below 6.1e-05.", what, brief(rms))};
   }
   const Activity* const input = calibration.input_of(layer.node());
-  if (form == Form::Int8 && input != nullptr && input->peak() > kOutlying * input->rms()) {
+  if (form == LayerPrecision::Int8 && input != nullptr && input->peak() > kOutlying * input->rms()) {
     return {"outliers", format_text("Its inputs reach {} times their RMS.", brief(input->peak() / input->rms()))};
   }
-  if (form == Form::Int8) return {"precision", "The outputs feel the rounding of its activations."};
-  const bool is_half = form == Form::F16 || form == Form::BF16;
+  if (form == LayerPrecision::Int8) return {"precision", "The outputs feel the rounding of its activations."};
+  const bool is_half = form == LayerPrecision::F16 || form == LayerPrecision::BF16;
   return {"precision", is_half ? "The outputs feel its rounding." : "The outputs feel the rounding of its weights."};
 }
 

@@ -14,9 +14,9 @@ struct Cause {
 };
 
 /// What rules a form out, whatever the budget: the examples could not show the harm, or show it only by luck.
-std::optional<Cause> obstacle_to(Form form, const Layer& layer, const Calibration& calibration);
+std::optional<Cause> obstacle_to(LayerPrecision form, const Layer& layer, const Calibration& calibration);
 
 /// For a layer that the search has found to lose too much in this form.
-Cause cause_of_loss(Form form, const Layer& layer, const Calibration& calibration);
+Cause cause_of_loss(LayerPrecision form, const Layer& layer, const Calibration& calibration);
 
 }  // namespace lockstep::precision

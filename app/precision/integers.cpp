@@ -44,14 +44,15 @@ class Quantizer {
 
   const std::vector<Layer>& layers() const { return layers_; }
 
-  const Codes& codes_of(size_t index, Form form) {
+  const Codes& codes_of(size_t index, LayerPrecision form) {
     Codes& codes = codes_[{index, form}];
     if (codes.codes) return codes;
     const Weights weights = weights_of(layers_[index], form);
-    return codes = form == Form::Int4Weights ? rounded_to_int4(weights, threads_) : rounded_to_int8(weights, threads_);
+    return codes = form == LayerPrecision::Int4Weights ? rounded_to_int4(weights, threads_)
+                                                       : rounded_to_int8(weights, threads_);
   }
 
-  /// What a layer in `Form::Int8` divides the channels of its input by; empty for nothing.
+  /// What a layer in `LayerPrecision::Int8` divides the channels of its input by; empty for nothing.
   std::vector<double> gains_of(const Layer& layer) const {
     const bool is_plain = layer.uses.size() == 1 && layer.is_all(Use::Kind::Linear) &&
                           !ops::MatmulAttributes::of(layer.node()).transpose_a;
@@ -75,12 +76,12 @@ class Quantizer {
   }
 
  private:
-  Weights weights_of(const Layer& layer, Form form) const {
+  Weights weights_of(const Layer& layer, LayerPrecision form) const {
     Weights weights{.matrix = layer.matrix()};
     const bool is_conv = layer.is_all(Use::Kind::Conv);
     const Activity* input = calibration_.input_of(layer.node());
     if (input == nullptr || !(is_conv || layer.is_all(Use::Kind::Linear))) return weights;
-    if (form == Form::Int8) weights.gains = gains_of(layer);
+    if (form == LayerPrecision::Int8) weights.gains = gains_of(layer);
 
     const int64_t taps = layer.weight.count() / layer.weight.dim(0) / layer.weight.dim(1);
     const auto count = static_cast<double>(input->count_by_channel());
@@ -95,7 +96,7 @@ class Quantizer {
     // Runtimes add the bias in units of both scales, and behind a dead channel's scale it would not fit an int32.
     constexpr double kMostBiasSteps = 1 << 26;
     const Value bias = layer.node().input(2);
-    if (form == Form::Int8 && bias && bias.constant() && input->peak() > 0) {
+    if (form == LayerPrecision::Int8 && bias && bias.constant() && input->peak() > 0) {
       for (const double value : bias.constant().reals())
         weights.least_scales.push_back(std::abs(value) / (input->peak() / kSteps) / kMostBiasSteps);
     }
@@ -106,7 +107,7 @@ class Quantizer {
   const Calibration& calibration_;
   const Clipping& clipping_;
   cpu::Threads threads_;
-  std::map<std::pair<size_t, Form>, Codes> codes_;
+  std::map<std::pair<size_t, LayerPrecision>, Codes> codes_;
   std::map<std::pair<const Activity*, Clipping>, Interval> intervals_;
 };
 
@@ -129,7 +130,7 @@ class IntegerRewriter final : public LayerRewriter {
   bool is_integer_sum(const Node& node) const {
     const auto is_integer = [&](Value term) {
       const Site* site = site_of(term.producer());
-      return site != nullptr && site->form == Form::Int8;
+      return site != nullptr && site->form == LayerPrecision::Int8;
     };
     const auto is_float_conv = [&](Value term) {
       return term.producer() != nullptr && term.producer()->is("conv") && !is_integer(term);
@@ -140,7 +141,7 @@ class IntegerRewriter final : public LayerRewriter {
   Value layer_at(const Site& site) {
     const Node& node = *site.use.node;
     Values inputs = mapped(node.inputs());
-    if (site.form == Form::Int8) {
+    if (site.form == LayerPrecision::Int8) {
       const std::vector<double> gains = quantizer_.gains_of(quantizer_.layers()[site.layer]);
       inputs[0] = through_codes(divided(inputs[0], gains), quantizer_.interval_of(node, 0, gains));
     }
@@ -153,7 +154,7 @@ class IntegerRewriter final : public LayerRewriter {
       return shared_constant(tensor, layer.name.empty() ? "" : layer.name + suffix);
     };
     const auto& [codes, scale, zero_point] = quantizer_.codes_of(site.layer, site.form);
-    const bool is_int4 = site.form == Form::Int4Weights;
+    const bool is_int4 = site.form == LayerPrecision::Int4Weights;
     // An integer convolution reads its codes with no reshape between.
     const bool keeps_shape = !is_int4 && codes.dim(0) == layer.weight.dim(0);
     const Value weight =

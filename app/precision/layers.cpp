@@ -127,15 +127,15 @@ Tensor Layer::matrix() const {
   return weight.reshaped({rows, weight.count() / rows});
 }
 
-bool Layer::takes(Form form) const {
+bool Layer::takes(LayerPrecision form) const {
   const bool has_weight = weight && dtype() != DType::F64;
   switch (form) {
-    case Form::Wide: return true;
-    case Form::F16:
-    case Form::BF16: return dtype() == DType::F32;
-    case Form::Int8: return dtype() == DType::F32 && (is_all(Kind::Linear) || is_all(Kind::Conv));
-    case Form::Int8Weights: return has_weight;
-    case Form::Int4Weights: break;
+    case LayerPrecision::Wide: return true;
+    case LayerPrecision::F16:
+    case LayerPrecision::BF16: return dtype() == DType::F32;
+    case LayerPrecision::Int8: return dtype() == DType::F32 && (is_all(Kind::Linear) || is_all(Kind::Conv));
+    case LayerPrecision::Int8Weights: return has_weight;
+    case LayerPrecision::Int4Weights: break;
   }
   return has_weight && matrix().dim(1) % 2 == 0;
 }

@@ -9,7 +9,7 @@
 namespace lockstep::precision {
 
 /// How a layer is stored and computed.
-enum class Form : uint8_t {
+enum class LayerPrecision : uint8_t {
   Wide,         ///< As it was.
   F16,          ///< Weights and activations.
   BF16,         ///< The same.
@@ -19,7 +19,7 @@ enum class Form : uint8_t {
 };
 
 /// A form for each layer.
-using Plan = std::vector<Form>;
+using Plan = std::vector<LayerPrecision>;
 
 /// One node of a layer.
 struct Use {
@@ -49,7 +49,7 @@ struct Layer {
   /// The weight as a matrix, each of whose rows has scales of its own.
   Tensor matrix() const;
   /// Whether the form exists for its kind, dtype and sizes.
-  bool takes(Form form) const;
+  bool takes(LayerPrecision form) const;
 };
 
 /// With each batch norm of constants folded into the convolution that it follows, so that one kernel can do both.

@@ -14,18 +14,19 @@ namespace lockstep::precision {
 namespace {
 
 /// The forms that a layer goes through, from the widest to the one that was asked for.
-std::vector<Form> ladder_of(Precision precision, bool has_real_examples) {
+std::vector<LayerPrecision> ladder_of(Precision precision, bool has_real_examples) {
   switch (precision) {
-    case Precision::F16: return {Form::F16};
-    case Precision::BF16: return {Form::BF16};
-    case Precision::Int4: return {Form::Int8Weights, Form::Int4Weights};
+    case Precision::F16: return {LayerPrecision::F16};
+    case Precision::BF16: return {LayerPrecision::BF16};
+    case Precision::Int4: return {LayerPrecision::Int8Weights, LayerPrecision::Int4Weights};
     case Precision::Int8: break;
   }
   // Ranges taken from noise would pass a check on noise, and clip real inputs.
-  return has_real_examples ? std::vector{Form::Int8Weights, Form::Int8} : std::vector{Form::Int8Weights};
+  return has_real_examples ? std::vector{LayerPrecision::Int8Weights, LayerPrecision::Int8}
+                           : std::vector{LayerPrecision::Int8Weights};
 }
 
-std::vector<Layer> layers_for(const Model& model, Form form) {
+std::vector<Layer> layers_for(const Model& model, LayerPrecision form) {
   std::vector<Layer> layers = find_layers(model);
   std::erase_if(layers, [&](const Layer& layer) { return !layer.takes(form); });
   return layers;
@@ -51,8 +52,8 @@ std::vector<std::string> names_of(const std::vector<Example>& examples) {
 
 class Narrowing {
  public:
-  Narrowing(const Model& model, const std::vector<Layer>& layers, std::vector<Form> ladder, const Split& examples,
-            const Request& request)
+  Narrowing(const Model& model, const std::vector<Layer>& layers, std::vector<LayerPrecision> ladder,
+            const Split& examples, const Request& request)
       : model_(model),
         layers_(layers),
         ladder_(std::move(ladder)),
@@ -67,14 +68,14 @@ class Narrowing {
                 .searched_on = names_of(judge_.examples())} {}
 
   Narrowed run() {
-    const Plan wide(layers_.size(), Form::Wide);
+    const Plan wide(layers_.size(), LayerPrecision::Wide);
     const Plan narrowest = narrowest_plan();
-    if (std::ranges::count(narrowest, Form::Int8) > 0) choose_clipping(narrowest);
+    if (std::ranges::count(narrowest, LayerPrecision::Int8) > 0) choose_clipping(narrowest);
     Plan plan = narrowest;
     if (!assess(plan).has_margin) {
       const std::vector<PrecisionReport::KeptLayer> ruled_out = report_.kept;
       plan = wide;
-      for (const Form form : ladder_) plan = lowered(plan, form, narrowest);
+      for (const LayerPrecision form : ladder_) plan = lowered(plan, form, narrowest);
       if (plan == wide) {
         plan = narrowest;
         report_.kept = ruled_out;
@@ -95,20 +96,20 @@ class Narrowing {
 
  private:
   Builder make_builder() const {
-    if (ladder_.front() == Form::F16) return half_builder(model_, layers_, DType::F16);
-    if (ladder_.front() == Form::BF16) return half_builder(model_, layers_, DType::BF16);
+    if (ladder_.front() == LayerPrecision::F16) return half_builder(model_, layers_, DType::F16);
+    if (ladder_.front() == LayerPrecision::BF16) return half_builder(model_, layers_, DType::BF16);
     return integer_builder(model_, layers_, calibration_, clipping_, request_.rule.threads);
   }
 
   Plan narrowest_plan() {
-    Plan plan(layers_.size(), Form::Wide);
+    Plan plan(layers_.size(), LayerPrecision::Wide);
     for (size_t i = 0; i < layers_.size(); ++i) {
       if (const std::optional<Cause> obstacle = obstacle_to(ladder_.front(), layers_[i], calibration_)) {
-        note_kept(i, Form::Wide, *obstacle, std::nullopt);
+        note_kept(i, LayerPrecision::Wide, *obstacle, std::nullopt);
         continue;
       }
-      for (const Form form : ladder_) {
-        const bool has_range = form != Form::Int8 || calibration_.input_of(layers_[i].node()) != nullptr;
+      for (const LayerPrecision form : ladder_) {
+        const bool has_range = form != LayerPrecision::Int8 || calibration_.input_of(layers_[i].node()) != nullptr;
         if (layers_[i].takes(form) && has_range) plan[i] = form;
       }
     }
@@ -128,7 +129,7 @@ class Narrowing {
   }
 
   const Judge::Assessment& assess(const Plan& plan) {
-    const std::pair key(plan, std::ranges::count(plan, Form::Int8) > 0 ? clipping_ : Clipping::None);
+    const std::pair key(plan, std::ranges::count(plan, LayerPrecision::Int8) > 0 ? clipping_ : Clipping::None);
     if (assessments_.contains(key)) return assessments_.at(key);
     const Model model = candidate(plan);
     Judge::Assessment& assessment = assessments_[key] = judge_.assess(model);
@@ -139,8 +140,8 @@ class Narrowing {
   }
 
   /// `plan`, with `form` for as many of the layers that have come down to the rung above it as the budget allows.
-  Plan lowered(const Plan& plan, Form form, const Plan& narrowest) {
-    const Form above = form == ladder_.front() ? Form::Wide : ladder_.front();
+  Plan lowered(const Plan& plan, LayerPrecision form, const Plan& narrowest) {
+    const LayerPrecision above = form == ladder_.front() ? LayerPrecision::Wide : ladder_.front();
     std::vector<size_t> movable;
     Plan lowest = plan;
     for (size_t i = 0; i < plan.size(); ++i) {
@@ -148,7 +149,7 @@ class Narrowing {
       movable.push_back(i);
       lowest[i] = form;
     }
-    const auto changed = [&](Plan base, const std::vector<size_t>& items, Form to) {
+    const auto changed = [&](Plan base, const std::vector<size_t>& items, LayerPrecision to) {
       for (const size_t item : items) base[movable[item]] = to;
       return base;
     };
@@ -169,11 +170,11 @@ class Narrowing {
     return lowest;
   }
 
-  void note_kept(size_t index, Form form, const Cause& cause, std::optional<double> noise) {
+  void note_kept(size_t index, LayerPrecision form, const Cause& cause, std::optional<double> noise) {
     const Layer& layer = layers_[index];
     report_.kept.push_back({.origin = *layer.node().origin(),
                             .weight = layer.name,
-                            .kept_as = form == Form::Wide ? to_string(layer.dtype()) : "int8 weights",
+                            .kept_as = form == LayerPrecision::Wide ? to_string(layer.dtype()) : "int8 weights",
                             .cause = cause.name,
                             .detail = cause.detail,
                             .sqnr = noise ? std::optional(-10 * std::log10(*noise)) : std::nullopt});
@@ -186,7 +187,7 @@ class Narrowing {
 
   const Model& model_;
   const std::vector<Layer>& layers_;
-  std::vector<Form> ladder_;
+  std::vector<LayerPrecision> ladder_;
   const Request& request_;
   Calibration calibration_;
   Judge judge_;
@@ -215,7 +216,7 @@ std::vector<std::string> warnings_on(const PrecisionReport& report, const Split&
 }  // namespace
 
 Narrowed narrow(const Model& model, const Split& examples, const Request& request) {
-  const std::vector<Form> ladder = ladder_of(request.precision, !examples.is_generated);
+  const std::vector<LayerPrecision> ladder = ladder_of(request.precision, !examples.is_generated);
   const Model folded = with_norms_folded(model);
   const std::vector<Layer> layers = layers_for(folded, ladder.front());
   if (layers.empty()) {

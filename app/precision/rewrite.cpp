@@ -7,7 +7,7 @@ namespace lockstep::precision {
 LayerRewriter::LayerRewriter(const Graph& source, Graph& target, const std::vector<Layer>& layers, const Plan& plan)
     : Rewriter(source, target) {
   for (size_t index = 0; index < layers.size(); ++index) {
-    if (plan[index] == Form::Wide) continue;
+    if (plan[index] == LayerPrecision::Wide) continue;
     for (const Use& use : layers[index].uses) sites_[use.node] = {use, index, plan[index]};
   }
 }

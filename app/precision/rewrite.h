@@ -22,8 +22,8 @@ Builder half_builder(const Model& model, const std::vector<Layer>& layers, DType
 /// Which values the codes of an activation span.
 enum class Clipping : uint8_t { None, LeastSquares };
 
-/// Layers read their weights through `dequantize`, and in `Form::Int8` their inputs through a pair. The planner and
-/// other runtimes make integer kernels of that. `clipping` is read as each model is made.
+/// Layers read their weights through `dequantize`, and in `LayerPrecision::Int8` their inputs through a pair. The
+/// planner and other runtimes make integer kernels of that. `clipping` is read as each model is made.
 Builder integer_builder(const Model& model, const std::vector<Layer>& layers, const Calibration& calibration,
                         const Clipping& clipping, int threads);
 
@@ -37,7 +37,7 @@ class LayerRewriter : public Rewriter {
   struct Site {
     Use use;
     size_t layer = 0;
-    Form form = Form::Wide;
+    LayerPrecision form = LayerPrecision::Wide;
   };
 
   /// Null for any other node.

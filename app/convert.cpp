@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "app/job_setup.h"
+#include "app/own_files.h"
 #include "app/precision_job.h"
 #include "app/verification_record.h"
 #include "runtime/storage/lks_file.h"
@@ -53,11 +53,7 @@ void commit(OutputFile& file, const ConvertJob& job, JobResult& result) {
 
 /// Beside a model often lies PyTorch's own export, under the very name that ours would get.
 void require_own_or_absent(const std::string& path) {
-  // The name of its producer is at the start of an ONNX file.
-  std::string start(32, '\0');
-  if (!std::filesystem::is_regular_file(path)) return;
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  if (start.find("lockstep") != std::string::npos) return;
+  if (is_own_onnx(path)) return;
   throw Error::bad_input("{} exists, and Lockstep did not write it", path)
       .add_line("Name another file with -o, or this one to replace it.");
 }

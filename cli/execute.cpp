@@ -121,6 +121,7 @@ class Executor {
       check_destinations({report}, sources);
       throw Error::bad_input("{} is the name of a model, and no report may take its place", report);
     }
+    spare_foreign_reports(job.output, job.shard);
     begin(sources);
     check_destinations(report_paths(job.output, job.shard), {job.source});
     return deliver(with_progress(job), job.output);
@@ -128,6 +129,7 @@ class Executor {
 
   ExitCode operator()(const MergeJob& job) {
     make_folder(job.output);
+    spare_foreign_reports(job.output, {});
     begin(job.sources);
     return deliver(run_job(job), job.output);
   }
@@ -174,6 +176,16 @@ class Executor {
     require_apart(all);
     reports_are_safe_ = true;
     check_destinations(all, inputs);
+  }
+
+  /// The job refuses to replace such a file, and so the report of that refusal must not go there.
+  void spare_foreign_reports(const std::string& folder, const Shard& shard) const {
+    for (const std::string& path : report_paths(folder, shard)) {
+      std::error_code ignored;
+      const bool is_named = std::filesystem::equivalent(path, output_.json, ignored) ||
+                            std::filesystem::equivalent(path, output_.junit, ignored);
+      if (is_named) require_own_reports(folder, shard);
+    }
   }
 
   template <typename Job>

@@ -14,6 +14,7 @@
 #include "app/batch/listing.h"
 #include "app/batch/process.h"
 #include "app/onnx_output.h"
+#include "app/own_files.h"
 #include "app/pretrained.h"
 #include "app/source_files.h"
 #include "core/files/checksum.h"
@@ -56,6 +57,24 @@ bool is_verified(const MappedFile& file) {
   }
 }
 
+std::string converted_name(const std::string& name, bool is_onnx) { return name + (is_onnx ? ".onnx" : ".lks"); }
+
+std::string model_report_name(const std::string& name, std::string_view extension) {
+  return format_text("reports/{}.{}", name, extension);
+}
+
+/// What `work` gives, or else the result of a model that fails with what it throws.
+template <typename Work>
+ModelResult result_of(Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    return {.exit = error.code(), .message = error.what()};
+  } catch (const std::exception& error) {
+    return {.exit = ExitCode::Internal, .message = error.what()};
+  }
+}
+
 /// One model's part of the output folder, which it holds locked against other runs that share the folder.
 class Workplace {
  public:
@@ -89,9 +108,19 @@ class Workplace {
 
   /// Takes an earlier run's file out of the place where a verified one is expected, unless it is one.
   void set_aside_unverified() const {
-    const std::optional<MappedFile> earlier = map_if_readable(output_ / converted());
+    const std::optional<MappedFile> earlier = map_if_readable(destination());
     if (earlier && (is_onnx_ ? fs::exists(unverified_mark()) : !is_verified(*earlier)))
-      fs::rename(output_ / converted(), output_ / set_aside());
+      fs::rename(destination(), output_ / unverified());
+  }
+
+  /// For a model that has failed. Whatever an earlier file passed, it does not stand for the model as it is now.
+  void set_aside_earlier(ModelResult& result) const {
+    set_aside_unverified();
+    if (fs::is_regular_file(destination())) fs::rename(destination(), output_ / stale());
+    if (fs::exists(output_ / stale()))
+      result.warnings.push_back(format_text("An earlier run's file is now {}.", stale()));
+    if (fs::exists(output_ / unverified()))
+      result.warnings.push_back(format_text("An earlier run's file, which was not verified, is now {}.", unverified()));
   }
 
   /// Moves the work folder's files into place, and names them in `result`.
@@ -100,18 +129,14 @@ class Workplace {
     if (result.exit == ExitCode::Done) {
       // The model goes first and comes last, so that it never lies beside another's weights.
       if (!companions().empty()) fs::remove(destination());
+      for (const std::string& earlier : {stale(), unverified()}) fs::remove(output_ / earlier);
       for (const std::string& companion : companions()) move(fs::path(companion).filename(), companion);
       fs::remove(unverified_mark());
       if (is_onnx_ && result.verdict.empty()) write_file(unverified_mark(), "");
       result.output = move(work_file().filename(), converted());
-      fs::remove(output_ / set_aside());
-    } else if (fs::exists(output_ / converted())) {
-      result.warnings.push_back(format_text("{} is from an earlier run.", converted()));
-    } else if (fs::exists(output_ / set_aside())) {
-      result.warnings.push_back(format_text("An earlier run's file, which was not verified, is now {}.", set_aside()));
     }
-    result.page = move("report.html", "reports/" + name_ + ".html");
-    move("report.json", "reports/" + name_ + ".json");
+    result.page = move("report.html", model_report_name(name_, "html"));
+    move("report.json", model_report_name(name_, "json"));
   }
 
   void remember(const std::string& sources, const ModelResult& result) const {
@@ -120,8 +145,9 @@ class Workplace {
   }
 
  private:
-  std::string converted() const { return name_ + (is_onnx_ ? ".onnx" : ".lks"); }
-  std::string set_aside() const { return converted() + ".unverified"; }
+  std::string converted() const { return converted_name(name_, is_onnx_); }
+  std::string stale() const { return converted() + ".stale"; }
+  std::string unverified() const { return converted() + ".unverified"; }
   std::vector<std::string> companions() const {
     return is_onnx_ ? companions_of_onnx(converted()) : std::vector<std::string>();
   }
@@ -173,16 +199,20 @@ class Batch {
       sources_.insert(fs::weakly_canonical(fs::path(listing.folder) / model.path, ignored));
   }
 
+  /// Throws where one of the model's files would replace another's.
+  void require_own_files(int position) const {
+    const ListedModel& model = listing_.models[position];
+    for (const std::string_view extension : {"html", "json"}) {
+      const fs::path report = output_ / model_report_name(model.name, extension);
+      if (!is_own_model_report(report)) throw foreign_file_error(report);
+    }
+    const fs::path onnx = output_ / converted_name(model.name, true);
+    if (writes_onnx(arguments_of(model)) && !is_own_onnx(onnx)) throw foreign_file_error(onnx);
+  }
+
   ModelResult process(int position) const {
     const ListedModel& model = listing_.models[position];
-    ModelResult result;
-    try {
-      result = recall_or_convert(model);
-    } catch (const Error& error) {
-      result = {.exit = error.code(), .message = error.what()};
-    } catch (const std::exception& error) {
-      result = {.exit = ExitCode::Internal, .message = error.what()};
-    }
+    ModelResult result = result_of([&] { return bring_up_to_date(model); });
     result.position = position;
     result.path = model.path;
     return result;
@@ -190,10 +220,6 @@ class Batch {
 
  private:
   std::vector<std::string> arguments_of(const ListedModel& model) const {
-    if (has_option(model.arguments, {"-o", "--output", "--json", "--html", "--junit", "-h", "--help"})) {
-      throw Error::bad_input(
-          "the batch names its own files, so a manifest's line takes no -o, --json, --html or --junit");
-    }
     std::vector<std::string> arguments = job_.arguments;
     if (!has_option(model.arguments, {"--input", "--inputs"})) {
       arguments.insert(arguments.end(), job_.input_arguments.begin(), job_.input_arguments.end());
@@ -202,12 +228,23 @@ class Batch {
     return arguments;
   }
 
-  ModelResult recall_or_convert(const ListedModel& model) const {
+  ModelResult bring_up_to_date(const ListedModel& model) const {
     const std::vector<std::string> arguments = arguments_of(model);
     const Workplace place(output_, model, writes_onnx(arguments));
     if (sources_.contains(fs::weakly_canonical(place.destination()))) {
       throw Error::bad_input("cannot write {}: it is one of the batch's models", place.destination().string())
           .add_line("Give the batch a folder of its own to write to.");
+    }
+    ModelResult result = result_of([&] { return recall_or_convert(model, arguments, place); });
+    if (result.exit != ExitCode::Done) place.set_aside_earlier(result);
+    return result;
+  }
+
+  ModelResult recall_or_convert(const ListedModel& model, const std::vector<std::string>& arguments,
+                                const Workplace& place) const {
+    if (has_option(model.arguments, {"-o", "--output", "--json", "--html", "--junit", "-h", "--help"})) {
+      throw Error::bad_input(
+          "the batch names its own files, so a manifest's line takes no -o, --json, --html or --junit");
     }
     const std::string sources = build_ + fingerprint(listing_.folder, model.path, arguments);
     // Only the Hub knows whether a name still stands for the same model.
@@ -298,6 +335,7 @@ std::vector<std::string> files_read_by(const BatchJob& job) {
 BatchReport run_job(const BatchJob& job, const Progress& progress) {
   const Listing listing = list_models(job.source, job.output);
   make_folder(job.output);
+  require_own_reports(job.output, job.shard);
   std::vector<int> positions;
   for (int position = job.shard.index; position < std::ssize(listing.models); position += job.shard.count) {
     positions.push_back(position);
@@ -305,6 +343,7 @@ BatchReport run_job(const BatchJob& job, const Progress& progress) {
   const auto total = static_cast<int>(positions.size());
   const int jobs = std::clamp(job.jobs.value_or(usable_cores() / 2), 1, std::max(total, 1));
   const Batch batch(job, listing, jobs);
+  for (const int position : positions) batch.require_own_files(position);
 
   BatchReport report{.listing = checksum_of_listing(listing), .shard = job.shard};
   report.models.resize(positions.size());

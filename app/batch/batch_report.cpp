@@ -4,6 +4,7 @@
 #include <cctype>
 #include <map>
 
+#include "app/own_files.h"
 #include "core/files/output_file.h"
 #include "parity/report/markup.h"
 #include "parity/report/render.h"
@@ -144,6 +145,19 @@ std::string report_name(std::string_view stem, const Shard& shard, std::string_v
 std::vector<std::string> report_paths(const std::string& folder, const Shard& shard) {
   return {folder + "/" + report_name("index", shard, "html"), folder + "/" + report_name("junit", shard, "xml"),
           folder + "/" + report_name("report", shard, "json")};
+}
+
+Error foreign_file_error(const std::string& path) {
+  return Error::bad_input("{} exists, and no batch wrote it", path)
+      .add_line("Move it away, or name another folder with -o.");
+}
+
+void require_own_reports(const std::string& folder, const Shard& shard) {
+  for (const Shard& part : {shard, Shard()}) {
+    for (const std::string& path : report_paths(folder, part)) {
+      if (!is_own_batch_report(path)) throw foreign_file_error(path);
+    }
+  }
 }
 
 void write_reports(const BatchReport& report, const std::string& folder) {

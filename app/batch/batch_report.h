@@ -74,7 +74,14 @@ std::string report_name(std::string_view stem, const Shard& shard, std::string_v
 /// Of index.html, junit.xml and report.json.
 std::vector<std::string> report_paths(const std::string& folder, const Shard& shard);
 
-/// Writes those three.
+/// For a file that a batch would replace, and that is not its own.
+Error foreign_file_error(const std::string& path);
+
+/// Throws that where one of the three is another's. A shard answers for those of the whole too, which a merge will
+/// write.
+void require_own_reports(const std::string& folder, const Shard& shard);
+
+/// Writes the three.
 void write_reports(const BatchReport& report, const std::string& folder);
 
 }  // namespace lockstep

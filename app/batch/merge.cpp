@@ -41,6 +41,7 @@ void require_all_shards(const std::map<int, fs::path>& found, int count) {
 }  // namespace
 
 BatchReport run_job(const MergeJob& job) {
+  require_own_reports(job.output, {});
   BatchReport merged;
   std::map<int, fs::path> found;
   int count = 0;

@@ -1,6 +1,7 @@
 """No result replaces a file that the command reads, and a file says truly whether it was verified."""
 
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -116,9 +117,59 @@ def test_a_batch_keeps_no_unverified_file_in_a_verified_ones_place(lockstep, sav
     (lockstep.folder / "list.txt").write_text("model.onnx")
     batch()
     assert not aside.exists()
-    save_onnx("y = com.example.Blur(x)")
-    assert batch(exit=3)["warnings"] == ["model.onnx.lks is from an earlier run."]
-    assert lockstep.report("inspect", converted)["verified"]
+
+
+@pytest.mark.parametrize("form", ["lks", "onnx"])
+@pytest.mark.parametrize(("line", "exit"), [("model.onnx --inputs x.npy --expect x.npy", 1), ("model.onnx -o x", 2)])
+def test_a_model_that_now_fails_has_its_earlier_file_set_aside(lockstep, save_onnx, form, line, exit):
+    def batch(line, exit=0):
+        (lockstep.folder / "list.txt").write_text(line)
+        return lockstep.report("batch", "list.txt", "-o", "out", "--to", form, exit=exit)["models"][0]
+
+    save_onnx("y = Relu(x)")
+    np.save(lockstep.folder / "x.npy", -np.ones((2, 3), np.float32))
+    converted = lockstep.folder / "out" / batch("model.onnx")["output"]
+    stale, verified = converted.with_name(f"{converted.name}.stale"), converted.read_bytes()
+    for _ in range(2):
+        assert batch(line, exit)["warnings"] == [f"An earlier run's file is now {stale.name}."]
+        assert not converted.exists()
+        assert stale.read_bytes() == verified
+    batch("model.onnx")
+    assert converted.read_bytes() == verified
+    assert not stale.exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["index.html", "report.json", "junit.xml", "reports/model.onnx.html", "reports/model.onnx.json", "model.onnx.onnx"],
+)
+def test_a_batch_replaces_no_file_of_another(lockstep, save_onnx, name):
+    save_onnx("y = Relu(x)", "models/model.onnx")
+    out = lockstep.folder / "out"
+    (out / "reports").mkdir(parents=True)
+    (out / name).write_text('{"schema": 1, "mine": true}')
+    for options in ([], ["--shard", "0/2"]):
+        assert "no batch wrote it" in lockstep("batch", "models", "-o", out, "--to", "onnx", *options, exit=2).stderr
+    assert {path for path in out.rglob("*") if path.is_file()} == {out / name}
+    assert (out / name).read_text() == '{"schema": 1, "mine": true}'
+
+
+def test_a_batch_knows_its_own_reports_by_their_content(lockstep, save_onnx):
+    model, out = save_onnx("y = Relu(x)", "models/model.onnx"), lockstep.folder / "out"
+    save_onnx("y = com.example.Blur(x)", "models/blur.onnx")
+    named = "--json", out / "report.json", "--junit", out / "junit.xml"
+    lockstep("batch", "missing.txt", "-o", out, *named, exit=2)
+    lockstep("batch", "models", "-o", out, exit=3)
+    shutil.rmtree(out / ".lockstep")
+    lockstep("batch", "models", "-o", out, *named, exit=3)
+
+    lockstep("batch", "models", "-o", "shard", "--no-verify", exit=3)
+    lockstep("verify", model, "--json", out / "report.json")
+    before = contents(out)
+    for command in (["batch", "models"], ["merge", "shard/report.json"]):
+        for options in ([], named):
+            assert "no batch wrote it" in lockstep(*command, "-o", out, *options, exit=2).stderr
+    assert contents(out) == before
 
 
 class Guarded(nn.Module):

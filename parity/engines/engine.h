@@ -35,6 +35,8 @@ struct Intermediate {
   bool is_view = false;
   /// It holds codes that the operator has rounded from real values, which it does not show.
   bool is_requantized = false;
+  /// For codes, where the engine can tell: the elements that lay so near a half step that a last bit decided them.
+  std::vector<int64_t> on_steps;
   /// What the model's file calls it; may be empty.
   std::string name;
   /// For codes that stand for `scale * (code - zero_point)`, where the model states those. Otherwise the scale is 0.

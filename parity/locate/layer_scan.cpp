@@ -168,12 +168,17 @@ Distance LayerScan::allowed(size_t position, const Distance& measured) const {
           .max = std::max({roundings * epsilon * measured.reference_max, noise ? ratio * noise->max : 0, smallest})};
 }
 
-LayerScan::Candidate LayerScan::compare(size_t position, const Tensor& value) const {
+std::vector<int64_t> LayerScan::trusted_steps(const Intermediate& other) const {
+  return trials_.sides().is_one_model ? other.on_steps : std::vector<int64_t>();
+}
+
+LayerScan::Candidate LayerScan::compare(size_t position, const Intermediate& intermediate, const Tensor& value) const {
   Candidate candidate{position, values_.load(position)};
   candidate.error = distance(candidate.value, value);
   if (candidate.value.dtype() != value.dtype() || std::isinf(candidate.error.max)) {
     candidate.severity = std::numeric_limits<double>::infinity();
-  } else if (!differ_by_ties(values_[position].intermediate, candidate.value, value, policy_)) {
+  } else if (!differ_by_ties(values_[position].intermediate, candidate.value, value, trusted_steps(intermediate),
+                             policy_)) {
     const Distance limit = allowed(position, candidate.error);
     candidate.severity = std::max(over(candidate.error.rms, limit.rms), over(candidate.error.max, limit.max));
   }
@@ -213,7 +218,7 @@ std::optional<LayerScan::Candidate> LayerScan::find_equal(const Intermediate& in
   std::ranges::sort(ranked);
   std::optional<Candidate> best;
   for (size_t i = 0; i < std::min(ranked.size(), kFullComparisons) && !(best && best->severity <= 1); ++i) {
-    Candidate candidate = compare(std::get<size_t>(ranked[i]), value);
+    Candidate candidate = compare(std::get<size_t>(ranked[i]), intermediate, value);
     if (candidate.severity <= (best ? best->severity : policy_.agreeing_severity)) best = std::move(candidate);
   }
   return best;
@@ -246,9 +251,9 @@ void LayerScan::consider(int64_t position, const Intermediate& intermediate, Ten
   std::optional<Candidate> chosen;
   bool certain = true;
   if (const auto confirmed = confirmed_.find(position); confirmed != confirmed_.end()) {
-    chosen = compare(confirmed->second, value);
+    chosen = compare(confirmed->second, intermediate, value);
   } else if (const std::optional<size_t> twin = find_twin(intermediate, fingerprint)) {
-    chosen = compare(*twin, value);
+    chosen = compare(*twin, intermediate, value);
     if (chosen->value.dims() != value.dims()) chosen->severity = std::numeric_limits<double>::infinity();
   }
   if (!trials_.sides().is_own_conversion() && !confirmed_.contains(position) &&
@@ -257,7 +262,7 @@ void LayerScan::consider(int64_t position, const Intermediate& intermediate, Ten
       chosen = std::move(equal);
     } else if (const std::optional<size_t> similar =
                    chosen ? std::nullopt : find_similar(intermediate, value, fingerprint)) {
-      chosen = compare(*similar, value);
+      chosen = compare(*similar, intermediate, value);
       certain = false;
     }
   }

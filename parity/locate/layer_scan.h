@@ -62,6 +62,8 @@ class LayerScan {
 
   /// Feeds the other side the reference's values as the scan did.
   Observer feeding_observer() const;
+  /// The elements that the other side says lie on a step. Its word counts only where both sides are one model.
+  std::vector<int64_t> trusted_steps(const Intermediate& other) const;
 
  private:
   struct Candidate {
@@ -87,7 +89,7 @@ class LayerScan {
   std::optional<EngineResult> run_other(const Observer& observer) const;
 
   void consider(int64_t position, const Intermediate& intermediate, Tensor& value);
-  Candidate compare(size_t position, const Tensor& value) const;
+  Candidate compare(size_t position, const Intermediate& intermediate, const Tensor& value) const;
   std::optional<size_t> find_twin(const Intermediate& intermediate, const Fingerprint& fingerprint) const;
   std::optional<Candidate> find_equal(const Intermediate& intermediate, const Tensor& value,
                                       const Fingerprint& fingerprint) const;

@@ -72,8 +72,9 @@ Pins run_op_by_op(const LayerScan& scan, const std::vector<size_t>& places) {
   int64_t next = 0;
   const Observer observer = [&](const Intermediate& intermediate, const Tensor& value) {
     for (auto [found, end] = wanted.equal_range(next++); found != end; ++found) {
-      if (same_place(intermediate, scan.counterpart(found->second)->intermediate))
-        values[found->second] = pin_at(scan, found->second, value.clone());
+      if (!same_place(intermediate, scan.counterpart(found->second)->intermediate)) continue;
+      Pin& pin = values[found->second] = pin_at(scan, found->second, value.clone());
+      pin.on_steps = scan.trusted_steps(intermediate);
     }
   };
   scan.replay_other().run(scan.trial(), {.observer = observer});
@@ -118,7 +119,7 @@ std::optional<std::vector<size_t>> explain_by_near_ties(Examination& examination
   const Sides& sides = examination.trials().sides();
   const bool gradients = examination.stage().gradients;
   const std::vector<size_t> places = places_to_hand_over(scan, gradients);
-  if (places.empty() || !scan.faults().empty()) return std::nullopt;
+  if (places.empty() || !scan.faults().empty() || !examination.holds_op_by_op()) return std::nullopt;
 
   // However the values were got, what must agree in the end is the result of the plan that users run.
   const auto attempt = [&](const std::function<Pins()>& get_values) -> std::optional<std::vector<size_t>> {

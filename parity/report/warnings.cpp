@@ -68,8 +68,8 @@ void warn_of_hidden_losses(const Trials& trials, const TensorEvidence& output) {
   const Budget& budget = trials.policy().budget;
   if (!budget.is_given() || output.samples.front().epsilon == 0) return;
   if (const int64_t lost = lost_trials(output, trials.policy()); lost > 0) {
-    trials.warn(format_text("Output {} meets the budget, but in {} its error is over half of its values.", output.name,
-                            count_of(lost, "trial")));
+    trials.warn(
+        format_text("Output {} meets the budget, but is far from it in {}.", output.name, count_of(lost, "trial")));
   }
   const Statistics& statistics = output.statistics;
   if (!budget.top1 && 2 * statistics.top1_agreeing < statistics.rows) {

@@ -6,6 +6,7 @@
 #include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
 #include "ops/movement/ops.h"
+#include "ops/quantization/compose.h"
 #include "ops/structure/ops.h"
 #include "parity/verdict/statistics.h"
 #include "runtime/execution/interpreter.h"
@@ -111,6 +112,11 @@ std::optional<Provenance> shifted(std::optional<Provenance> provenance, Value by
   return provenance;
 }
 
+std::optional<double> number_in(Value value) {
+  const Tensor tensor = product(value.shape()).is(1) ? evaluate_constant(value) : Tensor();
+  return tensor ? std::optional(tensor.reals().front()) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_same_model(const Model& a, const Model& b) {
@@ -183,6 +189,45 @@ std::vector<size_t> inputs_that_are_flags(const Model& model) {
     }
   });
   return flags;
+}
+
+std::vector<double> kinks_of(const Node& node) {
+  if (&node.op() != &ops::quantize_op()) return node.op().kinks;
+  const std::optional<double> scale = number_in(node.input(1));
+  const std::optional<double> zero = node.input(2) ? number_in(node.input(2)) : 0;
+  if (!scale || !zero) return {};
+  const auto [low, high] = ops::code_limits(ops::QuantizeAttributes::of(node));
+  return {(static_cast<double>(low) - *zero) * *scale, (static_cast<double>(high) - *zero) * *scale};
+}
+
+std::vector<RoundedInput> rounded_inputs(const Model& model) {
+  using namespace ops;
+  // By value id, how much of an input one unit of the value stands for.
+  std::vector<std::optional<RoundedInput>> units(model.graph->value_count());
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
+    if (is_floating(model.inputs[i].type.dtype)) units[model.graph->main().parameters[i].id()] = {i};
+  }
+  std::vector<RoundedInput> rounded;
+  for_each_node(model.graph->main(), [&](const Node& node) {
+    if (node.outputs().size() != 1) return;
+    std::optional<RoundedInput>& unit = units[node.output().id()];
+    for (const Value operand : passed_on_by(node)) {
+      if (!unit && operand) unit = units[operand.id()];
+    }
+    if (!is_one_of(node, {&add_op(), &sub_op(), &mul_op(), &div_op(), &round_op(), &quantize_op()})) return;
+    const size_t own = &node.op() == &mul_op() && !units[node.input(0).id()] ? 1 : 0;
+    std::optional<RoundedInput> read = units[node.input(own).id()];
+    const std::optional<double> number = !read || node.inputs().size() == 1 ? 1 : number_in(node.input(1 - own));
+    if (!read || !number) return;
+    if (&node.op() == &mul_op()) read->step /= *number;
+    if (is_one_of(node, {&div_op(), &quantize_op()})) read->step *= *number;
+    if (is_one_of(node, {&round_op(), &quantize_op()})) {
+      rounded.push_back(*read);
+    } else {
+      unit = read;
+    }
+  });
+  return rounded;
 }
 
 std::vector<Lookup> lookups_in(const Model& model) {

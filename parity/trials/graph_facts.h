@@ -45,6 +45,16 @@ std::vector<std::optional<Provenance>> provenances(const Model& model);
 /// The inputs that are compared or cast to bool as they are.
 std::vector<size_t> inputs_that_are_flags(const Model& model);
 
+/// The values of its first input at which a node bends: those that its op declares, or the ends of a quantizer's range.
+std::vector<double> kinks_of(const Node& node);
+
+/// An input that is rounded to the nearest multiple of `step`.
+struct RoundedInput {
+  size_t input = 0;
+  double step = 1;
+};
+std::vector<RoundedInput> rounded_inputs(const Model& model);
+
 /// An axis that an integer input indexes.
 struct Lookup {
   Provenance index;

@@ -247,6 +247,7 @@ void Schedule::steer_values() {
   const bool only_control = trials_.policy().is_users();
   search.reach_targets(only_control, steered("to reach the other side of a condition"));
   if (agrees_ && !only_control) search.test_thresholds(steered("beside a threshold"));
+  if (agrees_ && !only_control) search.test_half_steps(steered("to compare how ties are rounded"));
   // A capture may have lost the very condition that it would steer by.
   const auto hides_conditions = [](const Side& side) {
     return !side.subject().graph || side.subject().graph_may_lack_branches;

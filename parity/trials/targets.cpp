@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/quantization/compose.h"
 #include "ops/sorting/ops.h"
 #include "ops/structure/ops.h"
 #include "parity/engines/native/native_engine.h"
@@ -32,16 +31,6 @@ std::optional<double> threshold_in(Value value, bool decides) {
   const bool is_few = count.is_constant() && count.integer() > 0 && count.integer() <= (decides ? kFewThresholds : 1);
   const Tensor tensor = is_few ? evaluate_constant(value) : Tensor();
   return tensor ? std::optional(tensor.reals().front()) : std::nullopt;
-}
-
-/// The values of its first input at which a node bends: those that its op declares, or the ends of a quantizer's range.
-std::vector<double> kinks_of(const Node& node) {
-  if (&node.op() != &ops::quantize_op()) return {node.op().kinks.begin(), node.op().kinks.end()};
-  const std::optional<double> scale = threshold_in(node.input(1), false);
-  const std::optional<double> zero = node.input(2) ? threshold_in(node.input(2), false) : 0;
-  if (!scale || !zero) return {};
-  const auto [low, high] = ops::code_limits(ops::QuantizeAttributes::of(node));
-  return {(static_cast<double>(low) - *zero) * *scale, (static_cast<double>(high) - *zero) * *scale};
 }
 
 bool has_few_values(Value value) {
@@ -92,7 +81,7 @@ void Targets::add_control(Watched& watched, const Node& node) {
 }
 
 void Targets::add_thresholds(Watched& watched, const Node& node, const std::optional<Provenance>& provenance) {
-  const bool decides = node.output().dtype() == DType::Bool;
+  const bool decides = node.output(0).dtype() == DType::Bool;
   const auto add_test = [&](size_t operand, std::optional<double> threshold) {
     if (threshold && !(std::abs(*threshold) < kOutOfReach)) return;
     const std::string number = threshold ? with_digits(*threshold, 6) : "its bound";
@@ -123,12 +112,12 @@ void Targets::watch(const Side& side) {
   for_each_node(model.graph->main(), [&](const Node& node) {
     if (!node.bodies().empty()) {
       add_control(watched, node);
-    } else if ((node.op().compares || !kinks_of(node).empty()) && varies[node.output().id()]) {
-      add_thresholds(watched, node, provenance[node.input().id()]);
     } else if (&node.op() == &ops::searchsorted_op()) {
       const std::optional<Provenance>& sought = provenance[node.input(1).id()];
       const std::optional<double> first = sought ? threshold_in(node.input(0), true) : std::nullopt;
       if (first) landmarks_.emplace(side.positions[sought->input], *first - static_cast<double>(sought->least_offset));
+    } else if (!node.outputs().empty() && varies[node.output(0).id()] && !node.inputs().empty() && node.input(0)) {
+      add_thresholds(watched, node, provenance[node.input(0).id()]);
     }
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "core/tensors/element.h"
@@ -86,6 +87,23 @@ std::optional<Variant> ValueSearch::planted(size_t input, double value, int64_t 
   // From the end, where padding lies.
   for (int64_t i = tensor.count() - 1; i >= 0; i -= step)
     convert_elements(DType::F64, &value, dtype, changed.data() + (i * size_of(dtype)), 1);
+  return variant;
+}
+
+Variant ValueSearch::on_half_steps(size_t input, double step) const {
+  const Tensor& tensor = start_[input];
+  std::vector<double> values = tensor.reals();
+  for (double& value : values) {
+    const auto steps = static_cast<float>(std::floor(value / step) + 0.5);
+    const auto half = static_cast<float>(steps * step);
+    // Otherwise dividing by the step and multiplying by its reciprocal would part, and both are sound.
+    const bool is_tie = half / static_cast<float>(step) == steps && half * static_cast<float>(1 / step) == steps;
+    if (is_tie && within(ranges_[input], tensor.dtype(), half) == half) value = half;
+  }
+  Variant variant{
+      format_text("half steps of {} in {}", brief(step), trials_.sides().reference.subject().inputs[input].name),
+      start_};
+  variant.inputs[input] = Tensor::from_reals(tensor.dtype(), tensor.dims(), values);
   return variant;
 }
 
@@ -181,6 +199,20 @@ void ValueSearch::test_thresholds(const Try& attempt) {
       (crosses(middle) ? far : near) = middle;
     }
     if (!attempt(moved(near)) || !attempt(moved(far))) return;
+  }
+}
+
+void ValueSearch::test_half_steps(const Try& attempt) const {
+  if (trials_.sides().is_one_model) return;
+  std::map<size_t, std::map<const Side*, std::set<double>>> steps;
+  for (const Side* side : trials_.sides().with_graphs()) {
+    for (const auto& [input, step] : rounded_inputs(*side->subject().graph))
+      steps[side->positions[input]][side].insert(step);
+  }
+  for (const auto& [input, by_side] : steps) {
+    for (const double step : by_side.begin()->second) {
+      if (by_side.size() == 1 && !attempt(on_half_steps(input, step))) return;
+    }
   }
 }
 

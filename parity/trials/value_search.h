@@ -30,6 +30,8 @@ class ValueSearch {
   void reach_targets(bool only_control, const Try& attempt);
   /// Tries the inputs on either side of each disputed threshold, so near it that another threshold would show.
   void test_thresholds(const Try& attempt);
+  /// Tries half steps of an input that only one side is known to round to the nearest, ties to even.
+  void test_half_steps(const Try& attempt) const;
   /// Tries larger and smaller values than ordinary ones.
   void try_blindly(const Try& attempt) const;
   /// Tries inputs of many kinds, whatever they reach, while `goes_on` says so.
@@ -47,6 +49,7 @@ class ValueSearch {
   Variant moved(const Move& move) const;
   /// With every `step`th element of an input set to `value`.
   std::optional<Variant> planted(size_t input, double value, int64_t step) const;
+  Variant on_half_steps(size_t input, double step) const;
   std::vector<Variant> plantings() const;
   bool is_open(const Target& target, bool only_control) const;
 

@@ -187,6 +187,11 @@ bool Examination::agree(const std::vector<Compared>& compared, Yardstick& yardst
   return std::ranges::none_of(samples, [&](const Sample& sample) { return is_mismatch(sample, policy); });
 }
 
+bool Examination::holds_op_by_op() {
+  const std::vector<Tensor>& op_by_op = yardstick_.quiet();
+  return !op_by_op.empty() && agree(line_up(slots_.read_reference(reference_), op_by_op), yardstick_);
+}
+
 bool Examination::agrees(const EngineResult& other) {
   return agree(line_up(slots_.read_reference(reference_), slots_.read_other(other)), yardstick_);
 }

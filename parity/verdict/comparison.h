@@ -75,6 +75,8 @@ class Examination {
   void measure();
   bool has_mismatch() const;
 
+  /// Whether the reference gives its result op by op too. What such runs prove is otherwise about another model.
+  bool holds_op_by_op();
   /// Whether another result of the other side would pass by Lockstep's own rules.
   bool agrees(const EngineResult& other);
   /// The same where the reference goes on from the `handed` values, which must be right to rounding themselves.

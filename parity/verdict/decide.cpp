@@ -75,6 +75,12 @@ Reason misses_budget(const Statistics& statistics, bool is_integer, const Budget
   return {};
 }
 
+/// As a share of the values, for an error that is independent of them.
+double error_allowed_by(const Budget& budget) {
+  return std::min(budget.sqnr ? std::pow(10, -*budget.sqnr / 20) : 1,
+                  budget.cosine ? std::sqrt(1 - (*budget.cosine * *budget.cosine)) : 1);
+}
+
 bool is_integer(const TensorEvidence& tensor) { return tensor.samples.front().epsilon == 0; }
 
 // Mismatches.
@@ -327,11 +333,11 @@ bool stays_in_float64(const Sample& sample, const Policy& policy) {
 
 int64_t lost_trials(const TensorEvidence& tensor, const Policy& policy) {
   if (!policy.budget.is_given() || is_integer(tensor)) return 0;
+  const double most = std::min(policy.lost_share, policy.lost_ratio * error_allowed_by(policy.budget));
   const auto is_lost = [&](const Sample& sample) {
-    return relative_error(sample.statistics) > policy.lost_share &&
-           misses_budget(sample.statistics, false, policy.budget);
+    return relative_error(sample.statistics) > most && misses_budget(sample.statistics, false, policy.budget);
   };
-  const auto was_lost = [&](const Digest& digest) { return digest.error > policy.lost_share && digest.misses_budget; };
+  const auto was_lost = [&](const Digest& digest) { return digest.error > most && digest.misses_budget; };
   return std::ranges::count_if(tensor.samples, is_lost) + std::ranges::count_if(tensor.digests, was_lost);
 }
 

@@ -115,8 +115,9 @@ struct Policy {
 
   /// Values that go with the reference's by less than this carry next to nothing of them.
   double least_correlation = 0.25;
-  /// An example is lost where its error is this share of its values.
+  /// An example is lost where its error is this share of its values, or this many times what the budget allows.
   double lost_share = 0.5;
+  double lost_ratio = 3;
 
   // Data sets.
 

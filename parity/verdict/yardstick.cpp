@@ -114,9 +114,9 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
       if (noise != nullptr && !is_fragile_) value = noise->disturb(intermediate, value);
       const Pin* const handed = find_pin(handed_, position, intermediate);
       if (handed != nullptr) {
-        const bool is_tied =
-            handed->value.count() == value.count() &&
-            differ_by_ties(intermediate, value, handed->value.reshaped(value.dims()), gauges_.trials().policy());
+        const bool is_tied = handed->value.count() == value.count() &&
+                             differ_by_ties(intermediate, value, handed->value.reshaped(value.dims()), handed->on_steps,
+                                            gauges_.trials().policy());
         own[position] = is_tied ? handed->value.reshaped(value.dims()) : value.clone();
       }
       const Pin* const pin = handed != nullptr ? handed : find_pin(pins, position, intermediate);

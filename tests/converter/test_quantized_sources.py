@@ -128,6 +128,23 @@ def test_each_operator_on_quantized_tensors(lockstep, save_model):
     lockstep("convert", save_model(net, x))
 
 
+@pytest.mark.parametrize("scale", [0.1, 0.125])
+@pytest.mark.parametrize("zero", [60, 61])
+def test_round_scales_put_many_values_on_a_half_step(lockstep, save_model, scale, zero):
+    class Net(nn.Module):
+        def forward(self, x):
+            ops, q = torch.ops.quantized, torch.quantize_per_tensor(x, scale, 62, torch.quint8)
+            grid = (2 * scale, zero)
+            results = ops.add(q, q.t(), *grid), ops.mul(q, q.t(), *grid), ops.hardswish(q, *grid)
+            results += ops.leaky_relu(q, 0.1, False, *grid), F.leaky_relu(q, 0.5)
+            return tuple(result.dequantize() for result in results)
+
+    net, x = Net(), 3 * torch.randn(50, 50)
+    lockstep("convert", save_model(net, x))
+    for got, want in zip(lockstep.run("model.lks", [x]).values(), net(x), strict=True):
+        torch.testing.assert_close(got, want, rtol=0, atol=2.001 * scale)
+
+
 def test_an_operator_without_a_quantized_form_is_refused(lockstep, save_model):
     class Net(nn.Module):
         def forward(self, x):

@@ -144,6 +144,7 @@ def test_sound_values_beside_a_mask_meet_a_budget(lockstep, save_onnx, mask):
     ("inputs", "outputs", "why"),
     [
         ([[900, 0, 0], [1, 2, 3], [3, 2, 1]], [[900, 0, 0], [-1, -2, -3], [-3, -2, -1]], "far off in 2 of 3 trials"),
+        ([[900, 0, 0], [1, 2, 3], [3, 2, 1]], [[900, 0, 0], [1, 2.8, 3], [3, 1.2, 1]], "far off in 2 of 3 trials"),
         ([[100, 101, 99]], [[100, 100, 100]], "their correlation is 0)"),
         ([[100, 101, 99], [99, 100, 101]], [[99, 100, 101], [101, 99, 100]], "their correlation is -0.5)"),
         ([[100, 50, 0], [101, 49, 1]], [[100, 50, 0], [100, 50, 0]], "the same values whatever the inputs"),
@@ -158,7 +159,7 @@ def test_a_budget_that_a_useless_port_meets_is_no_pass(lockstep, save_onnx, inpu
 def test_a_few_lost_examples_within_the_budget_are_warned_of(lockstep, save_onnx):
     inputs, outputs = [[900, 0, 0], [0, 800, 0], [3, 2, 1]], [[900, 0, 0], [0, 800, 0], [-3, -2, -1]]
     warnings = " ".join(verify_dump(lockstep, save_onnx, inputs, outputs, "--min-sqnr", 40, exit=0)["warnings"])
-    assert "in 1 trial its error is over half of its values" in warnings
+    assert "far from it in 1 trial" in warnings
 
 
 def test_an_empty_mask_does_not_meet_top1(lockstep, save_model):

@@ -56,6 +56,30 @@ def test_a_mask_gets_only_0_and_1(compare):
     compare(lambda mask: (mask == 0) * 2, lambda mask: (mask != 1) * 2, torch.ones(50, dtype=torch.int64), exit=0)
 
 
+def quantized(step, zero):
+    return lambda x: torch.quantize_per_tensor(x, step, zero, torch.quint8).dequantize()
+
+
+@pytest.mark.parametrize("step", [0.25, 0.1, 0.0437])
+@pytest.mark.parametrize(
+    "rounded", [lambda step: lambda x: (x / step).round().clamp(-128, 127) * step, lambda step: quantized(step, 128)]
+)
+def test_a_rule_that_differs_on_ties_alone_is_found(compare, rounded, step):
+    report = compare(
+        rounded(step), lambda x: (x / step + 0.5).floor().clamp(-128, 127) * step, torch.randn(300), exit=1
+    )
+    assert "half steps" in report["trials"][-1]["values"]
+
+
+def test_half_steps_do_not_part_a_quotient_from_a_product(compare):
+    def ties_to_even(x):
+        up = (x * (1 / 0.0437) + 0.5).floor()
+        return torch.where((up - x * (1 / 0.0437) == 0.5) & (up % 2 == 1), up - 1, up)
+
+    report = compare(lambda x: (x / 0.0437).round(), ties_to_even, torch.randn(300), exit=0)
+    assert any("half steps" in trial["values"] for trial in report["trials"])
+
+
 def test_a_special_value_that_an_input_is_compared_with_is_tried(compare):
     compare(lambda x: torch.where(x == -999, 0, x), lambda x: x * 1, torch.randn(50), exit=1)
 

@@ -9,6 +9,10 @@ import torch
 from parity_models import Function
 from safetensors.torch import save_file
 from torch import nn
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+
+import lockstep as ls
+from lockstep._torch.observing import Observing
 
 
 def rounded_otherwise(x):
@@ -66,6 +70,21 @@ def test_a_near_tie_is_rounding(compare):
     assert "near tie" in report["summary"]
     assert "aten::argmax" in report["summary"]
     assert "moves it by up to 1" in report["summary"]
+
+
+@pytest.mark.parametrize(("unseen", "verdict"), [(0, "rounding"), (7, "mismatch")])
+def test_a_near_tie_proves_nothing_where_the_reference_differs_op_by_op(unseen, verdict):
+    def winner(x):
+        return torch.stack([x, x * 1.3 / 1.3]).argmax(0)
+
+    def reference(x):
+        is_op_by_op = any(isinstance(mode, Observing) for mode in _get_current_dispatch_mode_stack())
+        return winner(x + 0) + (0 if is_op_by_op else unseen)
+
+    report = ls.verify(
+        Function(reference), Function(lambda x: winner(rounded_otherwise(x)) + 0), inputs=torch.randn(4000)
+    )
+    assert report.verdict == verdict
 
 
 def test_no_fault_hides_behind_a_tie_that_falls_otherwise_in_float64(compare):

@@ -1,6 +1,7 @@
 #include "parity/engines/native/native_engine.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_set>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "core/graph/rewriter.h"
 #include "ops/build.h"
 #include "ops/movement/ops.h"
+#include "ops/quantization/ops.h"
 #include "ops/structure/ops.h"
 #include "runtime/execution/devices.h"
 #include "runtime/passes/passes.h"
@@ -17,6 +19,22 @@
 
 namespace lockstep::parity {
 namespace {
+
+/// The elements that a quantizer finds on a half step, to the rounding of operands that span 256 codes. A scale of 1 is
+/// how a mapping spells out the source's own rule for ties, and is held to it.
+std::vector<int64_t> elements_on_steps(const Node& node, const std::vector<Tensor>& inputs) {
+  if (&node.op() != &ops::quantize_op() || inputs[0].dtype() != DType::F32 || inputs[1].count() != 1) return {};
+  const double scale = inputs[1].reals().front();
+  if (scale == 1) return {};
+  const double margin = 4 * 256 * float_limits(DType::F32).epsilon;
+  const float* const values = inputs[0].data<float>();
+  std::vector<int64_t> found;
+  for (int64_t i = 0, count = inputs[0].count(); i < count; ++i) {
+    const double steps = values[i] / scale;
+    if (std::abs(steps - std::floor(steps) - 0.5) < margin) found.push_back(i);
+  }
+  return found;
+}
 
 /// An exposed value leaves the model as integers, so that it takes no part in a gradient.
 DType same_width_integer(DType dtype) {
@@ -246,7 +264,7 @@ NodeCallback watch_probes(const Model& model, const Observer& observer) {
   for (int64_t i = 0; i < std::ssize(model.probes); ++i) probes_of[model.probes[i].value.id()].push_back(i);
   return [&model, &observer, probes_of = std::move(probes_of), outermost = outermost_nodes(model),
           trail = std::make_shared<Trail>(model.graph->value_count())](
-             const Node& node, const std::vector<Tensor>& /*inputs*/, std::vector<Tensor>& outputs) {
+             const Node& node, const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs) {
     const std::vector<int64_t> read = trail->read_by(node);
     for (size_t i = 0; i < outputs.size(); ++i) {
       std::vector<int64_t>& sources = trail->sources[node.output(i).id()] = read;
@@ -256,7 +274,8 @@ NodeCallback watch_probes(const Model& model, const Observer& observer) {
                   .result = probe.result,
                   .sources = std::exchange(sources, {trail->shown++}),
                   .handle = handle,
-                  .nested = !outermost.contains(&node)},
+                  .nested = !outermost.contains(&node),
+                  .on_steps = elements_on_steps(node, inputs)},
                  outputs[i]);
       }
     }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/tensors/stretchable.h"
 #include "core/tensors/strided.h"
 #include "ops/build.h"
 #include "ops/decoding/ops.h"
@@ -16,6 +17,11 @@ constexpr int64_t kSmallBytes = 32 << 10;
 /// Copies the first `dims` elements along each axis.
 void copy_corner(const Dims& dims, const Tensor& from, const Tensor& to) {
   copy_box(dims, size_of(to.dtype()), from.data(), dense_strides(from.dims()), to.data(), dense_strides(to.dims()));
+}
+
+/// Changes the room of a tensor that has some, if it is the run's own and that needs no other memory.
+bool stretch_own(Resident& resident, int64_t room) {
+  return resident.access == Resident::Access::Own && stretch(resident.tensor, *resident.axis, resident.length, room);
 }
 
 }  // namespace
@@ -56,6 +62,7 @@ Resident ResidentMover::trimmed(Resident resident) const {
     resident.axis.reset();
     return resident;
   }
+  if (stretch_own(resident, resident.length)) return {resident.tensor, resident.on_host, Resident::Access::Own};
   Device& side = side_of(resident);
   const Tensor filled = side.make_tensor(resident.tensor.dtype(), dims);
   if (resident.on_host && filled.byte_size() <= kSmallBytes) {
@@ -70,13 +77,17 @@ Resident ResidentMover::trimmed(Resident resident) const {
 
 Resident ResidentMover::resized(Resident resident, const Dims& dims, std::optional<int64_t> axis) const {
   if (resident.axis == axis && resident.tensor.dims() == dims) return resident;
+  // What outgrows its room within a run is likely to do so again.
+  const bool regrows = axis && resident.axis == axis && resident.access == Resident::Access::Own;
+  if (regrows && stretch_own(resident, dims[*axis])) return resident;
   resident = trimmed(std::move(resident));
   if (!axis || resident.tensor.dims() == dims) return resident;
   const bool is_small = element_count(dims) * size_of(resident.tensor.dtype()) <= kSmallBytes;
   if (!is_small) resident = to_device(std::move(resident));
   const Tensor& filled = resident.tensor;
   Device& side = side_of(resident);
-  const Tensor roomy = side.make_tensor(filled.dtype(), dims);
+  const Tensor roomy = regrows && !is_small && side.is_host() ? make_stretchable(filled.dtype(), dims)
+                                                              : side.make_tensor(filled.dtype(), dims);
   if (resident.on_host && is_small) {
     std::memset(roomy.data(), 0, roomy.byte_size());
     if (filled.count() > 0) copy_corner(filled.dims(), filled, roomy);

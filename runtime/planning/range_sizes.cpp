@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/planning/spare_room.h"
+
 namespace lockstep {
 namespace {
 
@@ -24,6 +26,7 @@ RangeSizes::RangeSizes(const Piece& piece, const Bindings& bindings, const Symbo
     for (const Value output : node->outputs()) {
       const auto length = std::ranges::find_if(output.shape(), [&](const Expr& size) { return moves(size); });
       if (length == output.shape().end()) continue;
+      result_lengths_.emplace(length->hash(), *length);
       const Expr row_bytes = now_.substitute(floor_div(product(output.shape()), *length) * size_of(output.dtype()));
       if (!row_bytes.is_constant()) refuse_range();
       const auto rows = static_cast<uint64_t>(kFirstRoomBytes / std::max<int64_t>(row_bytes.integer(), 1));
@@ -99,7 +102,22 @@ Expr RangeSizes::representative(const Expr& length) {
   return lengths_.emplace_back(length);
 }
 
-int64_t RangeSizes::room_for(const Expr& length) {
+Expr RangeSizes::after_appends(const Expr& length) {
+  Expr longest = length;
+  Expr most = 0;
+  for (const auto& [hash, other] : result_lengths_) {
+    const Expr more = now_.substitute(other - length);
+    if (!provably(gt(more, most)) || !provably(le(more, kMostNewTokens))) continue;
+    if (!identical(more, next_.substitute(other - length))) continue;
+    longest = other;
+    most = more;
+  }
+  return most.is(0) ? length : representative(longest);
+}
+
+int64_t RangeSizes::room_for(const Expr& present) {
+  // A full tensor that is read before it is appended to would else need a plan of its own, which pads it.
+  const Expr length = after_appends(present);
   const auto needed = static_cast<uint64_t>(now_.substitute(length).integer());
   const int64_t room = std::max(static_cast<int64_t>(std::bit_ceil(needed)), least_room_);
   assume(le(length, room));

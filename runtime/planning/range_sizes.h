@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <unordered_set>
 #include <vector>
 
@@ -33,16 +34,20 @@ class RangeSizes {
   Extent extent_of(const Shape& shape);
   /// Lengths that move together are taken to be equal, and one expression stands for all.
   Expr representative(const Expr& length);
-  /// The room for a length: a power of two.
-  int64_t room_for(const Expr& length);
+  /// The room for a length: a power of two, which also holds what the piece appends to it.
+  int64_t room_for(const Expr& present);
 
  private:
+  Expr after_appends(const Expr& length);
+
   Bindings now_;
   /// With each varying symbol one more, and one less.
   Bindings next_;
   Bindings previous_;
   const SymbolNames& varying_;
   mutable std::unordered_map<uint64_t, bool> varies_;
+  /// Those of the piece's nodes, by their hash.
+  std::map<uint64_t, Expr> result_lengths_;
   std::vector<Expr> lengths_;
   int64_t least_room_;
   std::vector<Expr> conditions_;

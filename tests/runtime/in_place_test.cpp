@@ -228,6 +228,26 @@ INSTANTIATE_TEST_SUITE_P(All, Loops, testing::Combine(testing::ValuesIn(kLoops),
                                   (std::get<1>(info.param) ? "_on_the_host" : "_on_a_device");
                          });
 
+class LongLoops : public testing::Test, public OnBothSides {};
+
+TEST_F(LongLoops, NeedOnePlanForEachRoomAndStopCopyingOnTheHost) {
+  const Model model = loop_model(*std::ranges::find(kLoops, "appends", &LoopCase::name));
+  const Tensor x = noise({2, 9000, kWidth});
+  open(model, /*is_host=*/false);
+  const Tensor copied = session->run({x}).outputs[0];
+  const int64_t bytes_with_copies = device->bytes;
+
+  open(model, /*is_host=*/true);
+  session->run({x});
+  const int64_t plans = session->plan_count();
+  device->bytes = 0;
+  EXPECT_EQ(session->run({x}).outputs[0].reals(), copied.reals());
+  // The input's upload, the result's download, and then the rooms of 4,096 and 8,192 rows and the result.
+  EXPECT_LT(device->bytes, bytes_with_copies - 4 * x.byte_size());
+  // Seven rooms from 256 to 16,384, and the pieces before and around the append.
+  EXPECT_LE(plans, 7 + 3);
+}
+
 const Expr kPast = Expr::size_symbol("past", 5);
 const Expr kNew = Expr::size_symbol("new", 2);
 constexpr int64_t kHead = 32;

@@ -50,6 +50,16 @@ Value embedding_renorm(Call& call) {
   return ops::where(ops::logical_and(used, ops::greater(norms, limit)), ops::redirect(shrunk, weight), weight);
 }
 
+/// PyTorch starts from a bag's first row and takes what is greater, so only a NaN in that row stays.
+Value without_later_nan(Value rows, Value owners, const Expr& bags) {
+  Graph& graph = rows.graph();
+  const Value positions = ops::indices(graph, owners.size(0));
+  const Value firsts = ops::scatter(ops::filled(graph, {bags}, owners.size(0), DType::I64), owners, positions,
+                                    {.combine = ops::ScatterAttributes::Combine::Min});
+  const Value is_later = ops::unsqueezed(ops::not_equal(ops::take(firsts, owners), positions), 1);
+  return ops::where(ops::logical_and(is_later, ops::not_equal(rows, rows)), -kInfinity, rows);
+}
+
 /// PyTorch's other three results are scratch for its own backward pass, and differ between its kernels.
 Values embedding_bag(Call& call) {
   enum class Mode : int64_t { Sum, Mean, Max };
@@ -75,7 +85,8 @@ Values embedding_bag(Call& call) {
   Value pooled;
   if (mode == Mode::Max) {
     const Value places = ops::broadcast_to(ops::unsqueezed(owners, 1), rows.shape());
-    pooled = ops::scatter(start, places, rows, {.combine = ops::ScatterAttributes::Combine::Max});
+    pooled = ops::scatter(start, places, without_later_nan(rows, owners, bags + 1),
+                          {.combine = ops::ScatterAttributes::Combine::Max});
     pooled = ops::where(ops::greater(counts, 0), pooled, 0);
   } else {
     pooled = ops::put(start, owners, rows, {.accumulate = true});

@@ -83,8 +83,14 @@ Value chain(Call& call) {
 Value bilinear(Call& call) {
   const Operands operands = Operands::promoted(call, {"input1", "input2", "weight"});
   const Value weight = with_rank(call, operands["weight"], 3);
-  const Value pairs = times(ops::unsqueezed(operands["input1"], -1), ops::unsqueezed(operands["input2"], -2));
-  return operands.rounded(linear_layer(ops::flattened(pairs, -2), ops::flattened(weight, 1), operands["bias"]));
+  // The first input is summed over before the second is met, as in PyTorch, since that decides where infinities cancel.
+  const Value flat = linear_layer(operands["input1"], ops::flattened(ops::permuted(weight, {2, 0, 1}), 0, 1), {});
+  Shape matrices = flat.shape();
+  matrices.back() = weight.size(2);
+  matrices.push_back(weight.size(0));
+  const Value y =
+      ops::squeezed(matrix_product(ops::unsqueezed(operands["input2"], -2), ops::reshaped(flat, matrices)), -2);
+  return operands.rounded(operands["bias"] ? plus(y, operands["bias"]) : y);
 }
 
 /// The experts of a mixture: the rows up to each offset meet a matrix of their own. Those beyond the last give zeros.

@@ -8,6 +8,8 @@ conv_transpose:
   - {name: phases, inputs: ["T[2,5,4,6]", "const T[6,9,3,4]", "const T[18]"], attributes: {strides: [2, 3], pads_before: [1, 2], pads_after: [0, -2], groups: 2, channels_last: true}, dtypes: *wide, gradient: false}
   - {name: empty_phases, inputs: ["T[1,4,3,3]", "T[4,5,1,1]", "T[5]"], attributes: {strides: [2], pads_before: [-1, 0], pads_after: [-1]}, dtypes: *wide, gradient: false}
   - {name: channel_blocks, inputs: ["T[1,3,15,15]", "T[3,40,3,3]", "none"], attributes: {strides: [2, 1], dilations: [2], pads_before: [1]}, dtypes: *wide, gradient: false}
+  - {name: infinite_weight, inputs: ["T[2,2,5]", "T[2,1,3]=inf,1,2,3,4,5", "none"], dtypes: *wide, gradient: false}
+  - {name: infinite_constant, inputs: ["T[2,2,5]", "const T[2,1,3]=1,2,3,4,5,-inf", "none"], attributes: {strides: [2]}, dtypes: *wide, gradient: false}
 
 conv_weight_gradient:
   - {name: chunks, inputs: ["T[3,20,19,5]", "T[3,20,19,21]"], attributes: {kernel_size: [3, 3], pads_before: [1], pads_after: [1], channels_last: true}, dtypes: *wide, gradient: false}

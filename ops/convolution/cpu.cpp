@@ -1,6 +1,8 @@
 // Brings every convolution into a form that one of the CPU's kernels takes.
 #include "ops/convolution/cpu.h"
 
+#include <cmath>
+
 #include "ops/build.h"
 #include "ops/convolution/ops.h"
 #include "ops/cpu/bfloat16_product.h"
@@ -72,8 +74,19 @@ Kernel transpose_as_convs(const Request& request) {
     phases *= axis.stride;
   }
   if (!request.is_vector_float() || phases > kMostPhases) return {};
-  return compose(request,
-                 [&](const Values& inputs) { return Values{ops::transposed_as_convs(request.node, inputs, false)}; });
+  const auto is_finite = [vectors = request.vectors](const Tensor& weight) {
+    return std::isfinite(vectors->reduce_row(Reduction::Sum, weight.data<float>(), weight.count()));
+  };
+  const auto plain = request.node.op().plain_kernel;
+  const Tensor& constant = request.node.input(1).constant();
+  if (constant && !is_finite(constant)) return {.run = plain, .name = "plain"};
+  Kernel kernel = compose(
+      request, [&](const Values& inputs) { return Values{ops::transposed_as_convs(request.node, inputs, false)}; });
+  if (constant) return kernel;
+  kernel.run = [as_convs = kernel.run, plain, is_finite](const KernelCall& call) {
+    is_finite(call.input(1)) ? as_convs(call) : plain(call);
+  };
+  return kernel;
 }
 
 Kernel weight_gradient(const Request& request) {

@@ -13,7 +13,8 @@ FusedConvAttributes fused_attributes_of(const Node& conv);
 ConvGeometry fused_conv_geometry(const Node& node);
 
 /// A `conv_transpose` on `inputs` in place of its own, as one `fused_conv` for each combination of remainders modulo
-/// its strides. No axis of it may be both strided and dilated.
+/// its strides. No axis of it may be both strided and dilated. They pad the input with zeros, so the weight must be
+/// finite.
 Value transposed_as_convs(const Node& node, const Values& inputs, bool winograd);
 
 }  // namespace lockstep::ops

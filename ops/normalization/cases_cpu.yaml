@@ -9,3 +9,4 @@ layer_norm:
   - {name: squares_overflow, inputs: ["T[2,3]=1e30,-2e30,4e30,1,inf,0", "none", "none"], dtypes: *single, gradient: false}
 group_norm:
   - {name: vector_planes, inputs: ["T[2,6,37]", "T[6]", "T[6]"], attributes: {groups: 2}, dtypes: *single, gradient: false}
+  - {name: infinite_weights, inputs: ["T[2,4,37]", "T[4]=inf,1,-2,-inf", "T[4]"], attributes: {groups: 2}, dtypes: *single, gradient: false}

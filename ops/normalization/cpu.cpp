@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ops/build.h"
 #include "ops/convolution/spatial.h"
 #include "ops/cpu/kernels.h"
@@ -84,18 +86,27 @@ Kernel group_norm(const Request& request) {
   const int64_t channels = split.length / groups;
   const int64_t places = split.inner;
   const double epsilon = attributes.epsilon;
-  return for_each_row(
-      request, channels * places,
-      [=](const VectorKernels& vectors, const KernelCall& call, int64_t row, const float* x, float* y) {
-        const auto [center, scale, shift] = vectors.standardization(x, channels * places, true, epsilon);
-        const float* weight = floats_of(call.input(1));
-        const float* bias = floats_of(call.input(2));
-        for (int64_t i = 0, channel = row % groups * channels; i < channels; ++i, ++channel) {
-          const float factor = weight != nullptr ? weight[channel] : 1;
-          const Standardization own = {center, scale * factor, shift * factor + (bias != nullptr ? bias[channel] : 0)};
-          vectors.normalize(x + i * places, places, own, nullptr, nullptr, y + i * places);
-        }
-      });
+  return for_each_row(request, channels * places,
+                      [=](const VectorKernels& vectors, const KernelCall& call, int64_t row, const float* x, float* y) {
+                        const auto [center, scale, shift] =
+                            vectors.standardization(x, channels * places, true, epsilon);
+                        const float* weight = floats_of(call.input(1));
+                        const float* bias = floats_of(call.input(2));
+                        for (int64_t i = 0, channel = row % groups * channels; i < channels; ++i, ++channel) {
+                          const float factor = weight != nullptr ? weight[channel] : 1;
+                          const float offset = bias != nullptr ? bias[channel] : 0;
+                          const auto apply = [&](const float* from, Standardization step) {
+                            vectors.normalize(from + i * places, places, step, nullptr, nullptr, y + i * places);
+                          };
+                          if (std::isfinite(scale * factor)) {
+                            apply(x, {center, scale * factor, shift * factor + offset});
+                          } else {
+                            // Multiplied out, an infinite weight would make NaN of the shift.
+                            apply(x, {center, scale, shift});
+                            apply(y, {0, factor, offset});
+                          }
+                        }
+                      });
 }
 
 Kernel batch_norm(const Request& request) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "ops/convolution/ops.h"
 #include "ops/fused/from_conv.h"
@@ -19,7 +20,10 @@ Value with_winograd(const Node& conv) {
 bool is_dense_transpose(Value value) {
   const auto geometry = ops::ConvGeometry::of(*value.producer());
   const auto is_dense = [](const ops::WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
-  return value.dtype() == DType::F32 && geometry.taps() == 9 && std::ranges::all_of(geometry.axes, is_dense);
+  const auto is_finite = [](float element) { return std::isfinite(element); };
+  const Tensor& weight = value.producer()->input(1).constant();
+  return value.dtype() == DType::F32 && geometry.taps() == 9 && std::ranges::all_of(geometry.axes, is_dense) &&
+         (!weight || std::ranges::all_of(std::span(weight.data<float>(), weight.count()), is_finite));
 }
 
 Rewrites winograd(const Device& device) {

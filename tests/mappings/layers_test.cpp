@@ -17,6 +17,8 @@ TEST(MatrixProducts, MatchTorch) {
       {"torch.addr(a, b, c, beta=2), torch.outer(b, c)", {"i64[2,3]:-9..9", "i64[2]:-9..9", "i64[3]:-9..9"}},
       {"torch.inner(a, b), torch.linalg_vecdot(a, b[0, 0])", {"f32[n=2,4]", "f32[3,5,4]"}},
       {"torch.bilinear(a, b, c, d)", {"f32[n=2,3]", "f32[n=2,4]", "f32[5,3,4]", "f32[5]"}},
+      {"torch.bilinear(a, b / c, d, None)", {"f32[12,3]", "f32[12,2]", "i64[12,2]:0..3", "f32[5,3,2]"}},
+      {"torch.bilinear(a, b, c, None)", {"f32[3]", "f32[4]", "f32[5,3,4]"}},
       {"torch._grouped_mm(a, b, torch.cat([c.sort()[0], torch.tensor([a.size(0) + 6])]).to(3))",
        {"f32[n=6,8]", "f32[3,8,4]", "i64[2]:0..6"}},
       {"torch._trilinear(a, b, c, [1, 3], [0], [1, 2], [2, 3])", {"f32[n=2,3]", "f32[5,3,4]", "f32[n=2,4]"}},
@@ -30,6 +32,7 @@ TEST(Convolutions, MatchTorch) {
       {"torch.conv2d(a, b, None, [1, 1], 'same', [3, 1])", {"f32[2,h=6,7]", "f32[3,2,2,4]"}},
       {"torch.conv1d(a, b, c)", {"c64[2,2,6]", "c64[3,2,2]", "c64[3]"}},
       {"torch.conv_transpose2d(a, b, c, [2, 3], [1, 0], [1, 2], 2)", {"f32[1,4,h=3,4]", "f32[4,3,3,2]", "f32[6]"}},
+      {"torch.conv_transpose1d(a, b / c)", {"f32[n=2,1,4]", "f32[1,8,3]", "i64[1,8,3]:0..3"}},
       {"torch.conv_tbc(a, b, c, 1)", {"f32[t=6,2,3]", "f32[2,3,4]", "f32[4]"}},
   });
 }
@@ -113,6 +116,8 @@ TEST(Embeddings, MatchTorch) {
       {"torch.embedding_bag(a, b, torch.tensor([0, 2, 6]), False, 1, False, None, True, -1)[0]",
        {"f32[3,3]", "i64[6]:0..3"}},
       {"torch.embedding_bag(a, b, torch.tensor([0, 2, 2]), False, 2)[0]", {"f32[5,3]", "i64[6]:0..5"}},
+      {"torch.embedding_bag(a.log(), b, torch.tensor([0, 4, 4, 9]), False, 2, False, None, False, 1)[0]",
+       {"f32[5,8]", "i64[14]:0..5"}},
   });
 }
 

@@ -8,11 +8,8 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
 import subprocess
 import sys
-import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +19,8 @@ from typing import Any
 import timm
 import torch
 import transformers
+
+from bench.checklist import Row, checklist_parser, run_checklist
 
 # The smallest member of each family, with the side of its images.
 TIMM = {
@@ -172,29 +171,18 @@ def verify(program: str, subject: Subject, path: Path) -> tuple[bool, str]:
     return done.returncode == 0, verdict or " ".join(done.stderr.split())
 
 
+def check(arguments: argparse.Namespace, name: str, build: Callable[[], Subject], scratch: Path) -> Row:
+    subject = build()
+    path = save(subject, Path(arguments.keep or scratch, Path(name).name))
+    passed, verdict = verify(arguments.lockstep, subject, path)
+    return passed, [path.suffix, verdict]
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = checklist_parser(__doc__, "download and verify Whisper and DETR instead")
     parser.add_argument("--lockstep", default="build/bin/lockstep", help="the program")
-    parser.add_argument("--only", default="", help="a regular expression that names must match")
-    parser.add_argument("--pretrained", action="store_true", help="download and verify Whisper and DETR instead")
-    parser.add_argument("--keep", type=Path, help="an existing folder to leave the saved models in")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity_error()
-    results = []
-    print("| Model | Form | Verdict |\n|---|---|---|")
-    for name, build in subjects(arguments.pretrained):
-        if not re.search(arguments.only, name):
-            continue
-        torch.manual_seed(0)
-        with tempfile.TemporaryDirectory() as scratch:
-            subject = build()
-            path = save(subject, Path(arguments.keep or scratch) / Path(name).name)
-            passed, verdict = verify(arguments.lockstep, subject, path)
-        results.append(passed)
-        print(f"| {name} | {path.suffix} | {verdict} |", flush=True)
-    print(f"\n{sum(results)} of {len(results)} convert and verify.")
-    return 0 if results and all(results) else 1
+    return run_checklist(arguments, ["Form", "Verdict"], subjects(arguments.pretrained), check)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,8 @@ The weights are small and random, so nothing is downloaded unless --pretrained a
 from __future__ import annotations
 
 import argparse
-import re
 import sys
-import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -22,6 +19,7 @@ import torch
 import transformers
 
 import lockstep
+from bench.checklist import Row, checklist_parser, run_checklist
 
 NEW_TOKENS = 64
 TOKENS = {"vocab_size": 300, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
@@ -150,37 +148,25 @@ def compare_tokens(name: str, source: str, model: lockstep.Model, dtype: str | N
     return True, f"same, {len(want.unique())} distinct"
 
 
+def check(arguments: argparse.Namespace, name: str, save: Callable[[Path], str], scratch: Path) -> Row:
+    source, started = save(scratch / "model"), time.perf_counter()
+    path = Path(arguments.keep or scratch, f"{Path(name).name}.lks")
+    try:
+        verdict = lockstep.convert(source, path, dtype=arguments.dtype).verdict
+        seconds, model = time.perf_counter() - started, lockstep.load(path)
+        generates = "logits_to_keep" in model.inputs
+        passed, tokens = compare_tokens(name, source, model, arguments.dtype) if generates else (True, "-")
+    except lockstep.LockstepError as error:
+        print(error, file=sys.stderr)
+        passed, verdict, tokens, seconds = False, type(error).__name__, "-", time.perf_counter() - started
+    return passed, [str(verdict), tokens, f"{seconds:.0f}"]
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="a regular expression that names must match")
-    parser.add_argument("--pretrained", action="store_true", help="download six trained models instead")
+    parser = checklist_parser(__doc__, "download six trained models instead")
     parser.add_argument("--dtype", choices=["f32"], help="load both sides in this dtype, and not as they were saved")
-    parser.add_argument("--keep", type=Path, help="an existing folder to leave the converted files in")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    results = []
-    print("| Model | Verdict | Tokens | Seconds |\n|---|---|---|---|")
-    for name, save in sources(arguments.pretrained):
-        if not re.search(arguments.only, name):
-            continue
-        torch.manual_seed(0)
-        with tempfile.TemporaryDirectory() as scratch:
-            source, started = save(Path(scratch, "model")), time.perf_counter()
-            path = Path(arguments.keep or scratch, f"{Path(name).name}.lks")
-            try:
-                verdict = lockstep.convert(source, path, dtype=arguments.dtype).verdict
-                seconds, model = time.perf_counter() - started, lockstep.load(path)
-                generates = "logits_to_keep" in model.inputs
-                passed, tokens = compare_tokens(name, source, model, arguments.dtype) if generates else (True, "-")
-            except lockstep.LockstepError as error:
-                print(error, file=sys.stderr)
-                passed, verdict, tokens, seconds = False, type(error).__name__, "-", time.perf_counter() - started
-        results.append(passed)
-        print(f"| {name} | {verdict} | {tokens} | {seconds:.0f} |", flush=True)
-    print(f"\n{sum(results)} of {len(results)} pass.")
-    return 0 if results and all(results) else 1
+    return run_checklist(arguments, ["Verdict", "Tokens", "Seconds"], sources(arguments.pretrained), check)
 
 
 if __name__ == "__main__":

@@ -1,36 +1,17 @@
 """Modules and functions that run in the caller's process."""
 
-import collections
 import copy
 import functools
-import random
-import threading
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from support.live_modules import mlp, module_of
 from torch import nn
 
 import lockstep as ls
 
 pytestmark = pytest.mark.usefixtures("seeded")
-
-
-@pytest.fixture
-def seeded():
-    torch.manual_seed(0)
-
-
-def mlp(width=16):
-    return nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 4))
-
-
-def module_of(function, **attributes):
-    module = type("Net", (nn.Module,), {"forward": function})()
-    for name, value in attributes.items():
-        setattr(module, name, value)
-    return module
 
 
 def nudged(module, name):
@@ -244,23 +225,6 @@ def test_compiled_code_is_what_runs():
     assert ls.verify(lambda x: -x, module_of(lambda self, x: hidden(x)), inputs=x).verdict == "mismatch"
 
 
-def test_the_module_and_the_streams_are_left_as_they_were():
-    def forward(self, x):
-        self.linear.weight.data.mul_(0.5)
-        self.history.append(random.random() + np.random.rand())
-        with self.lock:
-            return self.through_closure(nn.functional.dropout(self.linear(x)))
-
-    net = module_of(forward, linear=nn.Linear(128, 128), norm=nn.BatchNorm1d(128), history=[], lock=threading.Lock())
-    net.through_closure = lambda x: net.norm(x)
-    x, before = torch.randn(8, 128), copy.deepcopy(net.state_dict())
-    streams = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
-    assert ls.verify(net, net, inputs=x).verdict == "exact"
-    torch.testing.assert_close(net.state_dict(), before, rtol=0, atol=0)
-    assert net.history == []
-    assert streams == (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
-
-
 def test_draws_are_replayed_in_the_conversion():
     def forward(self, x):
         noise = torch.randn_like(x) + torch.rand(8) + torch.randint(3, 9, (8,)) + torch.normal(x, 2.0)
@@ -271,88 +235,6 @@ def test_draws_are_replayed_in_the_conversion():
     assert report.passed
     assert {site["pinned"] for site in report.data["random_sites"]} == {"replayed"}
     assert not ls.verify(nn.Dropout(0.3), nn.Dropout(0.31), inputs=torch.randn(6, 8))
-
-
-def test_a_counter_is_state_and_a_stash_is_not():
-    def counts(self, x):
-        self.calls += 1
-        return x * 2 if self.calls < 1000 else x
-
-    def stashes(self, x):
-        self.last = x * 2
-        return self.last
-
-    x = torch.randn(4, 8)
-    assert not ls.verify(module_of(counts, calls=0), lambda x: x * 2, inputs=x)
-    assert ls.verify(module_of(stashes), lambda x: x * 2, inputs=x).verdict == "exact"
-
-
-def running_maximum(self, x):
-    self.kept = torch.maximum(self.kept, x.abs().max())
-    return x / self.kept
-
-
-def running_number(self, x):
-    self.kept = max(self.kept, x.abs().max().item())
-    return x / self.kept
-
-
-def first_seen(self, x):
-    self.kept = x.abs().max() if self.kept is None else self.kept
-    return x / 255 + (self.kept > 1000)
-
-
-def smoothed(self, x):
-    self.kept.append(x / 255)
-    return sum(self.kept) / 50 if len(self.kept) == 50 else x / 255
-
-
-@pytest.mark.parametrize(
-    ("forward", "kept"),
-    [
-        (running_maximum, torch.tensor(255.0)),
-        (running_number, 255.0),
-        (first_seen, None),
-        (smoothed, []),
-        (smoothed, collections.deque(maxlen=50)),
-    ],
-)
-def test_state_that_no_output_has_shown_yet_is_not_dropped(forward, kept):
-    net, examples = module_of(forward, kept=kept), [torch.randn(4, 8) for _ in range(3)]
-    report = ls.verify(net, module_of(lambda self, x: x / 255), dataset=examples, atol=1e-6)
-    assert not report.passed
-    assert "kept" in str(report)
-    assert ls.verify(net, net, dataset=examples).verdict == "exact"
-
-
-def test_a_conversion_keeps_a_running_maximum_or_is_not_written(tmp_path):
-    with pytest.raises(ls.VerificationError, match="kept"):
-        ls.convert(
-            module_of(running_maximum, kept=torch.tensor(255.0)),
-            tmp_path / "m.lks",
-            inputs=torch.randn(4, 8),
-            capture="export",
-        )
-
-
-def test_what_is_cached_or_made_anew_for_each_call_is_no_state():
-    def cached(self, x):
-        if len(x) > self.length:
-            self.length, self.table = len(x), torch.arange(len(x)).cos()
-        self.debug["input"], self.debug["norm"] = x, x.norm().item()
-        return x * self.table[: len(x), None]
-
-    net, x = module_of(cached, length=0, table=None, debug={}), torch.randn(4, 8)
-    plain = module_of(lambda self, x: x * torch.arange(x.shape[0]).cos()[:, None])
-    assert ls.verify(net, plain, inputs=x, dynamic={0: {0: "rows"}}).verdict == "exact"
-    assert ls.verify(nn.utils.spectral_norm(nn.Linear(8, 8)), inputs=x).passed
-
-
-def test_state_and_written_inputs_are_compared():
-    x = torch.randn(16, 8)
-    assert ls.verify(nn.BatchNorm1d(8), inputs=x).passed
-    assert not ls.verify(nn.BatchNorm1d(8), nn.BatchNorm1d(8, momentum=0.11), inputs=x)
-    assert not ls.verify(nn.ReLU(inplace=True), nn.ReLU(), inputs=x)
 
 
 def test_gradients_are_those_of_the_live_module():
@@ -439,76 +321,3 @@ def test_a_widened_module_is_wide_inside_and_does_not_know():
     steps = torch.arange(3, dtype=torch.float64)
     torch.testing.assert_close(total, 1 / 3 + steps / 7 + steps / 4 + 2**-23, rtol=1e-15, atol=0)
     assert torch.equal(pooled, net(x)[1].double())
-
-
-def test_a_data_set_is_streamed_whatever_its_sizes():
-    held = []
-
-    def examples(spoiled):
-        for index in range(40):
-            held.append(index - len(seen))
-            x = torch.randn(1 if index == 39 else 4, 2 + index % 3)
-            yield {"x": x + 100 * (index == spoiled), "scale": 2}
-
-    def port(x, scale):
-        seen.add(x.sum().item())
-        return x.clamp(max=50) * scale
-
-    seen = set()
-    assert ls.verify(lambda x, scale: x * scale, port, dataset=examples(None)).verdict == "exact"
-    assert max(held) < 20
-    assert ls.verify(lambda x, scale: x * scale, port, dataset=examples(33)).verdict == "mismatch"
-
-
-def test_a_conversion_takes_its_dynamic_axes_from_a_data_loader(tmp_path):
-    loader = torch.utils.data.DataLoader(torch.randn(10, 16), batch_size=4)
-    assert ls.load(ls.convert(mlp(), tmp_path / "m.lks", dataset=loader).written).inputs == {"input": "f32[batch,16]"}
-
-
-def test_a_guard_does_not_excuse_an_example(tmp_path):
-    net = module_of(lambda self, x: x * 2 if x.shape[0] != 1 else x * 3)
-    examples = [torch.randn(rows, 8) for rows in (4, 3)]
-    report = ls.convert(net, tmp_path / "m.lks", dataset=examples)
-    assert [trial["values"] for trial in report.data["trials"][:2]] == ["example 0", "example 1"]
-    with pytest.raises(ls.BadInputError, match="example 2"):
-        ls.verify(net, dataset=[*examples, torch.randn(1, 8)])
-    with pytest.raises(ls.BadInputError, match="iterator"):
-        ls.verify(net, dataset=iter(examples))
-
-
-@pytest.mark.parametrize(
-    ("examples", "message"),
-    [
-        ([], "no examples"),
-        ([(np.ones(2), 1), (np.ones(2), 2)], "example 1 .* not like the first"),
-        ([(np.ones((2, 2)), 1)] * 20 + [(np.ones((2, 3)), 1)], r"example 20 (.|\n)*dynamic="),
-    ],
-)
-def test_an_example_that_does_not_fit_is_named(examples, message):
-    with pytest.raises(ls.BadInputError, match=message):
-        ls.verify(np.multiply, np.multiply, dataset=examples)
-
-
-def test_a_live_module_is_recorded_with_its_layers(tmp_path):
-    net, x, path = mlp(), torch.randn(3, 16), tmp_path / "expected.safetensors"
-    ls.record(net, path, inputs=x)
-    torch.testing.assert_close(load_file(path)["0"], net(x))
-    assert ls.verify(net, inputs=x, expect=path).passed
-    net[2].bias.data += 0.01
-    assert ls.verify(net, inputs=x, expect=path).data["first_divergence"]["module"] == "2"
-
-
-def test_a_dataset_may_reuse_its_buffer():
-    def examples():
-        buffer = torch.empty(4)
-        for index in range(24):
-            yield buffer.fill_(index)
-
-    report = ls.verify(lambda x: x + 1, lambda x: torch.where(x == 7, x, x + 1), dataset=examples())
-    assert (report.verdict, report.data["worst_examples"][0]) == ("mismatch", 7)
-
-
-def test_one_example_leaves_no_dynamic_axis_at_ordinary_sizes_untried():
-    report = ls.verify(nn.Tanh(), dataset=[torch.randn(6, 5)], dynamic={0: {0: "rows", 1: "columns"}})
-    shapes = {trial["inputs"][0].partition("f32")[2] for trial in report.data["trials"]}
-    assert sum("0" not in shape and "1," not in shape and ",1]" not in shape for shape in shapes) >= 2

@@ -7,6 +7,7 @@ The files take turns on the same inputs and threads, and their outputs must agre
 from __future__ import annotations
 
 import argparse
+import os
 import subprocess
 import tempfile
 import time
@@ -33,6 +34,8 @@ class Result:
 
 
 def seconds_of(work: Callable[[], object]) -> float:
+    # Otherwise the disk would still be busy with the file before.
+    os.sync()
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

@@ -265,6 +265,18 @@ class Own(transformers.BertModel): config_class = OwnConfig
         assert ls.verify(folder, trust_remote_code=True) and (tmp_path / "ran").exists()
 
 
+def test_a_folder_may_lack_a_weight_that_only_training_reads(tmp_path):
+    convolutions = dict(conv_dim=[8], conv_kernel=[400], conv_stride=[400], num_conv_pos_embedding_groups=2)
+    net = made("AutoModelForCTC", "wav2vec2", **SMALL, **convolutions, num_hidden_layers=1)
+    weights = {name: weight for name, weight in net.state_dict().items() if "masked_spec_embed" not in name}
+    assert len(weights) < len(net.state_dict())
+    net.save_pretrained(tmp_path / "net", state_dict=weights)
+    sound = torch.randn(1, 4000)
+    ls.convert(tmp_path / "net", output=tmp_path / "net.lks")
+    logits = ls.load(tmp_path / "net.lks")(sound)
+    torch.testing.assert_close(logits, net(sound).logits, atol=1e-3, rtol=1e-3)
+
+
 def test_folders_that_cannot_be_loaded_say_why(lockstep, tmp_path, monkeypatch):
     bert().save_pretrained(folder := tmp_path / "net")
     assert "without a config.json" in lockstep("convert", ".", exit=2).stderr

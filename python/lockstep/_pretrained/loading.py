@@ -83,17 +83,19 @@ def _load_timm(name: str, dtype: Any) -> Any:
 
 
 def _load_transformers(name: str, revision: str | None, config: dict[str, Any], dtype: Any, is_trusted: bool) -> Any:
+    from lockstep._pretrained.missing import needed_among
+
     loader = _loader_of(name, config, is_trusted)
     options = {"revision": revision, "dtype": dtype or "auto", "trust_remote_code": is_trusted}
     model, found = loader.from_pretrained(name, output_loading_info=True, **options)
     if found["missing_keys"] and all(key.startswith("pooler.") for key in found["missing_keys"]):
         model, found = loader.from_pretrained(name, output_loading_info=True, add_pooling_layer=False, **options)
-    if missing := sorted(found["missing_keys"]):
+    if missing := needed_among(model.eval(), found["missing_keys"]):
         raise BadInputError(
             f"{name} lacks {len(missing)} of the weights of a {type(model).__name__}, such as {missing[0]}\n"
             "  transformers would fill them with random numbers."
         )
-    return model.eval()
+    return model
 
 
 def _loader_of(name: str, config: dict[str, Any], is_trusted: bool) -> Any:

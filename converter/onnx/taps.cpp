@@ -50,6 +50,11 @@ bool crashes_when_empty(const NodeRecord& node) {
   return node.qualified_op() == "onnx::TopK" && node.inputs.size() == 2;
 }
 
+/// ONNX Runtime reads the first element of each plane, and so crashes where the planes have none.
+bool is_skipped_when_empty(const NodeRecord& node) {
+  return node.qualified_op() == "onnx::InstanceNormalization" && !node.inputs.empty() && node.outputs.size() == 1;
+}
+
 bool holds_halves(const GraphRecord& graph) {
   constexpr int64_t kHalf = proto::TensorProto::FLOAT16;
   const auto casts_to_half = [](const NodeRecord& node) {
@@ -142,6 +147,24 @@ class NodeWriter {
     return check.output(0);
   }
 
+  /// `node` in a branch, whose other side passes an empty first input on as the result.
+  proto::NodeProto& copy_unless_empty(const proto::NodeProto& node) {
+    proto::NodeProto passing;
+    passing.set_op_type("Identity");
+    passing.add_input(node.input(0));
+    passing.add_output();
+    proto::NodeProto& choice =
+        add("If", {cast(compute("Size", {node.input(0)}), proto::TensorProto::BOOL)}, node.output(0));
+    for (auto [name, body] : {std::pair("then_branch", node), std::pair("else_branch", passing)}) {
+      proto::GraphProto& branch = *add_attribute(choice, name, proto::AttributeProto::GRAPH).mutable_g();
+      body.set_output(0, fresh_name());
+      branch.set_name(body.output(0));
+      branch.add_output()->set_name(body.output(0));
+      *branch.add_node() = std::move(body);
+    }
+    return choice;
+  }
+
   /// Adds a tap behind an output of `producer`, which takes over that name.
   proto::NodeProto& tap(proto::NodeProto& producer, int output, int64_t index) {
     if (turn_.empty()) turn_ = number(0);
@@ -185,7 +208,7 @@ class Tapper {
 
   TappedModel run() {
     const auto changes = [&](const auto& entry) {
-      return draw_of(entry.second) || crashes_when_empty(*entry.first) ||
+      return draw_of(entry.second) || crashes_when_empty(*entry.first) || is_skipped_when_empty(*entry.first) ||
              (request_.exact && (may_round_input(*entry.first) || !mixed_products(*entry.first).empty()));
     };
     const std::optional<int64_t> opset = request_.exact ? earlier_opset(model_) : std::nullopt;
@@ -282,7 +305,7 @@ class Tapper {
     for (const NodeRecord& node : graph.nodes) {
       proto::NodeProto changed = request_.exact ? with_exact_arithmetic(node, writer) : *node.proto;
       if (crashes_when_empty(node)) changed.set_input(1, writer.count_unless_empty(changed.input(1), changed.input(0)));
-      proto::NodeProto& copy = writer.copy(changed);
+      proto::NodeProto& copy = is_skipped_when_empty(node) ? writer.copy_unless_empty(changed) : writer.copy(changed);
       const auto lowered = lowered_.find(&node);
       if (lowered == lowered_.end()) continue;
       const Sources sources = write_subgraphs(node, copy);
@@ -305,7 +328,7 @@ class Tapper {
       sources.insert(sources_[name].begin(), sources_[name].end());
     };
     for (const std::string& input : node.inputs) add_sources(input);
-    for (int i = 0; i < copy.attribute_size(); ++i) {
+    for (int i = 0; i < std::ssize(node.attributes); ++i) {
       const auto& graph = node.attributes[i].graph;
       if (!graph) continue;
       for (const ValueRecord& input : graph->inputs) sources_[input.name] = sources;

@@ -86,6 +86,19 @@ def test_coarse_rounding_passes_behind_a_near_tie_and_a_fault_does_not(lockstep,
     assert lockstep.report("verify", sound, faulty, exit=1)["first_divergence"]["op"] == "onnx::Mul"
 
 
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+def test_an_instance_norm_of_empty_planes_costs_no_verdict(lockstep, save_onnx, dtype):
+    path = save_onnx(
+        "one = Constant<value_ints=[1]>() axis = Constant<value_ints=[2]>() end = Constant<value_ints=[99]>()"
+        " rest = Slice(x, one, end, axis) y = InstanceNormalization<epsilon=0.01>(rest, scale, bias)",
+        signature=f"({dtype}[2,3,w] x, {dtype}[3] scale, {dtype}[3] bias) => ({dtype}[2,3,v] y)",
+    )
+    for sides in ([path], [path, path, "--engine", "onnxruntime"]):
+        report = lockstep.report("verify", *sides, "--layers")
+        assert report["verdict"] in PASSES
+        assert any(trial["inputs"][0].endswith("[2,3,1]") for trial in report["trials"])
+
+
 def test_topk_of_no_lines_does_not_crash_it(lockstep, save_onnx):
     path = save_onnx("k = Constant<value_ints=[2]>() y, i = TopK(x, k)", signature="(float[n,3] x) => (float[n,2] y)")
     np.save(lockstep.folder / "empty.npy", np.zeros((0, 3), np.float32))

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "parity/verdict/decide.h"
 #include "parity/verdict/statistics.h"
 
 namespace lockstep::precision {
@@ -21,6 +22,8 @@ constexpr double kStandardErrors = 2.5;
 constexpr double kUnknownSpread = 0.2;
 /// The largest error may grow by this factor.
 constexpr double kLargestGrowth = 1.5;
+/// This share of the examples may be far from the budget.
+constexpr double kLostShare = 0.1;
 
 std::vector<Tensor> flattened(const RunResult& result) {
   std::vector<Tensor> all = result.outputs;
@@ -73,6 +76,12 @@ class Tally {
     const double flips = flips_in(all_);
     const double likely_flips = std::min(is_exact_ ? 2 * flips : nearly_flipped_, flips + (3 * std::sqrt(flips + 1)));
     return allows(1 + kLeastGrowth + (kStandardErrors * spread()), likely_flips, nearly_outside_);
+  }
+
+  bool loses_examples() const {
+    const parity::Policy policy{.budget = budget_};
+    const auto lost = std::ranges::count_if(each_, [&](const Statistics& own) { return parity::is_lost(own, policy); });
+    return !is_exact_ && static_cast<double>(lost) > kLostShare * static_cast<double>(each_.size());
   }
 
  private:
@@ -154,6 +163,7 @@ Judge::Assessment Judge::assess(const Model& candidate) const {
     assessment.sqnr = std::min(assessment.sqnr, tally.sqnr());
     assessment.meets_budget = assessment.meets_budget && tally.meets_budget();
     assessment.has_margin = assessment.has_margin && assessment.meets_budget && tally.has_margin();
+    assessment.loses_examples = assessment.loses_examples || tally.loses_examples();
   }
   return assessment;
 }

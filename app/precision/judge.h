@@ -19,6 +19,8 @@ class Judge {
     bool meets_budget = false;
     /// With room for other examples to come out worse by chance.
     bool has_margin = false;
+    /// The large examples meet the budget for others that are far from it.
+    bool loses_examples = false;
   };
 
   /// It drops the examples whose results would take too much memory. `rule` gives the budget and the tolerance.

@@ -14,16 +14,15 @@ namespace lockstep::precision {
 namespace {
 
 /// The forms that a layer goes through, from the widest to the one that was asked for.
-std::vector<LayerPrecision> ladder_of(Precision precision, bool has_real_examples) {
+std::vector<LayerPrecision> ladder_of(Precision precision, bool can_calibrate) {
   switch (precision) {
     case Precision::F16: return {LayerPrecision::F16};
     case Precision::BF16: return {LayerPrecision::BF16};
     case Precision::Int4: return {LayerPrecision::Int8Weights, LayerPrecision::Int4Weights};
     case Precision::Int8: break;
   }
-  // Ranges taken from noise would pass a check on noise, and clip real inputs.
-  return has_real_examples ? std::vector{LayerPrecision::Int8Weights, LayerPrecision::Int8}
-                           : std::vector{LayerPrecision::Int8Weights};
+  return can_calibrate ? std::vector{LayerPrecision::Int8Weights, LayerPrecision::Int8}
+                       : std::vector{LayerPrecision::Int8Weights};
 }
 
 std::vector<Layer> layers_for(const Model& model, LayerPrecision form) {
@@ -134,8 +133,10 @@ class Narrowing {
     const Model model = candidate(plan);
     Judge::Assessment& assessment = assessments_[key] = judge_.assess(model);
     // The calibration's examples prove nothing, but they may be the only ones of their kind.
-    if (assessment.meets_budget && !calibration_judge_.assess(model).meets_budget)
-      assessment.meets_budget = assessment.has_margin = false;
+    const Judge::Assessment calibrated = assessment.meets_budget ? calibration_judge_.assess(model) : assessment;
+    assessment.meets_budget = calibrated.meets_budget;
+    if (!calibrated.meets_budget || calibrated.loses_examples || assessment.loses_examples)
+      assessment.has_margin = false;
     return assessment;
   }
 
@@ -198,8 +199,10 @@ class Narrowing {
   PrecisionReport report_;
 };
 
-std::vector<std::string> warnings_on(const PrecisionReport& report, const Split& examples) {
+std::vector<std::string> warnings_on(const PrecisionReport& report, const Split& examples, const Model& model) {
   std::vector<std::string> warnings;
+  if (report.precision == Precision::Int8 && !model.state.empty())
+    warnings.emplace_back("Only the weights are int8, since the model's state may outgrow any calibrated range.");
   if (examples.is_generated) {
     warnings.push_back(format_text(
         "The layers were chosen on generated inputs{}. Give two or more real examples with --inputs or dataset=.",
@@ -216,7 +219,9 @@ std::vector<std::string> warnings_on(const PrecisionReport& report, const Split&
 }  // namespace
 
 Narrowed narrow(const Model& model, const Split& examples, const Request& request) {
-  const std::vector<LayerPrecision> ladder = ladder_of(request.precision, !examples.is_generated);
+  // Ranges taken from noise would pass a check on noise, and clip real inputs. State may outgrow any range later.
+  const std::vector<LayerPrecision> ladder =
+      ladder_of(request.precision, !examples.is_generated && model.state.empty());
   const Model folded = with_norms_folded(model);
   const std::vector<Layer> layers = layers_for(folded, ladder.front());
   if (layers.empty()) {
@@ -225,7 +230,7 @@ Narrowed narrow(const Model& model, const Split& examples, const Request& reques
   }
   request.announce("calibrating");
   Narrowed narrowed = Narrowing(folded, layers, ladder, examples, request).run();
-  narrowed.report.warnings = warnings_on(narrowed.report, examples);
+  narrowed.report.warnings = warnings_on(narrowed.report, examples, model);
   return narrowed;
 }
 

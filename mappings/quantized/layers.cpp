@@ -97,10 +97,12 @@ SourceValue cat(Call& call) {
   const Grid first = Grid::of(tensors[0]);
   const Grid grid = {first.dtype, call.optional_number("scale").value_or(first.scale),
                      call.optional_number("zero_point").value_or(first.zero_point)};
-  Values codes;
-  for (const SourceValue& tensor : tensors)
-    codes.push_back(part(grid.quantize(rectified_if(call, dequantized(tensor))), "codes").value());
-  return grid.holding(ops::concatenated(codes, call.integer("dim")));
+  const int64_t axis = call.integer("dim");
+  return grid.joined(tensors, [&](const Values& parts) {
+    const Value all = ops::concatenated(parts, axis);
+    if (is_floating(all.dtype())) return rectified_if(call, all);
+    return call.op().ends_with("_relu") ? ops::maximum(all, grid.zero_point) : all;
+  });
 }
 
 SourceValue batch_norm(Call& call) {

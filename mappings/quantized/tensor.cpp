@@ -48,6 +48,17 @@ SourceValue Grid::quantize(Value x) const {
                                {.dtype = dtype, .reciprocal = true}));
 }
 
+SourceValue Grid::joined(const SourceValues& tensors, const std::function<Value(const Values&)>& join) const {
+  const bool keeps_codes = std::ranges::all_of(tensors, [&](const SourceValue& tensor) {
+    const Grid own = of(tensor);
+    return own.dtype == dtype && identical(own.scale, scale) && identical(own.zero_point, zero_point);
+  });
+  Values parts;
+  for (const SourceValue& tensor : tensors)
+    parts.push_back(keeps_codes ? part(tensor, "codes").value() : dequantized(tensor));
+  return keeps_codes ? holding(join(parts)) : quantize(join(parts));
+}
+
 std::pair<ops::Quantized, int64_t> operands_of(const SourceValue& tensor) {
   const Value codes = part(tensor, "codes").value();
   if (part(tensor, "axis").is_none()) {

@@ -28,6 +28,8 @@ struct Grid {
   SourceValue holding(const SourceValue& codes) const;
   /// Rounds as PyTorch does.
   SourceValue quantize(Value x) const;
+  /// Tensors side by side, as `join` puts their codes or their values.
+  SourceValue joined(const SourceValues& tensors, const std::function<Value(const Values&)>& join) const;
 };
 
 /// An attribute of a quantized tensor or of packed weights. Throws unsupported where `object` is neither.

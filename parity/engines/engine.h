@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,10 @@
 namespace lockstep {
 
 class Engine;
+
+/// For codes, where an engine sees the values that it rounds: the elements near a half step, each with its distance in
+/// steps. No rounding error could have carried any other across.
+using NearSteps = std::optional<std::map<int64_t, double>>;
 
 /// A tensor result of a source instruction, as a run passes it.
 struct Intermediate {
@@ -35,8 +40,7 @@ struct Intermediate {
   bool is_view = false;
   /// It holds codes that the operator has rounded from real values, which it does not show.
   bool is_requantized = false;
-  /// For codes, where the engine can tell: the elements that lay so near a half step that a last bit decided them.
-  std::vector<int64_t> on_steps;
+  NearSteps near_steps;
   /// What the model's file calls it; may be empty.
   std::string name;
   /// For codes that stand for `scale * (code - zero_point)`, where the model states those. Otherwise the scale is 0.

@@ -168,17 +168,13 @@ Distance LayerScan::allowed(size_t position, const Distance& measured) const {
           .max = std::max({roundings * epsilon * measured.reference_max, noise ? ratio * noise->max : 0, smallest})};
 }
 
-std::vector<int64_t> LayerScan::trusted_steps(const Intermediate& other) const {
-  return trials_.sides().is_one_model ? other.on_steps : std::vector<int64_t>();
-}
-
 LayerScan::Candidate LayerScan::compare(size_t position, const Intermediate& intermediate, const Tensor& value) const {
   Candidate candidate{position, values_.load(position)};
   candidate.error = distance(candidate.value, value);
   if (candidate.value.dtype() != value.dtype() || std::isinf(candidate.error.max)) {
     candidate.severity = std::numeric_limits<double>::infinity();
-  } else if (!differ_by_ties(values_[position].intermediate, candidate.value, value, trusted_steps(intermediate),
-                             policy_)) {
+  } else if (!differ_by_ties(values_[position].intermediate, candidate.value, value, intermediate.near_steps,
+                             trials_)) {
     const Distance limit = allowed(position, candidate.error);
     candidate.severity = std::max(over(candidate.error.rms, limit.rms), over(candidate.error.max, limit.max));
   }

@@ -62,8 +62,6 @@ class LayerScan {
 
   /// Feeds the other side the reference's values as the scan did.
   Observer feeding_observer() const;
-  /// The elements that the other side says lie on a step. Its word counts only where both sides are one model.
-  std::vector<int64_t> trusted_steps(const Intermediate& other) const;
 
  private:
   struct Candidate {

@@ -26,12 +26,14 @@ bool decides(const ValueStore& values, size_t position) {
 
 bool has_kink(const StoredValue& stored) { return has(Trait::Kink, stored) || has(Trait::Rectifier, stored); }
 
-/// What an op reads; in the place of a view that has no counterpart, what that shows.
+/// What an op reads; in the place of a value that has no counterpart, what that is computed from.
 void add_operands(const LayerScan& scan, size_t position, std::set<size_t>& places) {
-  for (const int64_t source : scan.values()[position].intermediate.sources) {
-    const bool is_new = places.insert(source).second;
-    if (is_new && !scan.counterpart(source) && scan.values()[source].intermediate.is_view)
-      add_operands(scan, source, places);
+  for (std::vector<size_t> open = {position}; !open.empty();) {
+    const std::vector<int64_t>& sources = scan.values()[open.back()].intermediate.sources;
+    open.pop_back();
+    for (const int64_t source : sources) {
+      if (places.insert(source).second && !scan.counterpart(source)) open.push_back(source);
+    }
   }
 }
 
@@ -74,7 +76,7 @@ Pins run_op_by_op(const LayerScan& scan, const std::vector<size_t>& places) {
     for (auto [found, end] = wanted.equal_range(next++); found != end; ++found) {
       if (!same_place(intermediate, scan.counterpart(found->second)->intermediate)) continue;
       Pin& pin = values[found->second] = pin_at(scan, found->second, value.clone());
-      pin.on_steps = scan.trusted_steps(intermediate);
+      pin.near_steps = intermediate.near_steps;
     }
   };
   scan.replay_other().run(scan.trial(), {.observer = observer});

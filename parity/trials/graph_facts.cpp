@@ -6,6 +6,7 @@
 #include "ops/elementwise/ops.h"
 #include "ops/indexing/ops.h"
 #include "ops/movement/ops.h"
+#include "ops/pooling/ops.h"
 #include "ops/quantization/compose.h"
 #include "ops/structure/ops.h"
 #include "parity/verdict/statistics.h"
@@ -209,20 +210,23 @@ std::vector<RoundedInput> rounded_inputs(const Model& model) {
   }
   std::vector<RoundedInput> rounded;
   for_each_node(model.graph->main(), [&](const Node& node) {
-    if (node.outputs().size() != 1) return;
-    std::optional<RoundedInput>& unit = units[node.output().id()];
-    for (const Value operand : passed_on_by(node)) {
+    if (node.outputs().empty()) return;
+    std::optional<RoundedInput>& unit = units[node.output(0).id()];
+    const bool keeps_units = is_one_of(node, {&relu_op(), &hardtanh_op(), &abs_op(), &neg_op(), &max_pool_op()});
+    for (const Value operand : keeps_units ? Values{node.input(0)} : passed_on_by(node)) {
       if (!unit && operand) unit = units[operand.id()];
     }
-    if (!is_one_of(node, {&add_op(), &sub_op(), &mul_op(), &div_op(), &round_op(), &quantize_op()})) return;
+    const bool to_even = is_one_of(node, {&round_op(), &quantize_op()});
+    const bool rounds = to_even || is_one_of(node, {&floor_op(), &ceil_op(), &trunc_op()});
+    if (!rounds && !is_one_of(node, {&add_op(), &sub_op(), &mul_op(), &div_op()})) return;
     const size_t own = &node.op() == &mul_op() && !units[node.input(0).id()] ? 1 : 0;
     std::optional<RoundedInput> read = units[node.input(own).id()];
     const std::optional<double> number = !read || node.inputs().size() == 1 ? 1 : number_in(node.input(1 - own));
     if (!read || !number) return;
     if (&node.op() == &mul_op()) read->step /= *number;
     if (is_one_of(node, {&div_op(), &quantize_op()})) read->step *= *number;
-    if (is_one_of(node, {&round_op(), &quantize_op()})) {
-      rounded.push_back(*read);
+    if (rounds) {
+      rounded.push_back({read->input, std::abs(read->step), to_even});
     } else {
       unit = read;
     }

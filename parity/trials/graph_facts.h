@@ -48,10 +48,11 @@ std::vector<size_t> inputs_that_are_flags(const Model& model);
 /// The values of its first input at which a node bends: those that its op declares, or the ends of a quantizer's range.
 std::vector<double> kinks_of(const Node& node);
 
-/// An input that is rounded to the nearest multiple of `step`.
+/// An input that is rounded to multiples of `step`.
 struct RoundedInput {
   size_t input = 0;
   double step = 1;
+  bool ties_go_to_even = false;
 };
 std::vector<RoundedInput> rounded_inputs(const Model& model);
 

@@ -204,15 +204,16 @@ void ValueSearch::test_thresholds(const Try& attempt) {
 
 void ValueSearch::test_half_steps(const Try& attempt) const {
   if (trials_.sides().is_one_model) return;
-  std::map<size_t, std::map<const Side*, std::set<double>>> steps;
+  std::set<std::pair<size_t, double>> steps;
+  std::map<size_t, std::set<const Side*>> sides_to_even;
   for (const Side* side : trials_.sides().with_graphs()) {
-    for (const auto& [input, step] : rounded_inputs(*side->subject().graph))
-      steps[side->positions[input]][side].insert(step);
-  }
-  for (const auto& [input, by_side] : steps) {
-    for (const double step : by_side.begin()->second) {
-      if (by_side.size() == 1 && !attempt(on_half_steps(input, step))) return;
+    for (const auto& [input, step, ties_go_to_even] : rounded_inputs(*side->subject().graph)) {
+      if (std::isnormal(step)) steps.emplace(side->positions[input], step);
+      if (ties_go_to_even) sides_to_even[side->positions[input]].insert(side);
     }
+  }
+  for (const auto& [input, step] : steps) {
+    if (sides_to_even[input].size() < 2 && !attempt(on_half_steps(input, step))) return;
   }
 }
 

@@ -30,7 +30,7 @@ class ValueSearch {
   void reach_targets(bool only_control, const Try& attempt);
   /// Tries the inputs on either side of each disputed threshold, so near it that another threshold would show.
   void test_thresholds(const Try& attempt);
-  /// Tries half steps of an input that only one side is known to round to the nearest, ties to even.
+  /// Tries half steps of each input that is rounded, unless both sides are known to send its ties to even.
   void test_half_steps(const Try& attempt) const;
   /// Tries larger and smaller values than ordinary ones.
   void try_blindly(const Try& attempt) const;

@@ -121,12 +121,14 @@ Reason is_outside_given_tolerance(const Sample& sample, const Policy& policy) {
 }
 
 Reason is_beyond_rounding(const Sample& sample, const Policy& policy) {
+  // Only the spread of an exact zero gives such a ratio, which says nothing.
+  constexpr double kBeyondMeasure = 1e6;
   const int64_t outside = sample.statistics.outside;
   if (!sample.rounding) return outside == 0 || may_be_rounding(sample, policy) ? Reason() : count_outside(sample);
   if (is_explained(sample, policy)) return {};
   const Deviation& deviation = sample.rounding->strict;
   const std::string size =
-      deviation.rms > policy.deviation && std::isfinite(deviation.rms)
+      deviation.rms > policy.deviation && deviation.rms * sample.epsilon < kBeyondMeasure
           ? format_text("the difference is {} times the spread of the reference's rounding", brief(deviation.rms))
           : "some values are further off than their own rounding explains";
   if (outside > 0) return format_text("{}, and {}", count_outside(sample), size);
@@ -331,14 +333,19 @@ bool stays_in_float64(const Sample& sample, const Policy& policy) {
          is_fault(sample.rounding->in_float64->confirmed, *sample.rounding, policy);
 }
 
+bool is_lost(const Statistics& example, const Policy& policy) {
+  // Few values may be small by chance, which makes any error a large share of them.
+  const double by_budget =
+      example.count < policy.steady_values ? 1 : policy.lost_ratio * error_allowed_by(policy.budget);
+  return relative_error(example) > std::min(policy.lost_share, by_budget) &&
+         misses_budget(example, false, policy.budget);
+}
+
 int64_t lost_trials(const TensorEvidence& tensor, const Policy& policy) {
   if (!policy.budget.is_given() || is_integer(tensor)) return 0;
-  const double most = std::min(policy.lost_share, policy.lost_ratio * error_allowed_by(policy.budget));
-  const auto is_lost = [&](const Sample& sample) {
-    return relative_error(sample.statistics) > most && misses_budget(sample.statistics, false, policy.budget);
-  };
-  const auto was_lost = [&](const Digest& digest) { return digest.error > most && digest.misses_budget; };
-  return std::ranges::count_if(tensor.samples, is_lost) + std::ranges::count_if(tensor.digests, was_lost);
+  return std::ranges::count_if(tensor.samples,
+                               [&](const Sample& sample) { return is_lost(sample.statistics, policy); }) +
+         std::ranges::count_if(tensor.digests, &Digest::is_lost);
 }
 
 Ruling decide(const Sample& sample, const Policy& policy) {
@@ -396,7 +403,8 @@ std::optional<Digest> digest_of(const Sample& sample, const TensorEvidence& tens
   };
   if (std::ranges::none_of(tensor.samples, stands_for_it)) return std::nullopt;
   return Digest{sample.trial, relative_error(sample.statistics), ruling.verdict,
-                misses_budget(sample.statistics, is_integer(tensor), policy.budget).has_value()};
+                misses_budget(sample.statistics, is_integer(tensor), policy.budget).has_value(),
+                is_lost(sample.statistics, policy)};
 }
 
 std::vector<std::string_view> rule_names() {

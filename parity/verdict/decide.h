@@ -43,6 +43,9 @@ bool is_mismatch(const Sample& sample, const Policy& policy);
 /// Whether a difference stays in float64, which only more runs with last-bit noise could still explain.
 bool stays_in_float64(const Sample& sample, const Policy& policy);
 
+/// Whether one example is far from the budget, which holds for all of them together.
+bool is_lost(const Statistics& example, const Policy& policy);
+
 /// The trials in which a floating tensor misses the budget by far.
 int64_t lost_trials(const TensorEvidence& tensor, const Policy& policy);
 

@@ -67,6 +67,7 @@ struct Digest {
   double error = 0;
   Verdict verdict = Verdict::Exact;
   bool misses_budget = false;
+  bool is_lost = false;
 };
 
 enum class Part : uint8_t { Output, Gradient, State, WrittenInput };

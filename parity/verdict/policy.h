@@ -98,6 +98,8 @@ struct Policy {
   /// Where an op rounds to codes inside, this share of them may fall on the other side of a step. Float32 accounts for
   /// a tenth of that at most, while an error of a hundredth of a step moves ten times as many.
   double stepped_share = 1e-3;
+  /// A value lies on a half step within this many steps: 4 epsilons of float32, in operands that span 256 codes.
+  double on_step = 1.2e-4;
 
   // Ranking the ops of a port that loses precision on purpose.
 
@@ -118,6 +120,8 @@ struct Policy {
   /// An example is lost where its error is this share of its values, or this many times what the budget allows.
   double lost_share = 0.5;
   double lost_ratio = 3;
+  /// The ratio holds from this many values on.
+  int64_t steady_values = 8;
 
   // Data sets.
 

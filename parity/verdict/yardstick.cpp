@@ -7,6 +7,7 @@
 
 #include "mappings/table.h"
 #include "parity/engines/registry.h"
+#include "parity/report/summary.h"
 #include "parity/verdict/statistics.h"
 #include "parity/verdict/ties.h"
 
@@ -115,8 +116,8 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
       const Pin* const handed = find_pin(handed_, position, intermediate);
       if (handed != nullptr) {
         const bool is_tied = handed->value.count() == value.count() &&
-                             differ_by_ties(intermediate, value, handed->value.reshaped(value.dims()), handed->on_steps,
-                                            gauges_.trials().policy());
+                             differ_by_ties(intermediate, value, handed->value.reshaped(value.dims()),
+                                            handed->near_steps, gauges_.trials());
         own[position] = is_tied ? handed->value.reshaped(value.dims()) : value.clone();
       }
       const Pin* const pin = handed != nullptr ? handed : find_pin(pins, position, intermediate);
@@ -179,7 +180,8 @@ std::vector<Tensor> Yardstick::run_in_float64(Gauges::Gauge& gauge) {
     return run(gauge, gauge.wide, &gauge == gauge_ ? pins_ : own_pins, nullptr).tensors;
   } catch (const Error& error) {
     if (error.code() == ExitCode::Internal) throw;
-    gauges_.trials().warn(format_text("There is no float64 run, so the smallest faults go unseen: {}", error.what()));
+    gauges_.trials().warn(
+        format_text("There is no float64 run, so the smallest faults go unseen: {}", one_line(error.what())));
     return {};
   }
 }

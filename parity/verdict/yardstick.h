@@ -28,7 +28,7 @@ struct Pin {
   Tensor value;
   Where where = Where::Everywhere;
   /// As the side that made the value says.
-  std::vector<int64_t> on_steps;
+  NearSteps near_steps;
 };
 /// By position among a run's intermediates.
 using Pins = std::map<size_t, Pin>;

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+import lockstep as ls
+
 
 @pytest.fixture(autouse=True)
 def seeded():
@@ -231,6 +233,35 @@ def test_loops_state_and_a_branch_that_no_example_takes(lockstep, save_model, sa
     arguments = ("--precision", precision, "--min-sqnr", 25, *save_examples(torch.randn(12, 8, 32)))
     report = lockstep.report("convert", save_model(RareBranch().requires_grad_(False), form="script"), *arguments)
     assert kept(report, "module", "cause") == [("rare", "unreached")]
+
+
+class RunningSum(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.enter, self.leave = nn.Linear(64, 64), nn.Linear(64, 64)
+        self.register_buffer("total", torch.zeros(4, 64))
+
+    def forward(self, x):
+        self.total += self.enter(x).relu()
+        return self.leave(self.total)
+
+
+def test_state_may_outgrow_what_the_examples_made_of_it(lockstep, save_model, save_examples):
+    net = RunningSum().requires_grad_(False)
+    arguments = ("--precision", "int8", "--min-sqnr", 10, *save_examples(torch.randn(12, 4, 64)))
+    lockstep("convert", save_model(net, form="script"), *arguments)
+    model = ls.load(lockstep.folder / "model.lks")
+    assert min(sqnr(net(x), model(x)) for x in torch.randn(200, 4, 64)) > 35
+
+
+def test_small_examples_are_not_given_up_for_large_ones(lockstep, save_model, save_examples):
+    net, examples = perceptron(2), torch.randn(30, 4, 128)
+    for layer in net[::2]:
+        layer.bias.zero_()
+    examples[torch.arange(30) % 5 < 3] *= 100
+    lockstep("convert", save_model(net, examples[0]), "--precision", "int8", "--min-sqnr", 25, *save_examples(examples))
+    x = torch.randn(4, 128)
+    assert sqnr(net(x), run(lockstep, "model.lks", x)) > 25
 
 
 class Positions(nn.Module):

@@ -13,6 +13,8 @@ import torch.nn.functional as F
 from onnxruntime import quantization
 from torch import nn
 
+import lockstep as ls
+
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
 
 
@@ -81,6 +83,19 @@ def test_values_on_a_step_are_near_ties_and_a_wrong_grid_is_located(lockstep, sa
         assert report["first_divergence"]["module"] == "depthwise"
 
 
+def test_one_wrong_code_that_lies_on_no_step_is_a_mismatch(lockstep, save_model):
+    net, x = (
+        nn.Sequential(nnq.Quantize(0.0731, 64, torch.quint8), nnq.Linear(16, 1000), nnq.DeQuantize()),
+        torch.randn(1, 16),
+    )
+    weight, bias = torch.quantize_per_tensor(torch.randn(1000, 16) / 5, 0.0071, 0, torch.qint8), torch.randn(1000) / 10
+    net[1].scale, net[1].zero_point = 0.0413, 128
+    for name, error in [("a.pt", 0), ("b.pt", 0.0413)]:
+        net[1].set_weight_bias(weight, bias + error * (torch.arange(1000) == 7))
+        save_model(net, x, name=name)
+    assert lockstep.report("verify", "a.pt", "b.pt", exit=1)["first_divergence"]["module"] == "1"
+
+
 def test_each_operator_on_quantized_tensors(lockstep, save_model):
     class Net(nn.Module):
         def __init__(self):
@@ -136,7 +151,7 @@ def test_round_scales_put_many_values_on_a_half_step(lockstep, save_model, scale
             ops, q = torch.ops.quantized, torch.quantize_per_tensor(x, scale, 62, torch.quint8)
             grid = (2 * scale, zero)
             results = ops.add(q, q.t(), *grid), ops.mul(q, q.t(), *grid), ops.hardswish(q, *grid)
-            results += ops.leaky_relu(q, 0.1, False, *grid), F.leaky_relu(q, 0.5)
+            results += ops.leaky_relu(q, 0.1, False, *grid), F.leaky_relu(q, 0.5), ops.cat([q, q], 1, *grid)
             return tuple(result.dequantize() for result in results)
 
     net, x = Net(), 3 * torch.randn(50, 50)
@@ -265,6 +280,13 @@ def test_torchao(lockstep, save_model, config, kernel, size):
     convert_and_compare(lockstep, save_model(net, x, form="pt2"), net, x, atol=1e-5)
     assert kernel in kernels_of(lockstep)
     assert (lockstep.folder / "model.lks").stat().st_size < size * 512 * 256 * 4
+
+
+def test_near_ties_of_a_live_module_that_quantizes_its_activations():
+    configs = pytest.importorskip("torchao.quantization")
+    net = nn.Sequential(*(layer for _ in range(4) for layer in (nn.Linear(256, 256), nn.GELU(), nn.LayerNorm(256))))
+    configs.quantize_(net.eval(), configs.Int8DynamicActivationInt8WeightConfig())
+    assert ls.verify(net, inputs=torch.randn(512, 256)).data["rule"] == "near tie"
 
 
 @pytest.mark.parametrize("form", [quantization.QuantFormat.QDQ, quantization.QuantFormat.QOperator])

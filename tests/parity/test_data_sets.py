@@ -10,6 +10,8 @@ import torch
 from parity_models import Function
 from torch import nn
 
+import lockstep as ls
+
 COUNT = 100
 
 
@@ -144,7 +146,6 @@ def test_sound_values_beside_a_mask_meet_a_budget(lockstep, save_onnx, mask):
     ("inputs", "outputs", "why"),
     [
         ([[900, 0, 0], [1, 2, 3], [3, 2, 1]], [[900, 0, 0], [-1, -2, -3], [-3, -2, -1]], "far off in 2 of 3 trials"),
-        ([[900, 0, 0], [1, 2, 3], [3, 2, 1]], [[900, 0, 0], [1, 2.8, 3], [3, 1.2, 1]], "far off in 2 of 3 trials"),
         ([[100, 101, 99]], [[100, 100, 100]], "their correlation is 0)"),
         ([[100, 101, 99], [99, 100, 101]], [[99, 100, 101], [101, 99, 100]], "their correlation is -0.5)"),
         ([[100, 50, 0], [101, 49, 1]], [[100, 50, 0], [100, 50, 0]], "the same values whatever the inputs"),
@@ -154,6 +155,12 @@ def test_a_budget_that_a_useless_port_meets_is_no_pass(lockstep, save_onnx, inpu
     report = verify_dump(lockstep, save_onnx, inputs, outputs, "--min-cosine", 0.999, exit=4)
     assert report["rule"] == "blind budget"
     assert why in report["summary"]
+
+
+def test_large_examples_do_not_carry_a_budget_that_most_miss_by_far():
+    examples = [scale * torch.randn(50) for scale in (1000, 1, 1)]
+    report = ls.verify(lambda x: x * 1, lambda x: x + 0.1 * x.sign(), dataset=examples, min_sqnr=40)
+    assert (report.verdict, report.data["rule"]) == ("inconclusive", "blind budget")
 
 
 def test_a_few_lost_examples_within_the_budget_are_warned_of(lockstep, save_onnx):

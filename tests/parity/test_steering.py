@@ -71,6 +71,13 @@ def test_a_rule_that_differs_on_ties_alone_is_found(compare, rounded, step):
     assert "half steps" in report["trials"][-1]["values"]
 
 
+def test_ties_are_sought_behind_a_pooling_and_between_two_spelled_rules(compare):
+    def pooled(x):
+        return nn.functional.max_pool1d(x.relu(), 2) - 1
+
+    compare(lambda x: (pooled(x) + 0.5).floor(), lambda x: (pooled(x) - 0.5).ceil(), torch.randn(2, 100), exit=1)
+
+
 def test_half_steps_do_not_part_a_quotient_from_a_product(compare):
     def ties_to_even(x):
         up = (x * (1 / 0.0437) + 0.5).floor()

@@ -20,18 +20,18 @@
 namespace lockstep::parity {
 namespace {
 
-/// The elements that a quantizer finds on a half step, to the rounding of operands that span 256 codes. A scale of 1 is
-/// how a mapping spells out the source's own rule for ties, and is held to it.
-std::vector<int64_t> elements_on_steps(const Node& node, const std::vector<Tensor>& inputs) {
+NearSteps near_steps_of(const Node& node, const std::vector<Tensor>& inputs) {
+  constexpr double kNear = 0.005;
   if (&node.op() != &ops::quantize_op() || inputs[0].dtype() != DType::F32 || inputs[1].count() != 1) return {};
   const double scale = inputs[1].reals().front();
+  // That is how a mapping spells out the source's own rule for ties, which it is then held to.
   if (scale == 1) return {};
-  const double margin = 4 * 256 * float_limits(DType::F32).epsilon;
   const float* const values = inputs[0].data<float>();
-  std::vector<int64_t> found;
+  std::map<int64_t, double> found;
   for (int64_t i = 0, count = inputs[0].count(); i < count; ++i) {
     const double steps = values[i] / scale;
-    if (std::abs(steps - std::floor(steps) - 0.5) < margin) found.push_back(i);
+    if (const double apart = std::abs(steps - std::floor(steps) - 0.5); apart < kNear)
+      found.emplace_hint(found.end(), i, apart);
   }
   return found;
 }
@@ -275,7 +275,7 @@ NodeCallback watch_probes(const Model& model, const Observer& observer) {
                   .sources = std::exchange(sources, {trail->shown++}),
                   .handle = handle,
                   .nested = !outermost.contains(&node),
-                  .on_steps = elements_on_steps(node, inputs)},
+                  .near_steps = near_steps_of(node, inputs)},
                  outputs[i]);
       }
     }

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch.utils._mode_utils import no_dispatch
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass_type
 from torch.utils.weak import WeakIdKeyDictionary
 
 from lockstep._sides.side import is_users_file
@@ -47,6 +48,12 @@ class Observing(Mode):
         """By storage, for those of the inputs and of what was computed in this call."""
         self.kept: Any = None
         """The result whose handle is `squared`, once it has passed."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        """A subclass, such as torchao's weights, goes first, so that the operators that it is made of show."""
+        if any(map(is_traceable_wrapper_subclass_type, types)):
+            return NotImplemented
+        return super().__torch_dispatch__(op, types, args, kwargs)
 
     def dispatch(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = op(*args, **kwargs)

@@ -115,6 +115,8 @@ class Locator {
       return "Fed the reference's own inputs, it has a NaN or an infinity in another place.";
     const std::string error =
         format_text("Fed the reference's own inputs, it is off by up to {}", brief(counterpart.own.max));
+    if (stored.intermediate.is_requantized && sides_.is_one_model && counterpart.own.max > 1)
+      return error + ". Some of PyTorch's int8 kernels overflow on codes above 127, so calibrate on a wider range.";
     if (!is_inexact(stored.dtype)) return error + ".";
     return format_text("{}, where rounding explains {}.", error, brief(scan_.allowed(position, counterpart.own).max));
   }

@@ -67,20 +67,39 @@ OtherRun run_fused(const LayerScan& scan, const std::vector<size_t>& places, Cal
   return run;
 }
 
-Pins run_op_by_op(const LayerScan& scan, const std::vector<size_t>& places) {
+/// Runs the other side op by op, and visits what it has in each of `places`.
+void follow_other(const LayerScan& scan, const std::vector<size_t>& places,
+                  const std::function<void(size_t, const Intermediate&, Tensor&)>& visit) {
   std::multimap<int64_t, size_t> wanted;
   for (const size_t place : places) wanted.emplace(scan.counterpart(place)->position, place);
-  Pins values;
   int64_t next = 0;
-  const Observer observer = [&](const Intermediate& intermediate, const Tensor& value) {
+  const Observer observer = [&](const Intermediate& intermediate, Tensor& value) {
     for (auto [found, end] = wanted.equal_range(next++); found != end; ++found) {
-      if (!same_place(intermediate, scan.counterpart(found->second)->intermediate)) continue;
-      Pin& pin = values[found->second] = pin_at(scan, found->second, value.clone());
-      pin.near_steps = intermediate.near_steps;
+      if (same_place(intermediate, scan.counterpart(found->second)->intermediate))
+        visit(found->second, intermediate, value);
     }
   };
   scan.replay_other().run(scan.trial(), {.observer = observer});
+}
+
+Pins run_op_by_op(const LayerScan& scan, const std::vector<size_t>& places) {
+  Pins values;
+  follow_other(scan, places, [&](size_t place, const Intermediate& intermediate, const Tensor& value) {
+    values[place] = pin_at(scan, place, value.clone());
+    values[place].near_steps = intermediate.near_steps;
+  });
   return values;
+}
+
+/// A plan fuses away what it rounds to codes. Fed the plan's codes, the ops show it.
+void find_near_steps(const LayerScan& scan, const std::vector<size_t>& places, Pins& values) {
+  const auto is_requantized = [&](size_t place) { return scan.values()[place].intermediate.is_requantized; };
+  if (std::ranges::none_of(places, is_requantized)) return;
+  follow_other(scan, places, [&](size_t place, const Intermediate& intermediate, Tensor& value) {
+    Pin& pin = values.at(place);
+    pin.near_steps = intermediate.near_steps;
+    if (same_type(pin.value, value)) value = pin.value.clone();
+  });
 }
 
 /// The values of the plan that users run. It shows none inside a branch or a loop, so the decisions there are taken op
@@ -95,6 +114,7 @@ Pins values_of_plan(const Examination& examination, const LayerScan& scan, std::
     std::erase_if(places, is_nested);
   }
   Pins values = run_fused(scan, places, examination.options_for(examination.trials().sides().other)).values;
+  find_near_steps(scan, places, values);
   if (!nested.empty()) values.merge(run_op_by_op(scan, nested));
   return values;
 }

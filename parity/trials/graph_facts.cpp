@@ -201,6 +201,14 @@ std::vector<double> kinks_of(const Node& node) {
   return {(static_cast<double>(low) - *zero) * *scale, (static_cast<double>(high) - *zero) * *scale};
 }
 
+bool is_calibrated(const Model& model) {
+  bool found = false;
+  for_each_node(model.graph->main(), [&](const Node& node) {
+    found = found || (&node.op() == &ops::quantize_op() && !kinks_of(node).empty());
+  });
+  return found;
+}
+
 std::vector<RoundedInput> rounded_inputs(const Model& model) {
   using namespace ops;
   // By value id, how much of an input one unit of the value stands for.

@@ -48,6 +48,9 @@ std::vector<size_t> inputs_that_are_flags(const Model& model);
 /// The values of its first input at which a node bends: those that its op declares, or the ends of a quantizer's range.
 std::vector<double> kinks_of(const Node& node);
 
+/// Whether it quantizes anything to a fixed range.
+bool is_calibrated(const Model& model);
+
 /// An input that is rounded to multiples of `step`.
 struct RoundedInput {
   size_t input = 0;

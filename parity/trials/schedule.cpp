@@ -245,7 +245,11 @@ void Schedule::steer_values() {
   ValueSearch search(targets_, trials_, start_, std::move(ranges));
   // Scaled inputs would break a tolerance that was meant for ordinary ones, so only a branch is worth that.
   const bool only_control = trials_.policy().is_users();
-  search.reach_targets(only_control, steered("to reach the other side of a condition"));
+  // Nor is a model meant to work beyond its calibration, where some of PyTorch's kernels overflow and others do not.
+  const bool keeps_range = sides_.is_one_model && std::ranges::any_of(sides_.with_graphs(), [](const Side* side) {
+                             return is_calibrated(*side->subject().graph);
+                           });
+  search.reach_targets(only_control || keeps_range, steered("to reach the other side of a condition"));
   if (agrees_ && !only_control) search.test_thresholds(steered("beside a threshold"));
   if (agrees_ && !only_control) search.test_half_steps(steered("to compare how ties are rounded"));
   // A capture may have lost the very condition that it would steer by.

@@ -152,12 +152,43 @@ def test_round_scales_put_many_values_on_a_half_step(lockstep, save_model, scale
             grid = (2 * scale, zero)
             results = ops.add(q, q.t(), *grid), ops.mul(q, q.t(), *grid), ops.hardswish(q, *grid)
             results += ops.leaky_relu(q, 0.1, False, *grid), F.leaky_relu(q, 0.5), ops.cat([q, q], 1, *grid)
+            results += q.view(50, 25, 2).mean(2), q.view(2, 25, 50).mean(0)
             return tuple(result.dequantize() for result in results)
 
     net, x = Net(), 3 * torch.randn(50, 50)
     lockstep("convert", save_model(net, x))
     for got, want in zip(lockstep.run("model.lks", [x]).values(), net(x), strict=True):
         torch.testing.assert_close(got, want, rtol=0, atol=2.001 * scale)
+
+
+def test_a_conversion_is_not_steered_to_where_pytorchs_sums_overflow(lockstep, save_model):
+    class Wide(Residual):
+        def forward(self, x):
+            return self.leave(self.depthwise(self.stem(self.enter(x))))
+
+    x = torch.randn(2, 3, 16, 16)
+    lockstep("convert", save_model(calibrated(Wide(128), 1.5 * x), x))
+
+
+def test_averages_round_their_ties_as_pytorch_does(lockstep, save_model):
+    class Net(nn.Module):
+        def forward(self, x):
+            tensors = [torch.quantize_per_tensor(x, 0.0571, zero, torch.quint8) for zero in (60, 61)]
+            return tuple(F.avg_pool2d(q, 2).dequantize() for q in tensors)
+
+    net, x = Net(), torch.randn(2, 4, 6, 6)
+    convert_and_compare(lockstep, save_model(net, x), net, x)
+
+
+def test_many_ties_in_a_pooling_beside_a_few_in_a_fused_convolution(lockstep, save_model):
+    class Pooled(Residual):
+        def forward(self, x):
+            return self.leave(F.avg_pool2d(self.mix(self.depthwise(self.stem(self.enter(x)))), 2))
+
+    x = torch.randn(2, 3, 128, 128)
+    net = calibrated(Pooled(12), x)
+    net.mix.zero_point |= 1
+    assert lockstep.report("convert", save_model(net, x))["rule"] == "near tie"
 
 
 def test_an_operator_without_a_quantized_form_is_refused(lockstep, save_model):

@@ -24,8 +24,6 @@ NearSteps near_steps_of(const Node& node, const std::vector<Tensor>& inputs) {
   constexpr double kNear = 0.005;
   if (&node.op() != &ops::quantize_op() || inputs[0].dtype() != DType::F32 || inputs[1].count() != 1) return {};
   const double scale = inputs[1].reals().front();
-  // That is how a mapping spells out the source's own rule for ties, which it is then held to.
-  if (scale == 1) return {};
   const float* const values = inputs[0].data<float>();
   std::map<int64_t, double> found;
   for (int64_t i = 0, count = inputs[0].count(); i < count; ++i) {

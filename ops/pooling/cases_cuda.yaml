@@ -38,6 +38,16 @@ average_pool:
     attributes: {kernel_size: [3], strides: [2], pads_before: [1], pads_after: [1], count_include_pad: true}
     dtypes: [f16, f32, f64]
     gradient: false
+  - name: cuda_by_rows
+    inputs: ["T[2,3,9,11,40]"]
+    attributes: {kernel_size: [3], strides: [2], pads_before: [1], pads_after: [1]}
+    dtypes: [f32]
+    gradient: false
+  - name: cuda_by_adaptive_rows
+    inputs: ["T[1,2,5,7,12]"]
+    attributes: {output_size: [3, 7, 7]}
+    dtypes: [f32]
+    gradient: false
   - name: cuda_large
     inputs: ["T[2,3,33,35]"]
     attributes: {output_size: [4, 5]}

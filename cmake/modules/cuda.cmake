@@ -64,7 +64,7 @@ if(NOT CMAKE_CUDA_ARCHITECTURES)
     if(file MATCHES "/tensor_cores\\.cu$")
       # Turing lacks the instructions of these, and never runs them.
       set(code "arch=compute_80,code=[compute_80,sm_80,sm_90]")
-    elseif(file MATCHES "/(decoding/.*|matrix_vector|rows|split)\\.cu$")
+    elseif(file MATCHES "/(decoding/.*|indexing/.*|matrix_vector|rows|split)\\.cu$")
       # The kernels of a token are short, and gain from starting early, which takes Hopper's PTX.
       set(code "arch=compute_75,code=[compute_75,sm_80]" "arch=compute_90,code=[compute_90,sm_90]")
     else()

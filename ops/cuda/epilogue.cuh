@@ -10,6 +10,7 @@ namespace lockstep::cuda {
 template <typename T>
 class ElementEpilogue {
  public:
+  ElementEpilogue() = default;
   explicit ElementEpilogue(const Epilogue& epilogue)
       : scale_(epilogue.scale),
         bias_(epilogue.bias),
@@ -47,9 +48,9 @@ class ElementEpilogue {
 
   Elements<T> scale_;
   Elements<T> bias_;
-  Kind kind_;
-  T alpha_;
-  T beta_;
+  Kind kind_ = Kind::None;
+  T alpha_ = 0;
+  T beta_ = 0;
 };
 
 /// An activation on several values that are then rounded to 16 bits.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "ops/cuda/epilogue.h"
 
 namespace lockstep::cuda {
@@ -15,6 +17,11 @@ struct MatrixVector {
   Tensor y;
   /// A second weight, whose product multiplies the result.
   const void* multiplier = nullptr;
+  /// An RMS norm that `x` goes through first, where it has a weight.
+  struct {
+    Tensor weight;
+    double epsilon = 0;
+  } norm;
 };
 
 /// A weight of 8-bit or 4-bit codes, as `dequantized_linear` has it.
@@ -30,7 +37,9 @@ struct WeightCodes {
 constexpr bool fills_words(int64_t inputs, int64_t bits) { return inputs > 0 && inputs * bits % 128 == 0; }
 
 void multiply_vectors(Gpu& gpu, const MatrixVector& product);
-/// The rows and the blocks must fill words.
+/// Up to three products of one `x` and one norm, without multipliers, in one kernel.
+void multiply_vectors(Gpu& gpu, std::span<const MatrixVector> products);
+/// The rows and the blocks must fill words, and there must be no norm.
 void multiply_vectors(Gpu& gpu, const MatrixVector& product, const WeightCodes& codes);
 
 }  // namespace lockstep::cuda

@@ -32,8 +32,22 @@ scaled_rms_norm:
   - {name: unit, inputs: ["T[1,2]=2,-2", "T[2]=3,5"], attributes: {epsilon: 0.0}, expect: ["[1,2]=3,-5"]}
   - {name: rows, inputs: ["T[2,3,150]", "const T[150]"], attributes: {epsilon: 0.001}}
 gated_linear:
-  - {name: relu, inputs: ["T[1,2]=1,2", "T[2,2]=1,1,-1,0", "T[2,2]=2,1,1,1"], attributes: {transposed: true, activation: relu}, expect: ["[1,2]=12,0"]}
-  - {name: one_row, inputs: ["T[1,1,96]:-0.3..0.3", "const T[330,96]", "const T[330,96]"], attributes: {transposed: true, activation: silu}}
-  - {name: computed_weights, inputs: ["T[5,70]:-0.3..0.3", "T[83,70]", "T[83,70]"], attributes: {transposed: true, activation: relu}}
-  - {name: turned_once, inputs: ["T[2,100]:-0.3..0.3", "const T[100,30]", "const T[100,30]"], attributes: {activation: tanh}}
-  - {name: untransposed, inputs: ["T[7,37]:-0.3..0.3", "const T[37,45]", "const T[37,45]"], attributes: {activation: gelu_tanh}}
+  - {name: relu, inputs: ["T[1,2]=1,2", "T[2,2]=1,1,-1,0", "T[2,2]=2,1,1,1", "none"], attributes: {transposed: true, activation: relu}, expect: ["[1,2]=12,0"]}
+  - {name: one_row, inputs: ["T[1,1,96]:-0.3..0.3", "const T[330,96]", "const T[330,96]", "none"], attributes: {transposed: true, activation: silu}}
+  - {name: computed_weights, inputs: ["T[5,70]:-0.3..0.3", "T[83,70]", "T[83,70]", "none"], attributes: {transposed: true, activation: relu}}
+  - {name: turned_once, inputs: ["T[2,100]:-0.3..0.3", "const T[100,30]", "const T[100,30]", "none"], attributes: {activation: tanh}}
+  - {name: untransposed, inputs: ["T[7,37]:-0.3..0.3", "const T[37,45]", "const T[37,45]", "none"], attributes: {activation: gelu_tanh}}
+  - {name: normed, inputs: ["T[1,1,96]", "const T[33,96]", "const T[33,96]", "T[96]:-0.3..0.3"], attributes: {transposed: true, activation: silu, epsilon: 0.5}}
+three_linears:
+  - name: by_hand
+    inputs: ["T[1,2]=1,2", "T[1,2]=1,1", "T[2,2]=2,1,0,-1", "T[1,2]=3,0", "none", "T[2]=10,20", "T[1]=-1", "none"]
+    expect: ["[1,1]=3", "[1,2]=14,18", "[1,1]=2"]
+  - {name: one_row, inputs: ["T[1,1,1104]:-0.1..0.1", "const T[70,1104]", "const T[9,1104]", "const T[18,1104]", "none", "none", "none", "none"]}
+  - {name: rows, inputs: ["T[5,64]:-0.3..0.3", "T[130,64]", "T[33,64]", "T[33,64]", "T[130]", "none", "T[33]", "none"]}
+  - {name: other_depth, inputs: ["T[1,2]", "T[1,2]", "T[1,3]", "T[1,2]", "none", "none", "none", "none"], error: cannot multiply}
+  - name: normed_by_hand
+    inputs: ["T[1,2]=2,-2", "T[1,2]=1,1", "T[1,2]=2,1", "T[1,2]=3,0", "none", "T[1]=10", "none", "T[2]=3,5"]
+    expect: ["[1,1]=-2", "[1,1]=11", "[1,1]=9"]
+  - name: normed_rows
+    inputs: ["T[3,1104]", "T[21,1104]", "T[9,1104]", "T[9,1104]", "T[21]", "none", "none", "T[1104]:-0.1..0.1"]
+    attributes: {epsilon: 0.25}

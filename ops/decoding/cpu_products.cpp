@@ -112,8 +112,9 @@ Kernel few_rows(const Request& request) {
     return {};
   // A constant in float32 is packed for the prompt anyway, and that copy streams a little faster.
   if (request.dtype() == DType::F32 && request.node.input(1).constant()) return {};
-  return request.node.is("gated_linear") ? streamed<ops::GatedLinearAttributes>(request, 2)
-                                         : streamed<ops::FusedLinearAttributes>(request, 1);
+  if (!request.node.is("gated_linear")) return streamed<ops::FusedLinearAttributes>(request, 1);
+  // Only a GPU's plans give it a norm.
+  return request.node.input(3) ? Kernel() : streamed<ops::GatedLinearAttributes>(request, 2);
 }
 
 }  // namespace lockstep::cpu

@@ -6,6 +6,14 @@
 #include "ops/normalization/ops.h"
 
 namespace lockstep::ops {
+namespace {
+
+/// The rows of a product, whose last operand is the weight of a norm or is left out.
+Value rows_of(const Values& inputs, double epsilon) {
+  return inputs.back() ? rms_norm(inputs[0], inputs.back(), {.epsilon = epsilon}) : inputs[0];
+}
+
+}  // namespace
 
 Value expand_rotary(const Values& inputs) {
   const Value x = inputs[0];
@@ -25,8 +33,15 @@ Value expand_gated_linear(const Node& node, const Values& inputs) {
   const FusedLinearAttributes bare = {.transposed = attributes.transposed};
   FusedLinearAttributes activated = bare;
   Activation::of(attributes).store_in(activated);
-  return fused_linear(inputs[0], inputs[1], Value(), Value(), Value(), activated) *
-         fused_linear(inputs[0], inputs[2], Value(), Value(), Value(), bare);
+  const Value x = rows_of(inputs, attributes.epsilon);
+  return fused_linear(x, inputs[1], Value(), Value(), Value(), activated) *
+         fused_linear(x, inputs[2], Value(), Value(), Value(), bare);
+}
+
+Value expand_linear(const Node& node, size_t which, const Values& inputs) {
+  const Value x = rows_of(inputs, ThreeLinearsAttributes::of(node).epsilon);
+  return fused_linear(x, inputs[linear_weight(which)], Value(), inputs[linear_bias(which)], Value(),
+                      {.transposed = true});
 }
 
 }  // namespace lockstep::ops

@@ -5,6 +5,7 @@
 #include "ops/cuda/kernel_table.h"
 #include "ops/cuda/matrix_vector.h"
 #include "ops/cuda/primitives.h"
+#include "ops/decoding/expansion.h"
 #include "ops/decoding/ops.h"
 #include "ops/indexing/lookup.cuh"
 #include "ops/normalization/cuda_rows.h"
@@ -108,12 +109,31 @@ Kernel prepare_gated_linear(const KernelSetup& setup, Gpu& gpu) {
                            gate.address(gpu, call.input(1), call.scratch()),
                            {.activation = activation},
                            call.output(),
-                           up.address(gpu, call.input(2), call.scratch())});
+                           up.address(gpu, call.input(2), call.scratch()),
+                           {call.input(3), attributes.epsilon}});
   };
   Kernel kernel{run, scratch.bytes(), "matrix-vector"};
   if (gate.is_packed()) kernel.packed_inputs.push_back(1);
   if (up.is_packed()) kernel.packed_inputs.push_back(2);
   return kernel;
+}
+
+Kernel prepare_three_linears(const KernelSetup& setup, Gpu& gpu) {
+  for (const Value operand : setup.node.inputs()) {
+    if (operand && std::ranges::max(operand.dims()) > INT32_MAX / 8) return {};
+  }
+  const auto run = [&gpu, epsilon = ops::ThreeLinearsAttributes::of(setup.node).epsilon](const KernelCall& call) {
+    std::vector<MatrixVector> products;
+    for (size_t i = 0; i < ops::kLinears; ++i) {
+      products.push_back({.x = call.input(),
+                          .weight = call.input(ops::linear_weight(i)).data(),
+                          .epilogue = {.bias = call.input(ops::linear_bias(i))},
+                          .y = call.output(i),
+                          .norm = {call.inputs().back(), epsilon}});
+    }
+    multiply_vectors(gpu, products);
+  };
+  return {.run = run, .name = "matrix-vector"};
 }
 
 }  // namespace
@@ -123,6 +143,7 @@ void add_decoding_kernels(KernelTable& table) {
   table.add(ops::rotary_op(), run_rotary);
   table.add(ops::scaled_rms_norm_op(), run_scaled_rms_norm);
   table.add(ops::gated_linear_op(), prepare_gated_linear);
+  table.add(ops::three_linears_op(), prepare_three_linears);
 }
 
 }  // namespace lockstep::cuda

@@ -48,8 +48,11 @@
   gradient: missing
 
 - op: gated_linear
-  doc: "`activation(x @ gate) * (x @ up)` for a few rows `x` [..., inputs] and two weights of one shape."
-  inputs: [x, gate, up]
+  doc: >
+    `activation(x @ gate) * (x @ up)` for a few rows `x` [..., inputs] and two weights of one shape. With `norm`, `x` first
+    goes through `scaled_rms_norm` with that weight, and is not rounded. Its squares are then summed in float32.
+  inputs: [x, gate, up, norm]
+  optional: [norm]
   outputs: [y]
   attributes:
     transposed: {type: bool, default: false, doc: "The weights are [outputs, inputs]. Otherwise [inputs, outputs]."}
@@ -60,6 +63,20 @@
       doc: As in `fused_linear`, like `alpha` and `beta`.
     alpha: {type: float, default: 0.0, doc: "The lower limit of `clamp`, or the slope of `leaky_relu`."}
     beta: {type: float, default: 0.0, doc: The upper limit of `clamp`.}
+    epsilon: &epsilon {type: float, default: 0.0, doc: That of the norm.}
+  dtypes: *narrow
+  internal: true
+  gradient: missing
+
+- op: three_linears
+  doc: >
+    `x @ weight^T + bias` for a few rows `x` [..., inputs] and each of three weights [outputs, inputs], as a decoder
+    makes its query, key and value. `norm` is as in `gated_linear`.
+  inputs: [x, weight0, weight1, weight2, bias0, bias1, bias2, norm]
+  optional: [bias0, bias1, bias2, norm]
+  outputs: [y0, y1, y2]
+  attributes:
+    epsilon: *epsilon
   dtypes: *narrow
   internal: true
   gradient: missing

@@ -68,4 +68,11 @@ void gated_linear_plain(const KernelCall& call, const GatedLinearAttributes& /*a
   run_composed(call, std::bind_front(expand_gated_linear, std::cref(call.node())), /*widen=*/true);
 }
 
+void three_linears_plain(const KernelCall& call, const ThreeLinearsAttributes& /*attributes*/) {
+  for (size_t i = 0; i < kLinears; ++i) {
+    const KernelCall one(call.node(), call.inputs(), call.outputs().subspan(i, 1));
+    run_composed(one, std::bind_front(expand_linear, std::cref(call.node()), i), /*widen=*/true);
+  }
+}
+
 }  // namespace lockstep::ops

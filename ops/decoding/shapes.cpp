@@ -1,11 +1,23 @@
 #include "ops/attention/ops.h"
 #include "ops/build.h"
 #include "ops/composed.h"
+#include "ops/decoding/expansion.h"
 #include "ops/decoding/rules.h"
 #include "ops/indexing/rules.h"
 #include "ops/shape_rule.h"
 
 namespace lockstep::ops {
+namespace {
+
+/// The last operand of a product, which may be left out.
+void require_norm(const Node& node) {
+  const Value norm = node.inputs().back();
+  if (!norm) return;
+  require_dtype(node, norm, node.input().dtype());
+  require_shape(node, norm, {node.input().size(-1)});
+}
+
+}  // namespace
 
 TensorTypes overwrite_shape(const Node& node, const OverwriteAttributes& attributes) {
   return attributes.elements ? scatter_shape(node, {.axis = attributes.axis})
@@ -49,9 +61,29 @@ TensorTypes gated_linear_shape(const Node& node, const GatedLinearAttributes& at
   require_shape(node, node.input(2), gate.shape());
   require(node, x.rank() >= 2 ? eq(x.size(-1), gate.size(attributes.transposed ? 1 : 0)) : false,
           "cannot multiply {} by {}", x, gate);
+  require_norm(node);
   Shape shape = x.shape();
   shape.back() = gate.size(attributes.transposed ? 0 : 1);
   return {{x.dtype(), shape}};
+}
+
+TensorTypes three_linears_shape(const Node& node, const ThreeLinearsAttributes& /*attributes*/) {
+  const Value x = node.input();
+  TensorTypes types;
+  for (size_t i = 0; i < kLinears; ++i) {
+    const Value weight = node.input(linear_weight(i));
+    require_dtype(node, weight, x.dtype());
+    require_rank(node, weight, 2);
+    require(node, x.rank() >= 2 ? eq(x.size(-1), weight.size(1)) : false, "cannot multiply {} by {}", x, weight);
+    if (const Value bias = node.input(linear_bias(i))) {
+      require_dtype(node, bias, x.dtype());
+      require_shape(node, bias, {weight.size(0)});
+    }
+    types.push_back(x.type());
+    types.back().shape.back() = weight.size(0);
+  }
+  require_norm(node);
+  return types;
 }
 
 }  // namespace lockstep::ops

@@ -31,7 +31,7 @@ template <typename Word>
 void fetch_words(Gpu& gpu, const Lookup& lookup, const Tensor& x, const Tensor& y) {
   const Word* const source = x.data<Word>();
   Word* const target = y.data<Word>();
-  for_each(gpu, y.byte_size() / sizeof(Word), [=] __device__(int64_t element) {
+  for_each<true>(gpu, y.byte_size() / sizeof(Word), [=] __device__(int64_t element) {
     const int64_t offset = lookup.offset(element);
     target[element] = offset < 0 ? Word{} : source[offset];
   });

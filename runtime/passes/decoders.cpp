@@ -34,7 +34,7 @@ Value as_gated(const Node& gate, const Node& up, Value result) {
   }
   ops::GatedLinearAttributes attributes = {.transposed = gating.transposed};
   ops::Activation::of(gating).store_in(attributes);
-  return ops::reshaped(ops::gated_linear(x, gate.input(1), up.input(1), attributes), result.shape());
+  return ops::reshaped(ops::gated_linear(x, gate.input(1), up.input(1), Value(), attributes), result.shape());
 }
 
 Rewrites decoders(const Device& /*device*/) {

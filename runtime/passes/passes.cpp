@@ -20,6 +20,7 @@ constexpr std::string_view kOrder[] = {
     "epilogues",       //
     "decoders",        //
     "projections",     //
+    "siblings",        //
     "prologues",       //
     "winograd",        //
     "chains",          //

@@ -66,6 +66,10 @@ Value linear(Value x, int64_t outputs) {
   return matmul(x, transposed(weight(x, {outputs, x.dims().back()}))) + weight(x, {outputs});
 }
 
+Value projected(Value x, int64_t outputs) {
+  return matmul(x, to_dtype(weight(x, {outputs, x.dims().back()}), x.dtype()), {.transpose_b = true});
+}
+
 Value byte_weight(Value near, const Dims& dims) {
   std::mt19937 random(near.graph().value_count());
   return near.graph().constant(random_tensor(DType::I8, dims, random));
@@ -375,6 +379,18 @@ const std::vector<PassCase> kCases = {
      },
      "fused_linear fused_attention", false},
 
+    {"siblings",
+     "of_one_token",
+     {1, 1, 16},
+     [](Value x) {
+       const Value query = sin(projected(x, 12) + weight(x, {12}));
+       return Values{query, projected(x, 4), projected(x, 6) + weight(x, {6})};
+     },
+     "three_linears sin"},
+    {"siblings", "of_many_rows", kRows,
+     [](Value x) { return Values{projected(x, 3), projected(x, 4), projected(x, 5)}; },
+     "fused_linear fused_linear fused_linear", false},
+
     {"prologues", "dense_block", kImage,
      [](Value x) {
        x = same_conv(x, 8);
@@ -497,6 +513,28 @@ TEST(HalfPrecision, ADeviceOtherThanTheHostFusesBatchNorm) {
   const std::vector<double> wanted = interpret(model, {input}).outputs[0].reals();
   for (size_t i = 0; i < got.size(); ++i) EXPECT_NEAR(got[i], wanted[i], 1e-2 * (wanted[i] + 1)) << i;
   EXPECT_NE(run(model, input, {}).steps.find("batch_norm"), std::string::npos);
+}
+
+TEST(HalfPrecision, ADeviceOtherThanTheHostGivesProductsOfATokenTheirNorm) {
+  const Tensor input = random_input({1, 1, 64}).to(DType::F16);
+  const Model model = native_model({type_of(input)}, [](Graph&, const Values& inputs) {
+    const auto normed = [&](double epsilon) {
+      const Value wide = rms_norm(to_dtype(inputs[0], DType::F32), Value(), {.epsilon = epsilon});
+      return to_dtype(wide, DType::F16) * to_dtype(weight(wide, {64}) / 8, DType::F16);
+    };
+    const Value first = normed(1);
+    const Value second = normed(0.5);
+    return Values{projected(first, 8), projected(first, 4), projected(first, 6),
+                  silu(projected(second, 5)) * projected(second, 5)};
+  });
+  const PlannedRun planned = run(model, input, {.device = std::make_shared<EagerDevice>()});
+  EXPECT_EQ(planned.steps, "three_linears gated_linear");
+  const std::vector<Tensor> unfused = interpret(model, {input}).outputs;
+  for (size_t output = 0; output < unfused.size(); ++output) {
+    const std::vector<double> got = planned.outputs[output].reals();
+    const std::vector<double> wanted = unfused[output].reals();
+    for (size_t i = 0; i < got.size(); ++i) EXPECT_NEAR(got[i], wanted[i], 4e-3 * (std::abs(wanted[i]) + 1)) << output;
+  }
 }
 
 TEST(PassList, EachHasCases) {

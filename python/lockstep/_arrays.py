@@ -150,8 +150,20 @@ def shareable(name: str, value: Any) -> Any:
     raise BadInputError(f"{name} is a {type(value).__name__}, but a NumPy array or a DLPack tensor is expected")
 
 
+def shareable_once(name: str, value: Any) -> Any:
+    """The same for one call. An ordinary tensor skips PyTorch's Python code, which is slow beside a token."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) is not torch.Tensor or not value.is_cpu or value.layout != torch.strided:
+        return shareable(name, value)
+    if value.requires_grad or value.is_quantized or value.is_conj() or value.is_neg():
+        return shareable(name, value)
+    return torch.utils.dlpack.to_dlpack(value)
+
+
 def card_of(value: Any) -> str | None:
     """The GPU that holds `value`, as a model's `device` names it."""
+    if is_torch_tensor(value) and value.is_cpu:
+        return None
     kind, index = value.__dlpack_device__() if is_array(value) and not getattr(value, "is_meta", False) else (None, 0)
     return None if kind != DLPACK_CUDA else f"cuda:{index}" if index else "cuda"
 

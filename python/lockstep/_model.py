@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from lockstep import _native
-from lockstep._arrays import card_of, is_array, is_torch_tensor, leaves, shareable, shareable_on_card
+from lockstep._arrays import card_of, is_array, is_torch_tensor, leaves, shareable_on_card, shareable_once
 from lockstep._errors import BadInputError
 from lockstep._program import AnyPath
 
@@ -158,7 +158,7 @@ def _flat(inputs: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _shareable(inputs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    return [(name, shareable(name, value)) for name, value in inputs]
+    return [(name, shareable_once(name, value)) for name, value in inputs]
 
 
 def load(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <vector>
 
 #include "runtime/execution/run_checks.h"
@@ -23,8 +24,7 @@ class Executor {
     const RunOptions& options;
   };
 
-  Executor(const Graph& graph, const Parts& parts)
-      : parts_(parts), values_(graph.value_count()), is_kept_(graph.value_count()) {}
+  Executor(const Graph& graph, const Parts& parts) : parts_(parts), is_kept_(graph.value_count()) {}
 
   /// The results that are `kept` stay where they are made. The others come without spare room, on the host or
   /// `on_device`.
@@ -47,8 +47,8 @@ class Executor {
   Tensor to_host(const Resident& resident) const { return parts_.mover.to_host(resident).tensor; }
 
   Parts parts_;
-  /// Both by value.
-  Residents values_;
+  /// Both by value. Few of a graph's values lie between its pieces.
+  std::unordered_map<int, Resident> values_;
   std::vector<bool> is_kept_;
 };
 

@@ -18,17 +18,20 @@ std::string values_in(const Expr& expr, const Bindings& bindings) {
 }
 
 struct Argument {
-  std::string description;
+  std::string_view kind;
+  std::string_view name;
   const TensorType& type;
   const Tensor& tensor;
 
+  std::string description() const { return format_text("the {} '{}'", kind, printable(name)); }
+
   Error misfit(std::string_view problem) const {
-    return Error::bad_input("{} is {}, but the model takes {}: {}", description, tensor, printable(to_string(type)),
+    return Error::bad_input("{} is {}, but the model takes {}: {}", description(), tensor, printable(to_string(type)),
                             problem);
   }
 
   void bind_sizes(Bindings& bindings) const {
-    if (!tensor) throw Error::bad_input("{} is missing", description);
+    if (!tensor) throw Error::bad_input("{} is missing", description());
     if (tensor.dtype() != type.dtype) throw misfit("the dtype differs");
     if (tensor.rank() != type.rank()) throw misfit("the rank differs");
     for (int64_t axis = 0; axis < type.rank(); ++axis) {
@@ -75,8 +78,7 @@ std::vector<Tensor> bind_arguments(const Model& model, const std::vector<Tensor>
   for (size_t i = 0; i < tensors.size(); ++i) {
     const bool is_input = i < inputs.size();
     const std::string& name = is_input ? model.inputs[i].name : model.state[i - inputs.size()].name;
-    arguments.push_back({format_text("the {} '{}'", is_input ? "input" : "state", printable(name)),
-                         model.graph->main().parameters.at(i).type(), tensors[i]});
+    arguments.push_back({is_input ? "input" : "state", name, model.graph->main().parameters.at(i).type(), tensors[i]});
   }
   for (const Argument& argument : arguments) argument.bind_sizes(bindings);
   for (const Argument& argument : arguments) argument.check_sizes(bindings);

@@ -6,10 +6,46 @@
 
 #include "core/graph/at_origin.h"
 #include "runtime/execution/run_node.h"
+#include "runtime/planning/arena.h"
 
 namespace lockstep {
 
+namespace {
+
 using Kind = Plan::Place::Kind;
+
+/// Sends small tensors that are neighbours in an arena as one. Each upload costs a device microseconds, and a decoder
+/// has many lengths and positions.
+class Uploads {
+ public:
+  explicit Uploads(Device& device) : device_(device) {}
+
+  void add(const Tensor& tensor, std::byte* target) {
+    constexpr int64_t kMostBytes = 16 << 10;
+    if (tensor.byte_size() > kMostBytes) return device_.upload(tensor.data(), target, tensor.byte_size());
+    // What lies between two neighbours is the first one's padding.
+    const int64_t padding = -std::ssize(bytes_) & (ArenaLayout::kAlignment - 1);
+    if (!bytes_.empty() && target == first_ + bytes_.size() + padding) {
+      bytes_.resize(bytes_.size() + padding);
+    } else {
+      flush();
+      first_ = target;
+    }
+    bytes_.insert(bytes_.end(), tensor.data(), tensor.data() + tensor.byte_size());
+  }
+
+  void flush() {
+    if (!bytes_.empty()) device_.upload(bytes_.data(), first_, std::ssize(bytes_));
+    bytes_.clear();
+  }
+
+ private:
+  Device& device_;
+  std::byte* first_ = nullptr;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace
 
 /// A plan with the addresses of one arena.
 class Workspace::BoundPlan {
@@ -27,7 +63,9 @@ class Workspace::BoundPlan {
                 UndoLog& log, const RunOptions& options) {
     const Block& block = plan_.graph->main();
     Externals externals;
-    for (size_t i = 0; i < inputs.size(); ++i) bring_in(block.parameters[i], inputs[i], externals);
+    Uploads uploads(context_.device);
+    for (size_t i = 0; i < inputs.size(); ++i) bring_in(block.parameters[i], inputs[i], externals, uploads);
+    uploads.flush();
     for (const Value result : block.results) {
       const Plan::Place& place = plan_.places[result.id()];
       if (place.kind == Kind::External && !externals.contains(place.root.id()))
@@ -43,9 +81,13 @@ class Workspace::BoundPlan {
     }
     note_overwrites(plan, externals, log);
 
-    Residents results;
-    for (size_t i = 0; i < block.results.size(); ++i)
-      results.push_back(take_out(block.results[i], wanted_on_host[i], externals));
+    // Those for the host come last, since they wait for the device.
+    Residents results(block.results.size());
+    for (const bool to_host : {false, true}) {
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (wanted_on_host[i] == to_host) results[i] = take_out(block.results[i], to_host, externals);
+      }
+    }
     return results;
   }
 
@@ -100,12 +142,12 @@ class Workspace::BoundPlan {
     }
   }
 
-  void bring_in(Value parameter, Resident& input, Externals& externals) const {
+  void bring_in(Value parameter, Resident& input, Externals& externals, Uploads& uploads) const {
     const Tensor& tensor = input.tensor;
     if (plan_.places[parameter.id()].kind == Kind::External) {
       externals.emplace(parameter.id(), std::move(input));
     } else if (tensor.count() > 0 && input.on_host) {
-      context_.device.upload(tensor.data(), tensor_of(parameter).data(), tensor.byte_size());
+      uploads.add(tensor, tensor_of(parameter).data());
     } else if (tensor.count() > 0) {
       context_.device.copy(tensor.data(), tensor_of(parameter).data(), tensor.byte_size());
     }

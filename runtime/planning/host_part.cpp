@@ -1,12 +1,14 @@
 #include "runtime/planning/host_part.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/graph/at_origin.h"
 #include "ops/structure/numbers.h"
 #include "ops/structure/ops.h"
 #include "runtime/execution/run_checks.h"
 #include "runtime/execution/run_node.h"
+#include "runtime/planning/simplify.h"
 
 namespace lockstep {
 namespace {
@@ -68,13 +70,34 @@ std::unordered_set<const Node*> find_host_nodes(const Piece& piece, const RangeS
   return nodes;
 }
 
-void add_host_part(const Piece& piece, const std::unordered_set<const Node*>& nodes, RangeSizes& sizes,
-                   Specialization& specialization) {
+Duplicates find_duplicates(const Piece& piece, const std::unordered_set<const Node*>& nodes) {
+  Duplicates duplicates;
+  const auto name_of = [&](Value input) {
+    if (!input) return std::string();
+    if (const Tensor& constant = input.constant(); constant && constant.count() == 1)
+      return to_string(constant).append(constant.data<char>(), constant.byte_size());
+    return std::to_string((duplicates.contains(input.id()) ? duplicates.at(input.id()) : input).id());
+  };
+  std::map<std::vector<std::string>, Value> computed;
+  for (const Node* node : piece.nodes) {
+    if (!nodes.contains(node) || node->outputs().size() != 1) continue;
+    std::vector<std::string> key = {recipe_of(*node)};
+    std::ranges::transform(node->inputs(), std::back_inserter(key), name_of);
+    const auto [first, is_new] = computed.emplace(std::move(key), node->output());
+    if (!is_new && std::ranges::count(piece.outputs, node->output()) == 0)
+      duplicates.emplace(node->output().id(), first->second);
+  }
+  return duplicates;
+}
+
+void add_host_part(const Piece& piece, const std::unordered_set<const Node*>& nodes, const Duplicates& duplicates,
+                   RangeSizes& sizes, Specialization& specialization) {
   Ids needed;
   const auto is_needed = [&](Value value) { return needed.contains(value.id()); };
   std::vector<const Node*> backward;
   for (auto node = piece.nodes.rbegin(); node != piece.nodes.rend(); ++node) {
-    if (!nodes.contains(*node) && std::ranges::none_of((*node)->outputs(), is_needed)) continue;
+    const bool is_duplicate = (*node)->outputs().size() == 1 && duplicates.contains((*node)->output().id());
+    if ((is_duplicate || !nodes.contains(*node)) && std::ranges::none_of((*node)->outputs(), is_needed)) continue;
     backward.push_back(*node);
     for (const Value input : (*node)->inputs()) {
       if (input) needed.insert(input.id());

@@ -11,9 +11,15 @@ namespace lockstep {
 /// that only on constants and integer inputs. Any op may be among them, since they run at the true sizes.
 std::unordered_set<const Node*> find_host_nodes(const Piece& piece, const RangeSizes& sizes);
 
-/// Fills in the host's part of a specialization: `nodes`, and all that they read.
-void add_host_part(const Piece& piece, const std::unordered_set<const Node*>& nodes, RangeSizes& sizes,
-                   Specialization& specialization);
+/// By value: an earlier one that is always equal to it.
+using Duplicates = std::unordered_map<int, Value>;
+
+/// Among the results of `nodes`, less the piece's outputs. Each layer of a decoder prepares the same mask.
+Duplicates find_duplicates(const Piece& piece, const std::unordered_set<const Node*>& nodes);
+
+/// Fills in the host's part of a specialization: `nodes` but for the duplicates, and all that they read.
+void add_host_part(const Piece& piece, const std::unordered_set<const Node*>& nodes, const Duplicates& duplicates,
+                   RangeSizes& sizes, Specialization& specialization);
 
 /// The values of the host's part in one run.
 class HostValues {

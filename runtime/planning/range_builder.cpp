@@ -4,13 +4,13 @@
 
 #include "ops/build.h"
 #include "ops/structure/ops.h"
-#include "runtime/planning/host_part.h"
 #include "runtime/planning/spare_room.h"
 
 namespace lockstep {
 
 SpecializedPiece RangeBuilder::build() {
   const std::unordered_set<const Node*> on_host = find_host_nodes(piece_, sizes_);
+  duplicates_ = find_duplicates(piece_, on_host);
   for (const Node* node : piece_.nodes) {
     if (!on_host.contains(node)) visit(*node);
   }
@@ -24,7 +24,7 @@ SpecializedPiece RangeBuilder::build() {
     specialization_.results.push_back({output, extent_of(output)});
     specialization_.wanted_on_host.push_back(piece_.wanted_on_host[i]);
   }
-  add_host_part(piece_, on_host, sizes_, specialization_);
+  add_host_part(piece_, on_host, duplicates_, sizes_, specialization_);
   specialization_.conditions = sizes_.take_conditions();
   return {std::move(graph_), std::move(specialization_)};
 }
@@ -43,9 +43,14 @@ void RangeBuilder::visit(const Node& node) {
   for (size_t i = 0; i < node.outputs().size(); ++i) built_[node.output(i).id()] = {copied.output(i)};
 }
 
+Value RangeBuilder::original(Value source) const {
+  const auto found = duplicates_.find(source.id());
+  return found != duplicates_.end() ? found->second : source;
+}
+
 Extent RangeBuilder::extent_of(Value source) {
   if (!source) return {};
-  const auto [entry, is_new] = built_.try_emplace(source.id());
+  const auto [entry, is_new] = built_.try_emplace(original(source).id());
   if (is_new) entry->second.extent = sizes_.extent_of(source.shape());
   return entry->second.extent;
 }
@@ -58,7 +63,8 @@ int64_t RangeBuilder::room_of(const Values& sources) {
     if (!extent.axis) continue;
     if (length) sizes_.assume(eq(*length, extent.length));
     length = extent.length;
-    if (const Value value = built_[source.id()].value) room = std::max(room, value.size(*extent.axis).integer());
+    if (const Value value = built_[original(source).id()].value)
+      room = std::max(room, value.size(*extent.axis).integer());
   }
   return room == 0 && length ? sizes_.room_for(*length) : room;
 }
@@ -66,12 +72,12 @@ int64_t RangeBuilder::room_of(const Values& sources) {
 Value RangeBuilder::operand(Value source, int64_t room) {
   if (!source) return {};
   const Extent extent = extent_of(source);
-  Value& value = built_[source.id()].value;
+  Value& value = built_[original(source).id()].value;
   if (extent.axis) sizes_.assume(le(extent.length, room));
   if (!value && source.constant()) value = graph_->constant(source.constant(), source.name());
   if (!value) {
     value = graph_->parameter({source.dtype(), shape_with_room(source.shape(), extent, room)});
-    specialization_.parameters.push_back({source, extent});
+    specialization_.parameters.push_back({original(source), extent});
   }
   if (!extent.axis) return value;
   const int64_t more = room - value.size(*extent.axis).integer();
@@ -97,7 +103,7 @@ Value RangeBuilder::filled_operand(Value source, int64_t room, const Expr& fill)
 Expr RangeBuilder::size_of(Value source, int64_t axis) {
   const Extent extent = extent_of(source);
   if (extent.axis == normalize_axis(axis, source.rank())) return extent.length;
-  const Value value = built_[source.id()].value;
+  const Value value = built_[original(source).id()].value;
   return value ? value.size(axis) : sizes_.pinned(source.size(axis));
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "runtime/planning/host_part.h"
 #include "runtime/planning/range_sizes.h"
 #include "runtime/planning/window.h"
 
@@ -39,6 +40,8 @@ class RangeBuilder {
   void visit(const Node& node);
 
   // The operands of a node, in range_builder.cpp. Those from outside become parameters when they are first needed.
+  /// What stands for a duplicate; any other value itself.
+  Value original(Value source) const;
   Extent extent_of(Value source);
   /// The room that the operands have, or else get, for their one length.
   int64_t room_of(const Values& sources);
@@ -86,6 +89,7 @@ class RangeBuilder {
   RangeSizes sizes_;
   std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
   Specialization specialization_;
+  Duplicates duplicates_;
   /// All three by the piece's values.
   std::unordered_map<int, Built> built_;
   std::map<int, Window> windows_;

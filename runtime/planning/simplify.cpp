@@ -28,21 +28,6 @@ void append_bytes(std::string& key, const T& value) {
   key.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
 
-/// Equal for nodes that do the same to their operands. No two constants of one type share a hash.
-std::string recipe_of(const Node& node) {
-  std::string recipe = node.op().name;
-  for (const Attribute& attribute : node.attributes()) {
-    append_bytes(recipe, attribute.items.size());
-    for (const Expr& item : attribute.items) {
-      append_bytes(recipe, item.type());
-      append_bytes(recipe, item.hash());
-    }
-    append_bytes(recipe, attribute.text.size());
-    recipe += attribute.text;
-  }
-  return recipe;
-}
-
 bool is_made_by(Value value, std::string_view op) { return value.producer() != nullptr && value.producer()->is(op); }
 
 /// `x` under other sizes, straight from the first of a chain of reshapes.
@@ -156,6 +141,20 @@ class Simplifier final : public Rewriter {
 };
 
 }  // namespace
+
+std::string recipe_of(const Node& node) {
+  std::string recipe = node.op().name;
+  for (const Attribute& attribute : node.attributes()) {
+    append_bytes(recipe, attribute.items.size());
+    for (const Expr& item : attribute.items) {
+      append_bytes(recipe, item.type());
+      append_bytes(recipe, item.hash());
+    }
+    append_bytes(recipe, attribute.text.size());
+    recipe += attribute.text;
+  }
+  return recipe;
+}
 
 std::unique_ptr<Graph> simplified(const Graph& graph, Folding folding, Device& host, WeightCache& cache) {
   auto target = std::make_unique<Graph>();

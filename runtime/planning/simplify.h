@@ -15,4 +15,7 @@ enum class Folding : uint8_t {
 /// change nothing or that nothing needs taken out.
 std::unique_ptr<Graph> simplified(const Graph& graph, Folding folding, Device& host, WeightCache& cache);
 
+/// Equal for nodes that do the same to their operands. No two constants of one type share a hash.
+std::string recipe_of(const Node& node);
+
 }  // namespace lockstep

@@ -31,6 +31,8 @@ class WatchedDevice final : public Device {
   /// What copies and kernels have written.
   int64_t bytes = 0;
   int downloads = 0;
+  /// The size of each.
+  std::vector<int64_t> uploads;
 
   std::string name() const override { return "watched"; }
   std::string description() const override { return name(); }
@@ -50,7 +52,10 @@ class WatchedDevice final : public Device {
     std::memset(memory.get(), 0xFF, count);
     return memory;
   }
-  void upload(const void* host, void* device, int64_t count) override { copy(host, device, count); }
+  void upload(const void* host, void* device, int64_t count) override {
+    uploads.push_back(count);
+    copy(host, device, count);
+  }
   void download(const void* device, void* host, int64_t count) override {
     ++downloads;
     copy(device, host, count);
@@ -314,6 +319,35 @@ TEST_P(Decoders, ServeARangeOfLengthsWithOnePlan) {
     carrying.run({noise({2, 2, 1, kHead}), mask_of(275), Tensor()});
     EXPECT_LT(device->bytes - before, cache_bytes / 8);
   }
+}
+
+class Layers : public testing::Test, public OnBothSides {};
+
+TEST_F(Layers, ShareAMaskAndOneUploadOfAllSmallInputs) {
+  const auto uploads_with = [&](int layers) {
+    open(native_model({{DType::F32, {1, 2, 1, kHead}}, {DType::F32, {1, 2, kPast, kHead}}},
+                      [&](Graph& graph, const Values& in) {
+                        const Value cache = concatenated({in[1], in[0]}, 2);
+                        const auto mask = [&](int64_t first) {
+                          return reshaped(less(indices(graph, kPast + 1), indices(graph, kPast + 1) * 2 - first),
+                                          {1, 1, 1, kPast + 1});
+                        };
+                        Value y = attention(in[0], cache, cache, mask(2));
+                        for (int layer = 0; layer < layers; ++layer) y = attention(y, cache, cache, mask(1));
+                        return Values{y, cache};
+                      }),
+         /*is_host=*/false);
+    Runner runner = Runner(session).carrying({{"1", "x1"}});
+    runner.run({noise({1, 2, 1, kHead}), noise({1, 2, 5, kHead})});
+    const Tensor x = noise({1, 2, 1, kHead});
+    const Tensor wanted = interpret(session->model(), {x, runner.carried()[0].tensor}).outputs[0];
+    device->uploads.clear();
+    EXPECT_TRUE(near(runner.run({x, Tensor()})[0], wanted));
+    return device->uploads;
+  };
+  const std::vector<int64_t> for_one = uploads_with(1);
+  EXPECT_EQ(for_one.size(), 1U);
+  EXPECT_EQ(uploads_with(6), for_one);
 }
 
 TEST_P(Decoders, SlideAWindow) {

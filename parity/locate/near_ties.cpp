@@ -121,7 +121,7 @@ Pins values_of_plan(const Examination& examination, const LayerScan& scan, std::
 
 bool has_flipped(const Tensor& own, const Tensor& theirs, bool is_kink) {
   const Distance apart = distance(own, theirs);
-  const bool jumps = apart.max > std::sqrt(epsilon_of(own.dtype())) * apart.reference_max;
+  const bool jumps = apart.max > std::sqrt(epsilon_of(own.dtype())) * apart.reference_rms;
   return jumps || (is_kink && distance(own.to(DType::Bool), theirs.to(DType::Bool)).max > 0);
 }
 

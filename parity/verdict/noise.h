@@ -22,12 +22,12 @@ class NoiseSource {
   std::vector<Tensor> disturb_inputs(std::vector<Tensor> inputs, double coarsest_epsilon);
   /// It must be shown every intermediate of the run, in order.
   Tensor disturb(const Intermediate& intermediate, const Tensor& value);
+  Tensor with_last_bits_moved(const Tensor& value);
 
  private:
   uint64_t next_bits();
   template <typename Bits>
   void move_last_bits(const Tensor& from, const Tensor& to);
-  Tensor with_last_bits_moved(const Tensor& value);
   /// Adds to each element up to `epsilons` of its own size, or of `least` where that is larger.
   Tensor with_error(const Tensor& value, double epsilons, double least);
   /// How many terms each element of a sum has.

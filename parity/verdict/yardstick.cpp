@@ -122,6 +122,9 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
       }
       const Pin* const pin = handed != nullptr ? handed : find_pin(pins, position, intermediate);
       if (pin != nullptr && pin->value.count() == value.count()) apply(*pin, value);
+      // What reads a decision's result rounds too, and shows how much only if its operands have noise.
+      if (handed != nullptr && noise != nullptr && is_inexact(value.dtype()) && has(Trait::Step, intermediate))
+        value = noise->with_last_bits_moved(value);
       if (also) also(intermediate, value);
     };
   }

@@ -83,6 +83,15 @@ def test_values_on_a_step_are_near_ties_and_a_wrong_grid_is_located(lockstep, sa
         assert report["first_divergence"]["module"] == "depthwise"
 
 
+def test_near_ties_and_faults_of_a_live_static_network():
+    x = torch.randn(4, 3, 128, 128)
+    net = calibrated(Residual(32), x)
+    assert ls.verify(net, inputs=x).data["rule"] == "near tie"
+    wrong = copy.deepcopy(net)
+    wrong.depthwise.scale *= 1.002
+    assert ls.verify(net, wrong, inputs=x).data["first_divergence"]["module"] == "depthwise"
+
+
 def test_one_wrong_code_that_lies_on_no_step_is_a_mismatch(lockstep, save_model):
     net, x = (
         nn.Sequential(nnq.Quantize(0.0731, 64, torch.quint8), nnq.Linear(16, 1000), nnq.DeQuantize()),
@@ -222,6 +231,20 @@ def test_dynamic_recurrent_layers(lockstep, save_model, dtype):
 def test_a_state_that_falls_on_a_step_is_a_near_tie(lockstep, save_model, steps):
     net = ao.quantize_dynamic(nn.Sequential(nn.LSTM(8, 256)).eval())
     lockstep("convert", save_model(net, torch.randn(20, 32, 8)), "--input", f"f32[{steps},32,8]")
+
+
+def test_sharp_attention_between_dynamic_layers(lockstep, save_model):
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.heads, self.out = nn.ModuleList(nn.Linear(128, 128) for _ in range(3)), nn.Linear(128, 128)
+
+        def forward(self, x):
+            heads = [head(8 * x).view(2, 100, 4, 32).transpose(1, 2) for head in self.heads]
+            return F.layer_norm(x + self.out(F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)), [128])
+
+    net = ao.quantize_dynamic(nn.Sequential(Block(), Block(), Block()).eval())
+    assert lockstep.report("convert", save_model(net, torch.randn(2, 100, 128)))["rule"] == "near tie"
 
 
 def test_quantized_tables(lockstep, save_model):

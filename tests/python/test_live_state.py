@@ -108,6 +108,13 @@ def test_what_is_cached_or_made_anew_for_each_call_is_no_state():
     assert ls.verify(nn.utils.spectral_norm(nn.Linear(8, 8)), inputs=x).passed
 
 
+def test_the_graph_of_a_rewritten_module_is_no_state():
+    x = torch.randn(4, 8)
+    net = torch.export.export(nn.Linear(8, 8), (x,)).module()
+    net.graph.erase_node(net.graph.create_node("get_attr", "bias", name="unused"))
+    assert not any("state" in trial["values"] for trial in ls.verify(net, inputs=x).data["trials"])
+
+
 def test_state_and_written_inputs_are_compared():
     x = torch.randn(16, 8)
     assert ls.verify(nn.BatchNorm1d(8), inputs=x).passed

@@ -27,7 +27,8 @@ Tensor show(const Message& question, const Observer& observer) {
             .sources = body.value("sources", std::vector<int64_t>()),
             .sorted = question.tensor(body.value("sorted", Json())),
             .handle = body.value("handle", -1),
-            .is_view = body.value("is_view", false)},
+            .is_view = body.value("is_view", false),
+            .is_requantized = body.value("is_requantized", false)},
            value);
   return value.data() == shown.data() ? Tensor() : value;
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -14,9 +14,10 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass_type
 from torch.utils.weak import WeakIdKeyDictionary
 
 from lockstep._sides.side import is_users_file
-from lockstep._torch.modes import Mode, by_name, overwrite, tensors_in
+from lockstep._torch.modes import Mode, by_name, is_dense, overwrite, tensors_in
 
 ORDER_TIES_FREELY = ("sort", "topk", "kthvalue", "median")
+CODES = {torch.quint8: torch.uint8, torch.qint8: torch.int8, torch.qint32: torch.int32}
 
 
 def current_place(paths: Mapping[int, str], outermost: CodeType) -> dict[str, str]:
@@ -32,6 +33,20 @@ def current_place(paths: Mapping[int, str], outermost: CodeType) -> dict[str, st
             place["module"] = paths[id(frame.f_locals["self"])]
         frame = frame.f_back
     return place
+
+
+def _shown_in(values: object) -> Iterator[Any]:
+    if isinstance(values, (list, tuple)):
+        for value in values:
+            yield from _shown_in(value)
+    elif is_dense(values) or (isinstance(values, torch.Tensor) and values.dtype in CODES):
+        yield values
+
+
+def _codes_of(tensor: Any) -> Any:
+    """In the quantized tensor's own memory."""
+    codes = torch.empty(0, dtype=CODES[tensor.dtype])
+    return codes.set_(tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
 class Observing(Mode):
@@ -66,11 +81,11 @@ class Observing(Mode):
                 # Autograd adds these, and a handle must be the same with and without it.
                 self._positions[result] = self._positions.get(args[0], -1)
             else:
-                self._show(op, args, kwargs, list(tensors_in(result)))
+                self._show(op, args, kwargs, list(_shown_in(result)))
         return result
 
     def _show(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], results: list[Any]) -> None:
-        operands = list(tensors_in([args, list(kwargs.values())]))
+        operands = list(_shown_in([args, list(kwargs.values())]))
         storages = [operand.untyped_storage() for operand in operands]
         origin = {"op": op._schema.name, "instruction": self._instruction, **self._place()}
         self._instruction += 1
@@ -84,8 +99,10 @@ class Observing(Mode):
             details = {"result": index, "sources": sources, "handle": self._shown, "is_view": is_view}
             if op._opname in ORDER_TIES_FREELY and index == 1 and not by_name(op, args, kwargs).get("stable"):
                 details["sorted"] = args[0]
-            if (replacement := self._ask("show", value=tensor, **origin, **details)) is not None:
-                overwrite(tensor, torch.from_dlpack(replacement))
+            details["is_requantized"] = tensor.is_quantized and not is_view
+            values = _codes_of(tensor) if tensor.is_quantized else tensor
+            if (replacement := self._ask("show", value=values, **origin, **details)) is not None:
+                overwrite(values, torch.from_dlpack(replacement))
             self._positions[tensor] = self._shown
             if not is_view:
                 self._last_writes[storage] = self._shown

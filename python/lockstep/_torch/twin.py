@@ -39,7 +39,7 @@ def _is_shared(value: object) -> bool:
     """Code, PyTorch's own machinery, and whatever frees a resource when a copy of it dies."""
     kind = type(value)
     is_machinery = kind.__module__.startswith("torch._") and not isinstance(value, torch.Generator)
-    return isinstance(value, (type, ModuleType)) or is_machinery or hasattr(kind, "__del__")
+    return isinstance(value, (type, ModuleType, torch.fx.Graph)) or is_machinery or hasattr(kind, "__del__")
 
 
 def _parts_of(value: Any) -> list[tuple[Any, Any]] | None:

@@ -115,7 +115,7 @@ class Widening(Mode):
         if torch.Tag.nondeterministic_seeded in op.tags:
             return result.to(wide)
         given = by_name(op, args, kwargs)
-        if "dtype" in given:
+        if "dtype" in given and given["dtype"] is None:
             return op(*args, **{**kwargs, "dtype": wide})
         if torch.Tag.pointwise in op.tags and "condition" not in given:
             return op(*(value.to(wide) if is_dense(value) else value for value in args), **kwargs).to(wide)

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "ops/cuda/gpu.h"
 
 namespace lockstep::cuda {
 
 /// Keeps freed memory for the next request of its size. Asking the driver takes longer than a small model runs, and
-/// giving back to it waits for the whole card. A request of any other size frees all that is kept, so keeping never
-/// raises the peak.
+/// giving back to it waits for the whole card. A request that finds none frees all large blocks, so keeping adds only
+/// small ones to the peak. The same requests get the same addresses again, which keeps a recorded graph valid.
 class BlockCache : public std::enable_shared_from_this<BlockCache> {
  public:
   /// The memory may still be in use by work that is ahead in the card's stream.
@@ -20,7 +22,8 @@ class BlockCache : public std::enable_shared_from_this<BlockCache> {
   void keep(int64_t bytes, std::shared_ptr<void> block);
 
   std::mutex mutex_;
-  std::multimap<int64_t, std::shared_ptr<void>> idle_;
+  /// By size and address.
+  std::map<std::pair<int64_t, uintptr_t>, std::shared_ptr<void>> idle_;
 };
 
 }  // namespace lockstep::cuda

@@ -83,29 +83,45 @@ Value write_conv(const Call& call) {
   return in.restored(call.emit_as(in.result, "Conv", {x, in.weight, in.bias}, attributes));
 }
 
-/// As a `conv` of the input with zeros between its elements, by the mirrored weight.
-Value conv_transpose_by_conv(const Operands& in) {
+/// Each tap times each pixel, added up where they land. A `conv` over inserted zeros would make NaN of an infinite
+/// weight.
+Value conv_transpose_by_product(const Operands& in) {
   const ConvWindows& windows = in.windows;
+  Graph& graph = in.x.graph();
   const Expr inputs = floor_div(in.weight.size(0), windows.groups);
-  Shape grouped = in.weight.shape();
-  grouped[0] = inputs;
-  grouped.insert(grouped.begin(), windows.groups);
-  Value weight = flattened(transposed(reshaped(in.weight, grouped), 1, 2), 0, 1);
-  Value x = in.x;
-  ConvAttributes attributes = {.dilations = windows.dilations, .groups = windows.groups};
+  const Shape pixels(in.x.shape().begin() + 2, in.x.shape().end());
+  const Value taps = reshaped(in.weight, {windows.groups, inputs, in.weight.size(1) * product(windows.kernel)});
+  Shape terms = {in.x.size(0), in.result.shape[1]};
+  terms.insert(terms.end(), windows.kernel.begin(), windows.kernel.end());
+  terms.insert(terms.end(), pixels.begin(), pixels.end());
+  const Value x = reshaped(in.x, {in.x.size(0), windows.groups, inputs, product(pixels)});
+  Value y = reshaped(matmul(transposed(taps), x), terms);
   for (int64_t i = 0; i < in.rank(); ++i) {
-    const int64_t gap = windows.strides[i] - 1;
-    x = flattened(padded(unsqueezed(x, 3 + i), 3 + i, 0, gap), 2 + i, 3 + i);
-    weight = flipped(weight, 2 + i);
-    attributes.pads_before.push_back(windows.span(i) - 1 - windows.before[i]);
-    attributes.pads_after.push_back(windows.span(i) - 1 - windows.after[i] - gap);
+    const int64_t axis = 2 + i;
+    y = flattened(move_axis(y, 2 + in.rank(), axis + 1), axis, axis + 1);
+    const Value places = (unsqueezed(indices(graph, windows.kernel[i]), 1) * windows.dilations[i]) +
+                         (indices(graph, pixels[i]) * windows.strides[i]);
+    Shape whole = y.shape();
+    whole[axis] = windows.cover(i, pixels[i]);
+    y = put(broadcast_to(scalar_like(y, 0), whole), flattened(places), y, {.axis = axis, .accumulate = true});
   }
-  return conv(x, weight, in.bias, attributes);
+  return y;
+}
+
+/// The whole of a transposed convolution, less its padding and with its bias.
+Value cut_to_size(const Operands& in, Value whole) {
+  Shape front;
+  Shape back;
+  for (int64_t i = 0; i < in.rank(); ++i) {
+    front.push_back(-in.windows.before[i]);
+    back.push_back(-in.windows.after[i]);
+  }
+  return in.restored(in.with_bias(padded_image(whole, front, back)));
 }
 
 Value write_conv_transpose(const Call& call) {
   const Operands in(call);
-  if (!in.has_kernel("ConvTranspose")) return in.restored(conv_transpose_by_conv(in));
+  if (!in.has_kernel("ConvTranspose")) return cut_to_size(in, conv_transpose_by_product(in));
   const ConvWindows& windows = in.windows;
   Shape after;
   Shape extension;
@@ -121,16 +137,9 @@ Value write_conv_transpose(const Call& call) {
     return in.restored(call.emit_as(in.result, "ConvTranspose", {in.x, in.weight, in.bias}, attributes));
   }
   TensorType whole = in.result;
-  Shape front;
-  Shape back;
-  for (int64_t i = 0; i < in.rank(); ++i) {
-    whole.shape[2 + i] = windows.cover(i, in.x.size(2 + i));
-    front.push_back(-windows.before[i]);
-    back.push_back(-windows.after[i]);
-  }
+  for (int64_t i = 0; i < in.rank(); ++i) whole.shape[2 + i] = windows.cover(i, in.x.size(2 + i));
   const Shape none(in.rank(), 0);
-  const Value uncut = call.emit_as(whole, "ConvTranspose", {in.x, in.weight}, in.attributes(none, none));
-  return in.restored(in.with_bias(padded_image(uncut, front, back)));
+  return cut_to_size(in, call.emit_as(whole, "ConvTranspose", {in.x, in.weight}, in.attributes(none, none)));
 }
 
 /// A `conv` over the batch, in which the upstream gradient is the weight and strides and dilations change places.

@@ -98,8 +98,9 @@ struct Operands {
 };
 
 /// A norm needs no pass of its own: a team reads all of `x` anyway, and scales its sums at the end.
+/// With the registers of four blocks to spend, the compiler issues all loads of a word before the norm uses the first.
 template <typename Stored, typename Format, int Rows, bool IsNormed>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kBlock, IsNormed&& Rows == 1 ? 4 : 0)
     product_kernel(Sizes sizes, const __grid_constant__ Operands operands, Format format) {
   using Word = typename Format::Word;
   constexpr int kPiece = std::min(Format::kWidth, kFullWidth<Stored>);

@@ -1,6 +1,7 @@
 // Brings every convolution into a form that one of the CPU's kernels takes.
 #include "ops/convolution/cpu.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/build.h"
@@ -65,6 +66,18 @@ Kernel conv_as_fused(const Request& request) {
 /// Groups of fewer channels than this would leave most lanes of a weight gradient's products idle.
 constexpr int64_t kFewestGroupChannels = 4;
 
+bool is_finite(const Tensor& weight) {
+  return std::all_of(weight.data<float>(), weight.data<float>() + weight.count(),
+                     [](float w) { return std::isfinite(w); });
+}
+
+/// The fast kernels multiply the weight with padding too, which would make NaN of an infinite one.
+Kernel plain_for_infinite_weight(const Request& request) {
+  const Tensor& weight = request.node.input(1).constant();
+  if (!weight || weight.dtype() != DType::F32 || is_finite(weight)) return {};
+  return {.run = request.node.op().plain_kernel, .name = "plain"};
+}
+
 Kernel transpose_as_convs(const Request& request) {
   constexpr int64_t kMostPhases = 64;
   const auto geometry = ops::ConvGeometry::of(request.node);
@@ -74,16 +87,10 @@ Kernel transpose_as_convs(const Request& request) {
     phases *= axis.stride;
   }
   if (!request.is_vector_float() || phases > kMostPhases) return {};
-  const auto is_finite = [vectors = request.vectors](const Tensor& weight) {
-    return std::isfinite(vectors->reduce_row(Reduction::Sum, weight.data<float>(), weight.count()));
-  };
-  const auto plain = request.node.op().plain_kernel;
-  const Tensor& constant = request.node.input(1).constant();
-  if (constant && !is_finite(constant)) return {.run = plain, .name = "plain"};
   Kernel kernel = compose(
       request, [&](const Values& inputs) { return Values{ops::transposed_as_convs(request.node, inputs, false)}; });
-  if (constant) return kernel;
-  kernel.run = [as_convs = kernel.run, plain, is_finite](const KernelCall& call) {
+  if (request.node.input(1).constant()) return kernel;
+  kernel.run = [as_convs = kernel.run, plain = request.node.op().plain_kernel](const KernelCall& call) {
     is_finite(call.input(1)) ? as_convs(call) : plain(call);
   };
   return kernel;
@@ -121,8 +128,8 @@ void add_convolution_kernels(KernelTable& table) {
   table.add(ops::fused_conv_op(), {fused_conv, bfloat16_product, in_float32, unfused});
   table.add(ops::conv_op(),
             {in_float32, conv_as_fused, onednn_kernel, eigen_conv, with_channels_first<ops::ConvAttributes>});
-  table.add(ops::conv_transpose_op(), {in_float32, transpose_as_convs, onednn_kernel, eigen_conv,
-                                       with_channels_first<ops::ConvTransposeAttributes>});
+  table.add(ops::conv_transpose_op(), {in_float32, plain_for_infinite_weight, transpose_as_convs, onednn_kernel,
+                                       eigen_conv, with_channels_first<ops::ConvTransposeAttributes>});
   table.add(ops::conv_weight_gradient_op(), {in_float32, weight_gradient, onednn_kernel, eigen_conv,
                                              with_channels_first<ops::ConvWeightGradientAttributes>});
 }

@@ -5,6 +5,7 @@
 #include "core/graph/at_origin.h"
 #include "ops/build.h"
 #include "runtime/execution/interpreter.h"
+#include "runtime/planning/simplify.h"
 #include "writer/table.h"
 
 namespace lockstep::writer {
@@ -22,15 +23,7 @@ void append_bytes(std::string& key, const T& value) {
 
 /// Equal for nodes that do the same to the same values.
 std::string key_of(const Node& node, const Values& inputs) {
-  std::string key = node.op().name;
-  for (const Attribute& attribute : node.attributes()) {
-    append_bytes(key, attribute.items.size());
-    for (const Expr& item : attribute.items) {
-      append_bytes(key, item.type());
-      append_bytes(key, item.hash());
-    }
-    key.append(attribute.text).push_back('\0');
-  }
+  std::string key = recipe_of(node);
   for (const Value input : inputs) append_bytes(key, input ? input.id() : -1);
   return key;
 }

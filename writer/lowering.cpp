@@ -16,18 +16,6 @@ constexpr int64_t kSmallBytes = 256;
 /// By how much folding may make the file grow, beyond twice the size of the operands.
 constexpr int64_t kMostGrowthBytes = 256 << 10;
 
-template <typename T>
-void append_bytes(std::string& key, const T& value) {
-  key.append(reinterpret_cast<const char*>(&value), sizeof(value));
-}
-
-/// Equal for nodes that do the same to the same values.
-std::string key_of(const Node& node, const Values& inputs) {
-  std::string key = recipe_of(node);
-  for (const Value input : inputs) append_bytes(key, input ? input.id() : -1);
-  return key;
-}
-
 int64_t bytes_of(const Values& values) {
   int64_t bytes = 0;
   for (const Value value : values) bytes += value ? value.byte_size() : 0;
@@ -99,7 +87,7 @@ Value Lowering::interned(Value constant) {
   const Tensor& tensor = constant.constant();
   std::string key = to_string(tensor) + constant.name() + '\0';
   if (tensor.byte_size() > kSmallBytes) {
-    append_bytes(key, tensor.data());
+    key += std::to_string(reinterpret_cast<uintptr_t>(tensor.data()));
   } else if (tensor.count() > 0) {
     key.append(tensor.data<char>(), tensor.byte_size());
   }
@@ -148,7 +136,7 @@ Values Lowering::lower_native(const Node& node, const Values& inputs) {
     lower_bind(node);
     return {};
   }
-  const std::string key = key_of(node, inputs);
+  const std::string key = recipe_of(node, inputs);
   for (const Scope& scope : scopes_) {
     if (const auto known = scope.computed.find(key); known != scope.computed.end()) return known->second;
   }

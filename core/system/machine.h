@@ -7,6 +7,9 @@
 // What this process may use of the machine, which in a container is less than the machine has.
 namespace lockstep {
 
+/// In bytes.
+inline constexpr int64_t kHugePage = int64_t{2} << 20;
+
 /// The cores that it may run on, or fewer where its control group has a smaller share of CPU time.
 int usable_cores();
 

@@ -11,8 +11,6 @@
 namespace lockstep {
 namespace {
 
-constexpr int64_t kHugePage = int64_t{2} << 20;
-
 int64_t in_whole_pages(int64_t bytes) { return std::max<int64_t>((bytes + kHugePage - 1) / kHugePage, 1) * kHugePage; }
 
 /// The deleter of a stretchable tensor's owner, by which it is known.

@@ -14,7 +14,6 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kAlignment = 64;
-constexpr int64_t kHugePage = int64_t{2} << 20;
 /// Leaves room to multiply by an element's size.
 constexpr int64_t kMostElements = int64_t{1} << 58;
 

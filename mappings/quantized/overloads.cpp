@@ -121,10 +121,10 @@ SourceValue average(Call& call) {
 Mapping joining(const std::string& op) {
   return [op](Call& call) {
     const SourceValues& tensors = call.argument("tensors").items();
-    Values values;
-    for (const SourceValue& tensor : tensors) values.push_back(dequantized(tensor));
-    const SourceValue joined = call.invoke(op, {{"tensors", values}, {"dim", call.argument("dim")}});
-    return delivered(call, Grid::of(tensors.at(0)).quantize(joined.value()));
+    const auto join = [&](const Values& parts) {
+      return call.invoke(op, {{"tensors", parts}, {"dim", call.argument("dim")}}).value();
+    };
+    return delivered(call, Grid::of(tensors.at(0)).joined(tensors, join));
   };
 }
 

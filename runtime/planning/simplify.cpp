@@ -48,9 +48,7 @@ class Simplifier final : public Rewriter {
       map(node.outputs(), copy(node, inputs));
       return;
     }
-    std::string key = recipe_of(node);
-    for (const Value input : inputs) append_bytes(key, input ? input.id() : -1);
-    Values& outputs = computed_[key];
+    Values& outputs = computed_[recipe_of(node, inputs)];
     if (outputs.empty()) outputs = compute(node, inputs);
     map(node.outputs(), outputs);
   }
@@ -153,6 +151,12 @@ std::string recipe_of(const Node& node) {
     append_bytes(recipe, attribute.text.size());
     recipe += attribute.text;
   }
+  return recipe;
+}
+
+std::string recipe_of(const Node& node, const Values& operands) {
+  std::string recipe = recipe_of(node);
+  for (const Value operand : operands) append_bytes(recipe, operand ? operand.id() : -1);
   return recipe;
 }
 

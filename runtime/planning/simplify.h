@@ -17,5 +17,7 @@ std::unique_ptr<Graph> simplified(const Graph& graph, Folding folding, Device& h
 
 /// Equal for nodes that do the same to their operands. No two constants of one type share a hash.
 std::string recipe_of(const Node& node);
+/// Equal for nodes that do the same to the same values.
+std::string recipe_of(const Node& node, const Values& operands);
 
 }  // namespace lockstep

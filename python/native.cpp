@@ -284,10 +284,11 @@ void define(nb::module_& module) {
       .def("source", source_names)
       .def(
           "start",
-          [](const Decoder& decoder, const NamedArrays& source, int64_t batch) {
-            return decoder.start(borrow(source), batch);
+          [](const Decoder& decoder, const NamedArrays& source, int64_t batch, int64_t copies) {
+            return decoder.start(borrow(source), batch, copies);
           },
-          Unlocked());
+          Unlocked())
+      .def("branch", &Decoder::branch, Unlocked());
   nb::class_<Channel>(module, "Channel")
       .def("__init__",
            [](Channel* self, int socket, int memory) { new (self) Channel(Descriptor(socket), Descriptor(memory)); })

@@ -1,7 +1,6 @@
 #include "runtime/api/runner.h"
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 
 #include "core/files/tensor_file.h"
@@ -71,8 +70,6 @@ Carried find_carried(const Model& model, const Feedback& feedback) {
 /// A call may change in place what no fork shares.
 Resident lent(const Resident& kept) {
   const bool is_shared = !kept.is_last_reference();
-  // A fork that has let go of it on another thread has finished reading it.
-  std::atomic_thread_fence(std::memory_order_acquire);
   Resident resident = kept;
   resident.access = is_shared ? Access::Own : Access::Kept;
   return resident;
@@ -255,6 +252,21 @@ void Runner::set_state(const NamedTensors& state) {
   for (const Tensor& tensor : match_state(state, model().state)) copies.push_back(session_->adopt(tensor));
   const std::scoped_lock lock(memory_->state_mutex);
   memory_->state = std::move(copies);
+}
+
+void Runner::copy_state_rows(size_t variables, const std::vector<int64_t>& sources) {
+  const std::scoped_lock lock(memory_->state_mutex);
+  Residents& state = memory_->state;
+  const auto rows = std::ssize(sources);
+  for (const int64_t source : sources) {
+    if (source < 0 || source >= rows || sources[source] != source)
+      throw Error::bad_input("row {} cannot be a source: it is not one of the {} rows, or it changes", source, rows);
+  }
+  for (size_t i = 0; i < variables; ++i) {
+    if (i >= state.size() || state[i].tensor.rank() == 0 || state[i].dims()[0] != rows)
+      throw Error::bad_input("state variable {} does not have {} rows", i, rows);
+  }
+  for (size_t i = 0; i < variables; ++i) session_->copy_rows(state[i], sources);
 }
 
 void Runner::reset(uint64_t seed) {

@@ -76,6 +76,9 @@ class Runner {
   NamedTensors state() const;
   /// Throws bad input unless there is one tensor of the right dtype and rank for each variable.
   void set_state(const NamedTensors& state);
+  /// In the first `variables` of the state, gives each row the elements of its source, in place. A source must be its
+  /// own source.
+  void copy_state_rows(size_t variables, const std::vector<int64_t>& sources);
   /// Goes back to the saved state with nothing carried, and to the start of this seed's random stream.
   void reset(uint64_t seed = 0);
 

@@ -1,5 +1,6 @@
 #include "runtime/execution/resident.h"
 
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -30,6 +31,13 @@ Dims Resident::dims() const {
   Dims dims = tensor.dims();
   if (axis) dims[*axis] = length;
   return dims;
+}
+
+bool Resident::is_last_reference() const {
+  const bool is_last = tensor.owner().use_count() == 1;
+  // A fork that has let go of it on another thread has finished reading it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return is_last;
 }
 
 void run_in_memory_of(Device& device, const Node& node, const std::vector<Tensor>& inputs, const Tensor& output) {
@@ -108,6 +116,16 @@ Resident ResidentMover::copy_of(Resident resident) const {
   const Tensor copy = side.make_tensor(resident.tensor.dtype(), resident.tensor.dims());
   if (copy.count() > 0) side.copy(resident.tensor.data(), copy.data(), copy.byte_size());
   return {copy, resident.on_host, Resident::Access::Own, resident.axis, resident.length};
+}
+
+void ResidentMover::copy_rows(Resident& resident, const std::vector<int64_t>& sources) const {
+  if (resident.tensor.count() == 0) return;
+  if (!resident.is_last_reference()) resident = copy_of(resident);
+  auto* const data = static_cast<std::byte*>(resident.tensor.data());
+  const int64_t bytes = resident.tensor.byte_size() / resident.tensor.dim(0);
+  for (int64_t row = 0; row < std::ssize(sources); ++row) {
+    if (sources[row] != row) side_of(resident).copy(data + sources[row] * bytes, data + row * bytes, bytes);
+  }
 }
 
 Resident ResidentMover::adopt(const Tensor& tensor) const {

@@ -30,7 +30,7 @@ struct Resident {
   /// Without the spare room.
   Dims dims() const;
   bool is_lent() const { return access == Access::Written || access == Access::Kept; }
-  bool is_last_reference() const { return tensor.owner().use_count() == 1; }
+  bool is_last_reference() const;
 };
 using Residents = std::vector<Resident>;
 
@@ -47,6 +47,8 @@ class ResidentMover {
   Resident resized(Resident resident, const Dims& dims, std::optional<int64_t> axis) const;
   /// Always a copy, on the same side.
   Resident copy_of(Resident resident) const;
+  /// Gives each row the elements of its source, which must not change. Other references keep the old elements.
+  void copy_rows(Resident& resident, const std::vector<int64_t>& sources) const;
   /// A host tensor as a copy to keep between calls. Integers are mostly read on the host, and stay there.
   Resident adopt(const Tensor& tensor) const;
 

@@ -171,4 +171,8 @@ Tensor Session::copy_to_host(const Resident& resident) const {
   return copy.is_last_reference() ? copy.tensor : copy.tensor.clone();
 }
 
+void Session::copy_rows(Resident& resident, const std::vector<int64_t>& sources) const {
+  device().enter([&] { impl_->mover().copy_rows(resident, sources); });
+}
+
 }  // namespace lockstep

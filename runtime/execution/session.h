@@ -81,6 +81,8 @@ class Session {
   /// A copy of a tensor that a call can be lent, and the way back.
   Resident adopt(const Tensor& tensor, bool on_host = true) const;
   Tensor copy_to_host(const Resident& resident) const;
+  /// Gives each row the elements of its source, which must not change.
+  void copy_rows(Resident& resident, const std::vector<int64_t>& sources) const;
 
   /// How many plans it has made.
   int64_t plan_count() const;

@@ -77,6 +77,13 @@ def test_the_command_verifies_steps_and_whole_generations(converted):
         {"no_repeat_ngram_size": 2, "suppress_tokens": list(range(5, 80))},
         {"bad_words_ids": [[7], *([first, second] for first in range(1, 30) for second in range(30, 60))]},
         {"begin_suppress_tokens": list(range(55)), "forced_eos_token_id": 4},
+        {"num_beams": 3, "max_new_tokens": 30},
+        {"num_beams": 4, "num_return_sequences": 3, "eos_token_id": list(range(20, 24))},
+        {"num_beams": 4, "eos_token_id": list(range(20, 24)), "length_penalty": -1.0, "pad_token_id": 3},
+        {"num_beams": 3, "eos_token_id": list(range(20, 30)), "length_penalty": 2.0, "early_stopping": True},
+        {"num_beams": 3, "eos_token_id": list(range(20, 30)), "length_penalty": 2.0, "early_stopping": "never"},
+        {"num_beams": 2, "repetition_penalty": 3.0, "no_repeat_ngram_size": 2, "forced_eos_token_id": 4},
+        {"num_beams": 2, "suppress_tokens": list(range(5, 50)), "renormalize_logits": True},
     ],
     ids=lambda settings: ",".join(settings),
 )
@@ -111,7 +118,8 @@ def test_samples_have_the_distribution_of_transformers(net, model, settings):
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"num_beams": 2}, ls.UnsupportedError, "does not support num_beams=2"),
+        ({"num_beams": 2, "do_sample": True}, ls.UnsupportedError, "does not sample with num_beams=2"),
+        ({"num_return_sequences": 2}, ls.BadInputError, "needs do_sample=True or as many beams"),
         ({"output_scores": True}, ls.UnsupportedError, "does not support output_scores"),
         ({"max_tokens": 2}, ls.UnsupportedError, "It takes max_new_tokens"),
         ({"temperature": 0.5}, ls.BadInputError, "no effect without do_sample"),
@@ -172,22 +180,40 @@ def test_an_encoder_s_input_is_not_masked_by_its_pad_token(tmp_path):
     ids = torch.randint(2, 60, (16, 9)) * (torch.arange(9) < 4)
     wanted = net.generate(ids, max_new_tokens=4)
     assert not torch.equal(wanted, net.generate(ids, attention_mask=ids.ne(0).long(), max_new_tokens=4))
-    assert torch.equal(ls.load(tmp_path / "net.lks").generate(ids, max_new_tokens=4), wanted)
+    model = ls.load(tmp_path / "net.lks")
+    assert torch.equal(model.generate(ids, max_new_tokens=4), wanted)
+    beams = {"attention_mask": ids.ne(0).long(), "num_beams": 3, "max_new_tokens": 6, "eos_token_id": [1, 2, 3, 4]}
+    assert torch.equal(model.generate(ids, **beams), net.generate(ids, **beams))
 
 
 def test_a_live_model_without_a_cache_keeps_its_generation_config(tmp_path):
     net = made(
         "AutoModelForCausalLM", "openai-gpt", vocab_size=60, n_embd=16, n_head=2, n_layer=1, initializer_range=1.0
     )
-    net.generation_config.update(num_beams=3, do_sample=True, repetition_penalty=2.0, max_new_tokens=7)
+    net.generation_config.update(num_beams=3, do_sample=True, guidance_scale=2.0, max_new_tokens=7)
     before = dict(vars(net))
     warnings = " ".join(ls.convert(net, tmp_path / "net.lks").data["warnings"])
     assert vars(net) == before
-    assert "num_beams=3" in warnings and "asks for sampling" in warnings and "reads all tokens again" in warnings
+    assert "guidance_scale=2.0" in warnings and "asks for sampling" in warnings and "reads all tokens again" in warnings
     model = ls.load(tmp_path / "net.lks")
-    with pytest.raises(ls.UnsupportedError, match="generation config asks for num_beams=3"):
+    with pytest.raises(ls.UnsupportedError, match="generation config asks for guidance_scale=2"):
         model.generate(PROMPT)
-    assert torch.equal(model.generate(PROMPT, num_beams=1), net.generate(PROMPT, num_beams=1, do_sample=False))
+    with pytest.raises(ls.UnsupportedError, match="stream with num_beams=1"):
+        model.stream(PROMPT, guidance_scale=1)
+    wanted = net.generate(PROMPT, guidance_scale=1, do_sample=False)
+    assert torch.equal(model.generate(PROMPT, guidance_scale=1), wanted)
+
+
+def test_a_branch_on_a_value_is_held_to_one_side_by_a_check(tmp_path):
+    rope = dict(rope_type="longrope", rope_theta=100.0, short_factor=[1.0, 1.1, 1.2, 1.3], long_factor=[1.0, 2.0, 3, 4])
+    lengths = dict(max_position_embeddings=400, original_max_position_embeddings=100)
+    net = made("AutoModelForCausalLM", "phi3", **GROUPED, **lengths, num_hidden_layers=1, rope_parameters=rope)
+    (warning,) = ls.convert(net, tmp_path / "net.lks").data["warnings"]
+    assert "`if seq_len > original_max_position_embeddings:`" in warning
+    model = ls.load(tmp_path / "net.lks")
+    assert torch.equal(model.generate(PROMPT, max_length=101), net.generate(PROMPT, max_length=101))
+    with pytest.raises(ls.BadInputError, match="another way at `if seq_len > original_max_position_embeddings:`"):
+        model.generate(PROMPT, max_length=102)
 
 
 def test_a_model_that_export_fixes_to_one_length_is_refused(tmp_path):
@@ -213,7 +239,13 @@ def test_speech_is_transcribed_in_the_language_that_is_given_or_detected(tmp_pat
     )
     ls.convert(net, tmp_path / "net.lks")
     model, sound = ls.load(tmp_path / "net.lks"), torch.randn(6, 4, 10)
-    choices = [{}, {"language": "de"}, {"language": "<|en|>", "task": "translate"}, {"task": "translate"}]
+    choices = [
+        {},
+        {"language": "de"},
+        {"language": "<|en|>", "task": "translate"},
+        {"task": "translate"},
+        {"num_beams": 3},
+    ]
     wanted = [net.generate(sound, **choice).tolist() for choice in choices]
     assert [model.generate(sound, **choice).tolist() for choice in choices] == wanted
     assert all(wanted.count(tokens) == 1 for tokens in wanted)

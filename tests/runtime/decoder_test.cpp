@@ -48,6 +48,23 @@ TEST(Decoder, KeepsThePastOfEachGeneration) {
   EXPECT_EQ(first.run({row({3}), last})[0].reals(), (Reals{4, 8, 12}));
 }
 
+TEST(Decoder, GivesEachInputSeveralRowsThatBranchFromEachOther) {
+  const Decoder decoder(scaling_step());
+  const auto column = [](const Reals& values) {
+    return Tensor::from_reals(DType::F32, {std::ssize(values), 1}, values);
+  };
+  const Tensor last = Tensor::from_integers(DType::I64, {1}, {-1});
+  Runner beams = decoder.start({{"source", column({1, 10})}}, 2, 2);
+  beams.run({column({1, 2, 3, 4}), last});
+  Runner fork = beams.fork();
+  decoder.branch(beams, {1, 1, 2, 2});
+  EXPECT_EQ(beams.run({column({5, 6, 7, 8}), last})[0].reals(), (Reals{2, 5, 2, 6, 300, 700, 300, 800}));
+  EXPECT_EQ(fork.run({column({5, 6, 7, 8}), last})[0].reals(), (Reals{1, 5, 2, 6, 300, 700, 400, 800}));
+  EXPECT_THROW(decoder.branch(beams, {1, 0, 2, 3}), Error);
+  EXPECT_THROW(decoder.branch(beams, {0, 1, 2, 4}), Error);
+  EXPECT_THROW(decoder.branch(beams, {0, 0}), Error);
+}
+
 TEST(Decoder, RefusesAModelThatGivesNoPresent) {
   Model model = scaling_step();
   model.outputs.back() = "other";

@@ -30,6 +30,13 @@ class Chooser:
             raise BadInputError(f"no token can be chosen after {tokens.shape[1]}: the highest scores are {highest}")
         return np.array([self._sample(row) for row in scores]) if self._settings.do_sample else best
 
+    def log_probabilities(self, logits: Any, tokens: Any) -> Any:
+        """What beams add up. Here the rules apply after the softmax, and not before it."""
+        scores = _log_softmax(logits)
+        self._discourage_repeats(scores, tokens)
+        self._constrain(scores, tokens)
+        return _log_softmax(scores) if self._settings.renormalize_logits else scores
+
     def _discourage_repeats(self, scores: Any, tokens: Any) -> None:
         if (penalty := self._settings.repetition_penalty) != 1:
             seen = np.take_along_axis(scores, tokens, 1)
@@ -66,6 +73,13 @@ class Chooser:
         totals = weights.cumsum()
         count = min(np.searchsorted(totals, settings.top_p * totals[-1]) + 1, (weights >= settings.min_p).sum())
         return int(tokens[np.searchsorted(totals[:count], self._random.random() * totals[count - 1])])
+
+
+def _log_softmax(scores: Any) -> Any:
+    """A row in which every token is forbidden stays so."""
+    highest = np.maximum(scores.max(1, keepdims=True), np.finfo(scores.dtype).min)
+    shifted = scores - highest
+    return shifted - np.log(np.maximum(np.exp(shifted).sum(1, keepdims=True), 1))
 
 
 def _known(scores: Any, setting: str, token: int) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 
 from lockstep import _native
 from lockstep._arrays import is_torch_tensor, shareable
-from lockstep._errors import BadInputError
+from lockstep._errors import BadInputError, UnsupportedError
+from lockstep._generation.beams import Beams
 from lockstep._generation.choosing import Chooser
 from lockstep._generation.settings import settings_from
 from lockstep._generation.transcripts import opening, transcripts
@@ -40,39 +41,66 @@ class Generation:
 
         main = _matrix(name, main) if name == "input_ids" else shareable(name, main)
         mask = self._mask_for(main, name == "input_ids", bool(source), mask)
-        self._fed = 0
+        self._decoder, self._fed = decoder, 0
+        copies = max(self._settings.num_beams, self._settings.num_return_sequences)
         if source:
             if "attention_mask" not in source and not stored["transcribes"] and not mask.all():
                 raise BadInputError("the model takes no attention_mask, so its inputs cannot be padded")
             inputs = {name: main, "attention_mask": mask}
-            self._runner = decoder.start([(key, inputs[key]) for key in source], len(mask))
-            self._mask, self._tokens = None, self._decoder_prompt(len(mask), given_start)
+            self._runner = decoder.start([(key, inputs[key]) for key in source], len(mask), copies)
+            self._mask, self._tokens = None, self._decoder_prompt(len(mask), given_start).repeat(copies, 0)
             if stored["transcribes"] and given_start is None:
                 self._tokens = opening(stored["config"], self._settings, self._tokens, self._advance)
         else:
             if not mask[:, -1].all():
                 raise BadInputError(f"row {mask[:, -1].argmin()} of the prompt ends in padding; pad on the left")
-            self._runner = decoder.start([], len(mask))
-            self._mask, self._tokens = mask, main
+            self._runner = decoder.start([], len(mask), copies)
+            self._mask, self._tokens = mask.repeat(copies, 0), main.repeat(copies, 0)
         self._start = self._tokens.shape[1]
         self._end = self._longest()
 
     def steps(self) -> Iterator[Any]:
+        if (beams := self._settings.num_beams) > 1:
+            raise UnsupportedError(f"with num_beams={beams} no token is final before the last; stream with num_beams=1")
+        return map(self._as_given, self._choices())
+
+    def result(self) -> Any:
+        if self._settings.num_beams > 1:
+            self._search()
+        else:
+            for _ in self._choices():
+                pass
+        if not self._stored["transcribes"]:
+            return self._as_given(self._tokens)
+        new = self._tokens[:, self._start :]
+        return self._as_given(transcripts(self._stored["config"], new, self._settings.eos_token_id, self._pad))
+
+    def _choices(self) -> Iterator[Any]:
         chooser, stops = Chooser(self._settings, self._start, self._end), self._settings.eos_token_id
         has_ended = np.zeros(len(self._tokens), bool)
         while self._tokens.shape[1] < self._end and not has_ended.all():
             chosen = np.where(has_ended, self._pad, chooser.choose(self._advance(), self._tokens))
             has_ended |= (chosen[:, None] == stops).any(1)
-            self._tokens = np.concatenate([self._tokens, chosen[:, None]], axis=1)
-            yield self._as_given(chosen)
+            self._tokens = np.column_stack([self._tokens, chosen])
+            yield chosen
 
-    def result(self) -> Any:
-        for _ in self.steps():
-            pass
-        if not self._stored["transcribes"]:
-            return self._as_given(self._tokens)
-        new = self._tokens[:, self._start :]
-        return self._as_given(transcripts(self._stored["config"], new, self._settings.eos_token_id, self._pad))
+    def _search(self) -> None:
+        settings, width = self._settings, self._settings.num_beams
+        chooser = Chooser(settings, self._start, self._end)
+        searches = {first: Beams(settings, self._start, self._end) for first in range(0, len(self._tokens), width)}
+        while not all(beams.is_done for beams in searches.values()):
+            scores = chooser.log_probabilities(self._advance(), self._tokens)
+            parents, chosen = np.empty((2, len(scores)), np.int64)
+            for first, beams in searches.items():
+                rows = slice(first, first + width)
+                parents[rows], chosen[rows] = beams.extend(scores[rows], self._tokens[rows])
+                parents[rows] += first
+            self._decoder.branch(self._runner, parents.tolist())
+            self._tokens = np.column_stack([self._tokens[parents], chosen])
+        best = [tokens for beams in searches.values() for tokens in beams.best()]
+        # The beams of transformers take a pad token of 0 for none.
+        filler, longest = self._pad or next(iter(settings.eos_token_id), 0), max(map(len, best))
+        self._tokens = np.stack([np.pad(row, (0, longest - len(row)), constant_values=filler) for row in best])
 
     def _advance(self) -> Any:
         """Feeds the tokens that the model has not seen, and gives the logits after the last."""

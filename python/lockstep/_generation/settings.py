@@ -41,6 +41,12 @@ class Settings:
     top_p: float = 1.0
     min_p: float = 0.0
 
+    num_beams: int = 1
+    num_return_sequences: int = 1
+    length_penalty: float = 1.0
+    early_stopping: bool | str = False
+    renormalize_logits: bool = False
+
     language: str | None = None
     task: str | None = None
 
@@ -48,8 +54,7 @@ class Settings:
 SUPPORTED = {field.name: field.default for field in fields(Settings)}
 
 OFF: Mapping[str, object] = {
-    **dict.fromkeys(("num_beams", "num_beam_groups", "num_return_sequences", "guidance_scale"), 1),
-    **dict.fromkeys(("typical_p", "encoder_repetition_penalty"), 1),
+    **dict.fromkeys(("num_beam_groups", "guidance_scale", "typical_p", "encoder_repetition_penalty"), 1),
     **dict.fromkeys(("epsilon_cutoff", "eta_cutoff", "penalty_alpha", "diversity_penalty"), 0),
     "encoder_no_repeat_ngram_size": 0,
 }
@@ -58,10 +63,10 @@ OFF: Mapping[str, object] = {
 OF_SAMPLING = {"seed", "temperature", "top_k", "top_p", "min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"}
 
 CHANGE_NO_TOKEN = {
-    *("transformers_version", "_from_model_config", "_commit_hash", "renormalize_logits", "low_memory", "use_cache"),
+    *("transformers_version", "_from_model_config", "_commit_hash", "low_memory", "use_cache"),
     *("max_cache_len", "prefill_chunk_size", "compile_config", "disable_compile"),
-    # These serve only beams, an assistant or timestamps, which are refused.
-    *("length_penalty", "early_stopping", "num_assistant_tokens", "num_assistant_tokens_schedule"),
+    # These serve only an assistant or timestamps, which are refused.
+    *("num_assistant_tokens", "num_assistant_tokens_schedule"),
     *("assistant_confidence_threshold", "assistant_lookbehind", "target_lookbehind"),
     *("alignment_heads", "max_initial_timestamp_index", "prev_sot_token_id"),
 }
@@ -89,7 +94,14 @@ def settings_from(config: Mapping[str, Any], given: Mapping[str, Any]) -> Settin
                 f"the model's generation config asks for {name}={value!r}, which generate does not support\n"
                 f"  Pass {name}={OFF.get(name)} to go without it."
             )
-    return Settings(**{name: _checked(name, v) for name, v in merged.items() if name in SUPPORTED and v is not None})
+    values = {name: _checked(name, value) for name, value in merged.items() if name in SUPPORTED and value is not None}
+    settings = Settings(**values)
+    beams, returned = settings.num_beams, settings.num_return_sequences
+    if settings.do_sample and beams > 1:
+        raise UnsupportedError(f"generate does not sample with num_beams={beams}; pass num_beams=1")
+    if not settings.do_sample and returned > beams:
+        raise BadInputError(f"num_return_sequences={returned} needs do_sample=True or as many beams, not {beams}")
+    return settings
 
 
 def warnings_about(config: Mapping[str, Any]) -> list[str]:
@@ -127,12 +139,16 @@ def _are(is_one: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda values: isinstance(values, (list, tuple)) and all(map(is_one, values))
 
 
+_POSITIVE_COUNTS = ("max_new_tokens", "max_length", "num_beams", "num_return_sequences")
+_SWITCHES = ("do_sample", "remove_invalid_values", "renormalize_logits")
 _TOKEN_LISTS = ("eos_token_id", "forced_eos_token_id", "suppress_tokens", "begin_suppress_tokens")
 _KINDS: Mapping[tuple[str, ...], tuple[str, Callable[[Any], bool]]] = {
-    ("max_new_tokens", "max_length"): ("a positive integer", lambda value: _is_count(value) and value > 0),
+    _POSITIVE_COUNTS: ("a positive integer", lambda value: _is_count(value) and value > 0),
+    ("length_penalty",): ("a number", lambda value: isinstance(value, Real) and math.isfinite(value)),
+    ("early_stopping",): ("True, False or 'never'", lambda value: isinstance(value, bool) or value == "never"),
     ("temperature", "repetition_penalty"): ("a positive number", _is_positive),
     ("top_p", "min_p"): ("a number from 0 to 1", lambda value: isinstance(value, Real) and 0 <= float(value) <= 1),
-    ("do_sample", "remove_invalid_values"): ("True or False", lambda value: isinstance(value, bool)),
+    _SWITCHES: ("True or False", lambda value: isinstance(value, bool)),
     ("language", "task"): ("a string", lambda value: isinstance(value, str)),
     ("pad_token_id", "bos_token_id"): ("a token", _is_integer),
     _TOKEN_LISTS: ("a token or a list of tokens", _are(_is_count)),

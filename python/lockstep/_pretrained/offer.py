@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Sequence
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from lockstep._pretrained.task import Task, task_of
 from lockstep._program import AnyPath
 from lockstep._sides.offer import Capture, Offer
 from lockstep._sides.side import Side
+from lockstep._torch.capture import capture_one_way
 from lockstep._torch.side import TorchSide
 
 
@@ -42,6 +43,18 @@ class PretrainedOffer(Offer):
 
     def as_sides(self, models: Sequence[Any], capture: Capture | None) -> list[AnyPath]:
         return super().as_sides([self._modules.get(id(model), model) for model in models], capture)
+
+    def _capture(self, side: TorchSide, capture: Capture | None) -> Path:
+        """These models cannot be scripted, and where they branch on a value it is mostly for a rare case."""
+        try:
+            return super()._capture(side, capture)
+        except BadInputError:
+            if capture == "export":
+                with suppress(Exception):  # The first refusal says more.
+                    path, warnings = capture_one_way(side, self._new_folder())
+                    self._description["warnings"] += warnings
+                    return path
+            raise
 
     def _add(self, role: str, side: Side, example: Example | None, capture: Path | None = None) -> str:
         task = self._task

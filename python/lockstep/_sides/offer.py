@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from lockstep._arrays import is_torch_tensor
 from lockstep._engine import Engine
@@ -16,6 +16,9 @@ from lockstep._example import Example
 from lockstep._program import AnyPath
 from lockstep._sides.server import Message, Server
 from lockstep._sides.side import Side
+
+if TYPE_CHECKING:
+    from lockstep._torch.side import TorchSide
 
 Capture: TypeAlias = Literal["export", "script", "trace"]
 
@@ -64,11 +67,10 @@ class Offer:
             capture = capture or "script"
         elif not _is_module(model):
             raise BadInputError(f"the model is a {type(model).__name__}, but only a file or a torch.nn.Module converts")
-        from lockstep._torch.capture import capture_module
         from lockstep._torch.side import TorchSide
 
         side = TorchSide(model, self._required_example(), is_reference=True)
-        path = capture_module(side, capture, self._new_folder())
+        path = self._capture(side, capture)
         return self._add("reference", side, self._example, path) if is_reference else path
 
     def script_instead(self) -> bool:
@@ -105,6 +107,11 @@ class Offer:
         from lockstep._sides.function import FunctionSide
 
         return self._add(role, FunctionSide(model, example), example)
+
+    def _capture(self, side: TorchSide, capture: Capture | None) -> Path:
+        from lockstep._torch.capture import capture_module
+
+        return capture_module(side, capture, self._new_folder())
 
     def _add(self, role: str, side: Side, example: Example | None, capture: Path | None = None) -> str:
         details = {"inputs": example.types() if example else [], "capture": str(capture or "")}

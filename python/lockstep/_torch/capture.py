@@ -16,6 +16,7 @@ import torch
 from lockstep._arrays import named_outputs
 from lockstep._errors import BadInputError
 from lockstep._example import Example
+from lockstep._torch.branches import HeldBranches
 from lockstep._torch.custom_operators import export_with_custom_code
 from lockstep._torch.functions import as_module, is_self_contained
 from lockstep._torch.side import TorchSide, own_tensors
@@ -43,6 +44,18 @@ def capture_module(side: TorchSide, capture: str | None, folder: Path) -> Path:
     if not capture and _has_torchscript():
         reasons.append("If no branch depends on the inputs' values, try capture='trace'.")
     raise BadInputError("\n".join(["PyTorch could not capture the module.", *reasons]))
+
+
+def capture_one_way(side: TorchSide, folder: Path) -> tuple[Path, list[str]]:
+    """An export that takes the example's way at each branch on a value, and a warning for each that it checks."""
+    branches = HeldBranches()
+
+    def export(module: Any, example: Example) -> Any:
+        with branches.during_calls_of(module):
+            return _export(module, example)
+
+    side.takes_example(branches)
+    return _capture(side, export, folder), branches.warnings()
 
 
 def try_capture(side: TorchSide, capture: str | None, folder: Path, opens_axes: bool = False) -> Path | None:

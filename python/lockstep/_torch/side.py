@@ -89,14 +89,14 @@ class TorchSide(Side):
         moved = [tensor.to(like) if tensor.is_floating_point() else tensor.to(like.device) for tensor in tensors]
         if all(new is old for new, old in zip(moved, tensors, strict=True)):
             return
-        if not self._takes_example():
+        if not self.takes_example():
             self.example = example.with_tensors(moved)
 
     def _stays_in_pytorch(self) -> bool:
         exits = Exits()
-        return not self.is_compiled and self._takes_example(exits) and not exits.any
+        return not self.is_compiled and self.takes_example(exits) and not exits.any
 
-    def _takes_example(self, *watchers: Any) -> bool:
+    def takes_example(self, *watchers: Any) -> bool:
         named = self.example.named_tensors() if self.example else []
         call = Call({name: shareable(name, tensor) for name, tensor in named}, 0, False, None, _keep)
         try:

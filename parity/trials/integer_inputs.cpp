@@ -161,6 +161,22 @@ std::vector<int64_t> IntegerInputs::untried_values(size_t position, const SizeCh
   return input.tried.empty() || has_varied ? std::vector<int64_t>() : values;
 }
 
+std::optional<std::vector<Tensor>> IntegerInputs::without_padding(std::vector<Tensor> inputs) const {
+  bool has_changed = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Tensor& mask = inputs[i];
+    if (is_inexact(mask.dtype()) || !inputs_[i].lookups.empty()) continue;
+    const std::vector<int64_t> values = mask.integers();
+    const int64_t ones = std::ranges::count(values, 1);
+    const int64_t zeros = std::ranges::count(values, 0);
+    if (ones == 0 || zeros == 0 || ones + zeros < mask.count()) continue;
+    const int64_t kept = mask.dtype() != DType::Bool || ones >= zeros ? 1 : 0;
+    mask = Tensor::from_integers(mask.dtype(), mask.dims(), std::vector(mask.count(), kept));
+    has_changed = true;
+  }
+  return has_changed ? std::optional(std::move(inputs)) : std::nullopt;
+}
+
 void IntegerInputs::note(const std::vector<Tensor>& inputs) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     Input& input = inputs_[i];

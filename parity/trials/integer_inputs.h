@@ -28,6 +28,9 @@ class IntegerInputs {
 
   /// For an input of a few elements: those of 0, 1 and a larger value that no trial has given it, since chance may not.
   std::vector<int64_t> untried_values(size_t position, const SizeChoice& sizes) const;
+  /// The inputs with nothing masked out: a mask of integers is all 1, and one of truth values has only its commoner
+  /// value. Nothing where no mask changes.
+  std::optional<std::vector<Tensor>> without_padding(std::vector<Tensor> inputs) const;
 
   void note(const std::vector<Tensor>& inputs);
   /// Puts rows that no trial has read into up to `share` of each input: those in which the two sides' tables differ,

@@ -258,7 +258,12 @@ void Schedule::steer_values() {
   };
   const bool is_blind =
       hides_conditions(sides_.reference) || hides_conditions(sides_.other) || sides_.capture() != nullptr;
-  if (is_blind && !only_control) search.try_blindly(steered("for conditions that no graph shows"));
+  if (!is_blind) return;
+  const ValueSearch::Try blindly = steered("for conditions that no graph shows");
+  // Models drop a mask that hides nothing, and then take another way.
+  std::optional<std::vector<Tensor>> unpadded = integers_.without_padding(start_);
+  if (unpadded && targets_.look(*unpadded).is_sane) blindly({"without padding", std::move(*unpadded)});
+  if (!only_control) search.try_blindly(blindly);
 }
 
 void Schedule::shake_outputs() {

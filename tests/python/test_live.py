@@ -33,6 +33,17 @@ def test_a_capture_that_differs_from_its_module_is_not_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("dtype", "kept"), [(torch.int64, 1), (torch.bool, 1), (torch.bool, 0)])
+def test_a_way_that_only_an_unpadded_batch_takes_is_tried(dtype, kept):
+    def forward(self, x, mask):
+        is_unpadded = not torch.compiler.is_exporting() and mask.eq(kept).all()
+        return x + 1 if is_unpadded else x * mask
+
+    inputs = (torch.randn(4, 8), (torch.arange(32).view(4, 8).lt(29) == kept).to(dtype))
+    report = ls.verify(module_of(forward), inputs=inputs, capture="export")
+    assert report.verdict == "mismatch" and "without padding" in report.data["trials"][-1]["values"]
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

@@ -80,8 +80,11 @@ class Decoder:
             yield f"step {step}", call
         yield f"a step of {CHUNK} tokens", self._next_call(call, CHUNK)
 
-        alone = {name: value[:1] for name, value in self._source.values.items()} | self._tokens(1, 1)
-        yield "a prompt of one token", (call := self._first_call(alone))
+        # The library drops a mask that hides nothing, but not in an export.
+        alone = {name: value[:1] for name, value in self._source.values.items()}
+        yield "an unpadded prompt", (call := self._first_call(alone | self._tokens(1, TOKENS)))
+        yield f"an unpadded step of {CHUNK} tokens", self._next_call(call, CHUNK)
+        yield "a prompt of one token", (call := self._first_call(alone | self._tokens(1, 1)))
         yield "the step after one token", (call := self._next_call(call, 1))
         if self._window is not None:
             yield "a step beyond the sliding window", call | {"past": self._lengthened(call["past"], self._window + 2)}

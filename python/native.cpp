@@ -287,8 +287,13 @@ void define(nb::module_& module) {
           [](const Decoder& decoder, const NamedArrays& source, int64_t batch, int64_t copies) {
             return decoder.start(borrow(source), batch, copies);
           },
-          Unlocked())
-      .def("branch", &Decoder::branch, Unlocked());
+          Unlocked());
+  nb::class_<Generation>(module, "Generation")
+      .def("feed",
+           [](Generation& generation, const NamedArrays& tokens) {
+             return lend<nb::numpy>(without_gil([&] { return generation.feed(borrow(tokens)); }));
+           })
+      .def("branch", &Generation::branch, Unlocked());
   nb::class_<Channel>(module, "Channel")
       .def("__init__",
            [](Channel* self, int socket, int memory) { new (self) Channel(Descriptor(socket), Descriptor(memory)); })

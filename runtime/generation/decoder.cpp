@@ -53,11 +53,11 @@ std::vector<Tensor> run_for_copies(const Session& start, std::vector<Tensor> inp
 Decoder::Decoder(SplitStep split, const SessionOptions& options)
     : start_(std::move(split.start), options), step_(std::make_shared<const Session>(std::move(split.step), options)) {}
 
-Runner Decoder::start(const NamedTensors& source, int64_t batch, int64_t copies) const {
+Generation Decoder::start(const NamedTensors& source, int64_t batch, int64_t copies) const {
   if (copies < 1) throw Error::bad_input("a generation needs at least one row for each input, not {}", copies);
   const Model& step = step_.model();
   const std::vector<Tensor> hoisted = run_for_copies(start_, match_inputs(source, this->source()), copies);
-  const size_t past = past_count();
+  const size_t past = step.state.size() - hoisted.size();
   NamedTensors state;
   for (size_t i = 0; i < step.state.size(); ++i) {
     const TensorType& type = step.graph->main().parameters[step.inputs.size() + i].type();
@@ -65,11 +65,7 @@ Runner Decoder::start(const NamedTensors& source, int64_t batch, int64_t copies)
   }
   Runner runner = step_.fork();
   runner.set_state(state);
-  return runner;
-}
-
-void Decoder::branch(Runner& generation, const std::vector<int64_t>& parents) const {
-  generation.copy_state_rows(past_count(), parents);
+  return {std::move(runner), past};
 }
 
 }  // namespace lockstep

@@ -12,11 +12,10 @@ namespace {
 using Reals = std::vector<double>;
 
 /// Its logits are all tokens so far, times the square of the source.
-Model scaling_step() {
+Model scaling_step(const Expr& sequence = Expr::size_symbol("sequence", 3)) {
   const Expr batch = Expr::size_symbol("batch", 2);
   const auto rows = [&](const Expr& length) { return TensorType{DType::F32, {batch, length}}; };
-  const TensorTypes types = {
-      rows(1), rows(Expr::size_symbol("sequence", 3)), rows(Expr::size_symbol("past", 4)), {DType::I64, {1}}};
+  const TensorTypes types = {rows(1), rows(sequence), rows(Expr::size_symbol("past", 4)), {DType::I64, {1}}};
   Model model = native_model(types, [](Graph&, const Values& in) {
     const Value present = ops::concat({in[2], in[1]}, {.axis = 1});
     return Values{present * (in[0] * in[0]), present};
@@ -40,12 +39,18 @@ TEST(Decoder, ComputesWhatFollowsFromTheSourceBeforeTheSteps) {
 
 TEST(Decoder, KeepsThePastOfEachGeneration) {
   const Decoder decoder(scaling_step());
-  const Tensor last = Tensor::from_integers(DType::I64, {1}, {-1});
-  Runner first = decoder.start({{"source", row({2})}}, 1);
-  Runner second = decoder.start({{"source", row({3})}}, 1);
-  EXPECT_EQ(first.run({row({1, 2}), last})[0].reals(), (Reals{4, 8}));
-  EXPECT_EQ(second.run({row({5}), last})[0].reals(), (Reals{45}));
-  EXPECT_EQ(first.run({row({3}), last})[0].reals(), (Reals{4, 8, 12}));
+  Generation first = decoder.start({{"source", row({2})}}, 1);
+  Generation second = decoder.start({{"source", row({3})}}, 1);
+  EXPECT_EQ(first.feed({{"ids", row({1, 2})}}).reals(), (Reals{4, 8}));
+  EXPECT_EQ(second.feed({{"ids", row({5})}}).reals(), (Reals{45}));
+  EXPECT_EQ(first.feed({{"ids", row({3})}}).reals(), (Reals{4, 8, 12}));
+}
+
+TEST(Decoder, FeedsAPromptInTurnToAStepOfOneToken) {
+  const Decoder decoder(scaling_step(1));
+  Generation generation = decoder.start({{"source", row({2})}}, 1, 2);
+  const Tensor prompt = Tensor::from_reals(DType::F32, {2, 3}, {1, 2, 3, 4, 5, 6});
+  EXPECT_EQ(generation.feed({{"ids", prompt}}).reals(), (Reals{4, 8, 12, 16, 20, 24}));
 }
 
 TEST(Decoder, GivesEachInputSeveralRowsThatBranchFromEachOther) {
@@ -53,16 +58,13 @@ TEST(Decoder, GivesEachInputSeveralRowsThatBranchFromEachOther) {
   const auto column = [](const Reals& values) {
     return Tensor::from_reals(DType::F32, {std::ssize(values), 1}, values);
   };
-  const Tensor last = Tensor::from_integers(DType::I64, {1}, {-1});
-  Runner beams = decoder.start({{"source", column({1, 10})}}, 2, 2);
-  beams.run({column({1, 2, 3, 4}), last});
-  Runner fork = beams.fork();
-  decoder.branch(beams, {1, 1, 2, 2});
-  EXPECT_EQ(beams.run({column({5, 6, 7, 8}), last})[0].reals(), (Reals{2, 5, 2, 6, 300, 700, 300, 800}));
-  EXPECT_EQ(fork.run({column({5, 6, 7, 8}), last})[0].reals(), (Reals{1, 5, 2, 6, 300, 700, 400, 800}));
-  EXPECT_THROW(decoder.branch(beams, {1, 0, 2, 3}), Error);
-  EXPECT_THROW(decoder.branch(beams, {0, 1, 2, 4}), Error);
-  EXPECT_THROW(decoder.branch(beams, {0, 0}), Error);
+  Generation beams = decoder.start({{"source", column({1, 10})}}, 2, 2);
+  beams.feed({{"ids", column({1, 2, 3, 4})}});
+  beams.branch({1, 1, 2, 2});
+  EXPECT_EQ(beams.feed({{"ids", column({5, 6, 7, 8})}}).reals(), (Reals{2, 5, 2, 6, 300, 700, 300, 800}));
+  EXPECT_THROW(beams.branch({1, 0, 2, 3}), Error);
+  EXPECT_THROW(beams.branch({0, 1, 2, 4}), Error);
+  EXPECT_THROW(beams.branch({0, 0}), Error);
 }
 
 TEST(Decoder, RefusesAModelThatGivesNoPresent) {

@@ -9,34 +9,26 @@ namespace {
 
 constexpr std::string_view kMask = "attention_mask";
 
-Tensor column_of(const Tensor& matrix, int64_t column) {
-  const std::vector<int64_t> all = matrix.integers();
-  std::vector<int64_t> picked;
-  for (int64_t row = 0; row < matrix.dim(0); ++row) picked.push_back(all[(row * matrix.dim(1)) + column]);
-  return Tensor::from_integers(DType::I64, {matrix.dim(0), 1}, picked);
-}
-
-class Generation final : public Instance {
+class GeneratingInstance final : public Instance {
  public:
-  Generation(const Decoder& decoder, const std::vector<ModelInput>& inputs) : decoder_(decoder), inputs_(inputs) {}
+  GeneratingInstance(const Decoder& decoder, const std::vector<ModelInput>& inputs)
+      : decoder_(decoder), inputs_(inputs) {}
 
   EngineResult call(const EngineCall& call) override {
     const Tensor& continuation = call.inputs.back();
     const int64_t batch = continuation.dim(0);
     NamedTensors source;
-    NamedTensors fed = {{kKeptLogits, Tensor::from_integers(DType::I64, {1}, {-1})}};
+    NamedTensors fed;
     for (size_t i = 0; i + 1 < inputs_.size(); ++i) {
       const bool is_source = std::ranges::count(decoder_.source(), inputs_[i].name, &ModelInput::name) > 0;
       (is_source ? source : fed).push_back({inputs_[i].name, call.inputs[i]});
     }
-    Runner runner = decoder_.start(source, batch);
+    Generation generation = decoder_.start(source, batch);
     const Tensor ones = Tensor::from_integers(DType::I64, {batch, 1}, std::vector<int64_t>(batch, 1));
-    EngineResult result{.outputs = {{"prompt", runner.run_named(fed).front().tensor}}};
+    EngineResult result{.outputs = {{"prompt", generation.feed(fed)}}};
     for (int64_t step = 0; step < continuation.dim(1); ++step) {
-      for (auto& [name, tensor] : fed) {
-        if (name != kKeptLogits) tensor = name == kMask ? ones : column_of(continuation, step);
-      }
-      result.outputs.push_back({format_text("step {}", step + 1), runner.run_named(fed).front().tensor});
+      for (auto& [name, tensor] : fed) tensor = name == kMask ? ones : column_of(continuation, step);
+      result.outputs.push_back({format_text("step {}", step + 1), generation.feed(fed)});
     }
     return result;
   }
@@ -55,7 +47,7 @@ class GeneratingEngine final : public Engine {
   /// Inputs that steering makes up would be no prompts.
   Abilities abilities() const override { return {.computes = false}; }
   std::unique_ptr<Instance> start(std::optional<DType> /*widen_to*/) override {
-    return std::make_unique<Generation>(decoder_, subject().inputs);
+    return std::make_unique<GeneratingInstance>(decoder_, subject().inputs);
   }
 
  private:

@@ -17,7 +17,6 @@ from lockstep._generation.settings import settings_from
 from lockstep._generation.transcripts import opening, transcripts
 
 DEFAULT_NEW_TOKENS = 20
-LAST = np.array([-1])
 
 
 class Generation:
@@ -41,20 +40,20 @@ class Generation:
 
         main = _matrix(name, main) if name == "input_ids" else shareable(name, main)
         mask = self._mask_for(main, name == "input_ids", bool(source), mask)
-        self._decoder, self._fed = decoder, 0
+        self._fed = 0
         copies = max(self._settings.num_beams, self._settings.num_return_sequences)
         if source:
             if "attention_mask" not in source and not stored["transcribes"] and not mask.all():
                 raise BadInputError("the model takes no attention_mask, so its inputs cannot be padded")
             inputs = {name: main, "attention_mask": mask}
-            self._runner = decoder.start([(key, inputs[key]) for key in source], len(mask), copies)
+            self._rows = decoder.start([(key, inputs[key]) for key in source], len(mask), copies)
             self._mask, self._tokens = None, self._decoder_prompt(len(mask), given_start).repeat(copies, 0)
             if stored["transcribes"] and given_start is None:
                 self._tokens = opening(stored["config"], self._settings, self._tokens, self._advance)
         else:
             if not mask[:, -1].all():
                 raise BadInputError(f"row {mask[:, -1].argmin()} of the prompt ends in padding; pad on the left")
-            self._runner = decoder.start([], len(mask), copies)
+            self._rows = decoder.start([], len(mask), copies)
             self._mask, self._tokens = mask.repeat(copies, 0), main.repeat(copies, 0)
         self._start = self._tokens.shape[1]
         self._end = self._longest()
@@ -95,7 +94,7 @@ class Generation:
                 rows = slice(first, first + width)
                 parents[rows], chosen[rows] = beams.extend(scores[rows], self._tokens[rows])
                 parents[rows] += first
-            self._decoder.branch(self._runner, parents.tolist())
+            self._rows.branch(parents.tolist())
             self._tokens = np.column_stack([self._tokens[parents], chosen])
         best = [tokens for beams in searches.values() for tokens in beams.best()]
         # The beams of transformers take a pad token of 0 for none.
@@ -110,7 +109,7 @@ class Generation:
         else:
             inputs = [("input_ids", new), ("attention_mask", np.ones_like(new) if self._fed else self._mask)]
         self._fed = self._tokens.shape[1]
-        return self._runner.run([*inputs, ("logits_to_keep", LAST)], False)["logits"][:, 0]
+        return self._rows.feed(inputs)[:, 0]
 
     def _mask_for(self, main: Any, is_text: bool, is_encoded: bool, given: Any) -> Any:
         if len(main.shape) < 2:
@@ -138,7 +137,7 @@ class Generation:
         given = _matrix("decoder_input_ids", given)
         if len(given) != batch:
             raise BadInputError(f"decoder_input_ids has {len(given)} rows, but the input has {batch}")
-        is_whole = self._stored["transcribes"] or (given[:, 0] == first).any()
+        is_whole = not self._stored["prepends_start"] or (given[:, 0] == first).any()
         return given if is_whole else np.concatenate([start, given], axis=1)
 
     def _longest(self) -> int:

@@ -1,19 +1,24 @@
-"""The library's cache of keys and values, to and from plain tensors."""
+"""The library's cache, to and from plain tensors."""
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer, EncoderDecoderCache
 
+ARGUMENTS = ("past_key_values", "cache_params")
+STATES = ("conv_states", "recurrent_states")
+"""What a layer may hold beside keys and values, or in their place. Each is a dict of tensors that do not grow."""
+
 
 class _Layer(DynamicLayer):
     """Does what the library's full and sliding layers do, without their branches on the length."""
 
-    def __init__(self, key: Any, value: Any, seen: int, window: int | None) -> None:
-        super().__init__()
+    def hold(self, key: Any, value: Any, seen: int, window: int | None) -> None:
         self.keys, self.values, self.cumulative_length = key, value, seen
         self.dtype, self.device, self.is_initialized = key.dtype, key.device, True
         self.sliding_window, self.is_sliding = window, window is not None
@@ -41,30 +46,82 @@ class _Layer(DynamicLayer):
         return torch.slice_copy(rows, 2, rows.shape[2] - torch.sym_min(rows.shape[2], self.sliding_window - 1))
 
 
+@functools.cache
+def _without_branches(kind: type) -> type:
+    return type(kind.__name__, (_Layer, kind) if kind is not DynamicLayer else (_Layer,), {})
+
+
 def _own_part(cache: Any) -> Any:
     return cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache
 
 
-def windows_of(cache: Any) -> dict[int, int | None]:
-    """Of each layer in use. Empty where the cache holds anything but keys and values, such as a recurrent state."""
-    cache = _own_part(cache)
-    kinds = (DynamicLayer, DynamicSlidingWindowLayer)
-    if type(cache) is not DynamicCache or any(type(layer) not in kinds for layer in cache.layers):
-        return {}
-    used = {index: layer for index, layer in enumerate(cache.layers) if layer.is_initialized}
-    return {index: layer.sliding_window if layer.is_sliding else None for index, layer in used.items()}
+def _has_states(layer: Any) -> bool:
+    return all(isinstance(getattr(layer, name, None), dict) for name in STATES)
 
 
-def contents_of(cache: Any, windows: Mapping[int, int | None]) -> dict[str, dict[str, Any]]:
-    layers = _own_part(cache).layers
-    return {str(index): {"key": layers[index].keys, "value": layers[index].values} for index in windows}
+def _states_of(layer: Any) -> dict[str, dict[str, Any]]:
+    held = {name: getattr(layer, name) for name in STATES if _has_states(layer)}
+    held = {name: {str(key): x for key, x in states.items() if x is not None} for name, states in held.items()}
+    return {name: states for name, states in held.items() if states}
 
 
-def cache_of(config: Any, past: Mapping[str, Any], seen: int, windows: Mapping[int, int | None]) -> Any:
-    """What attends to an encoder starts empty. It is the same in every call, so the runtime computes it once."""
-    cache = DynamicCache()
-    cache.layers = [
-        _Layer(**past[str(index)], seen=seen, window=windows[index]) if index in windows else DynamicLayer()
-        for index in range(max(windows) + 1)
-    ]
-    return EncoderDecoderCache(cache, DynamicCache()) if config.is_encoder_decoder else cache
+def _emptied(layer: Any) -> Any:
+    blank = copy.copy(layer)
+    vars(blank).update({name: None for name, value in vars(layer).items() if isinstance(value, torch.Tensor)})
+    vars(blank).update({name: dict.fromkeys(getattr(layer, name)) for name in STATES if _has_states(layer)})
+    return blank
+
+
+class CacheForm:
+    """What a model keeps in its cache, as the `result` of a call shows. It is false for a cache of any other kind."""
+
+    def __init__(self, result: Mapping[str, Any]) -> None:
+        self.argument = next((name for name in ARGUMENTS if result.get(name) is not None), ARGUMENTS[0])
+        cache = _own_part(result.get(self.argument))
+        layers = cache.layers if type(cache) is DynamicCache else []
+        if not all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) or _has_states(layer) for layer in layers):
+            layers = []
+        self._blanks = [_emptied(layer) for layer in layers]
+        self.windows: dict[int, int | None] = {
+            index: layer.sliding_window if layer.is_sliding else None
+            for index, layer in enumerate(layers)
+            if isinstance(layer, DynamicLayer) and layer.is_initialized
+        }
+        """Of each layer that has keys and values."""
+        self._states = {name for layer in layers for name in _states_of(layer)}
+
+    def __bool__(self) -> bool:
+        return bool(self.windows or self._states)
+
+    @property
+    def has_states(self) -> bool:
+        return bool(self._states)
+
+    @property
+    def recurs(self) -> bool:
+        """The library loops over the tokens in Python then, so an export holds for one length alone."""
+        return "recurrent_states" in self._states
+
+    def contents_of(self, cache: Any) -> dict[str, dict[str, Any]]:
+        contents: dict[str, dict[str, Any]] = {}
+        for index, layer in enumerate(_own_part(cache).layers if self else []):
+            rows = {"key": layer.keys, "value": layer.values} if index in self.windows else {}
+            if held := rows | _states_of(layer):
+                contents[str(index)] = held
+        return contents
+
+    def filled(self, config: Any, past: Mapping[str, Any], seen: int) -> Any:
+        """What attends to an encoder starts empty. It is the same in every call, so the runtime computes it once."""
+        cache = DynamicCache()
+        cache.layers = [self._layer(index, past.get(str(index), {}), seen) for index in range(len(self._blanks))]
+        return EncoderDecoderCache(cache, DynamicCache()) if config.is_encoder_decoder else cache
+
+    def _layer(self, index: int, held: Mapping[str, Any], seen: int) -> Any:
+        layer = copy.deepcopy(self._blanks[index])
+        for name in held.keys() & STATES:
+            # The model writes to them.
+            getattr(layer, name).update({int(key): state.clone() for key, state in held[name].items()})
+        if index in self.windows:
+            layer.__class__ = _without_branches(type(layer))
+            layer.hold(held["key"], held["value"], seen, self.windows[index])
+        return layer

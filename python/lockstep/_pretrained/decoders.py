@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_map
 from transformers import GenerationConfig, GenerationMixin
 
-from lockstep._pretrained.cache import contents_of, windows_of
+from lockstep._arrays import leaves
+from lockstep._pretrained.cache import CacheForm
 from lockstep._pretrained.inputs import BATCH, TOKENS, Inputs, candidates_for, first_taken, padding_mask, token_ids
 from lockstep._pretrained.modules import DecoderStep
 
@@ -54,19 +56,29 @@ class Decoder:
             self._source = first_taken(model, candidates_for(model, "source"), self._learn_cache)
         else:
             first_taken(model, iter([self._source]), self._learn_cache)
-        self.step = DecoderStep(model, self.windows)
+        self.step = DecoderStep(model, self.cache)
 
     def example(self) -> Inputs:
         """A call in the middle of a generation, in which no size is 0 or 1."""
-        first = self._first_call(self._prompt(TOKENS))
-        past = self.step(**first)["present"]
-        values = self._call(self._source.values | self._tokens(BATCH, CHUNK), past, [0, -1])
-        axes = self.prompt_axes()
-        axes |= {f"past.{name}": {0: "batch", 1: "past"} for name in axes}
-        for index, window in self.windows.items():
+        past = self.step(**self._first_call(self._prompt(TOKENS)))["present"]
+        count, kept = (1, [-1, -1]) if self.cache.recurs else (CHUNK, [0, -1])
+        values = self._call(self._source.values | self._tokens(BATCH, count), past, kept)
+        axes = {path: {0: "batch"} for path, _ in leaves("past", past)}
+        for name, of_prompt in self.prompt_axes().items():
+            axes |= {name: {0: "batch"} if self.cache.recurs else of_prompt, f"past.{name}": {0: "batch", 1: "past"}}
+        for index, window in self.cache.windows.items():
             held = {0: "batch", 2: "past" if window is None else "recent"}
             axes |= {f"past.{index}.key": held, f"past.{index}.value": held}
         return Inputs(values, self._source.axes | axes | {"logits_to_keep": {0: "kept"}})
+
+    def prepends_start(self) -> bool:
+        """Whether the library puts the start token before `decoder_input_ids` that lack it. For some it does not."""
+        if not self._has_encoder or transcribes(self._model):
+            return False
+        given = self._on_device(self._source.values | {"decoder_input_ids": torch.ones(BATCH, 1, dtype=torch.long)})
+        config = GenerationConfig(max_new_tokens=1, decoder_start_token_id=0)
+        with mock.patch.object(self._model, "generation_config", config):
+            return bool(self._model.generate(generation_config=config, **given).shape[1] > 2)
 
     def prompt_axes(self) -> dict[str, dict[int, str]]:
         return {name: {0: "batch", 1: "sequence"} for name in self._tokens(1, 1)}
@@ -78,12 +90,15 @@ class Decoder:
         for step in range(1, 1 + STEPS):
             call = self._next_call(call, 1)
             yield f"step {step}", call
-        yield f"a step of {CHUNK} tokens", self._next_call(call, CHUNK)
 
-        # The library drops a mask that hides nothing, but not in an export.
         alone = {name: value[:1] for name, value in self._source.values.items()}
-        yield "an unpadded prompt", (call := self._first_call(alone | self._tokens(1, TOKENS)))
-        yield f"an unpadded step of {CHUNK} tokens", self._next_call(call, CHUNK)
+        if self.cache.recurs:
+            yield "a token of padding", self._first_call(self._columns(self._prompt(TOKENS), 0))
+        else:
+            yield f"a step of {CHUNK} tokens", self._next_call(call, CHUNK)
+            # The library drops a mask that hides nothing, but not in an export.
+            yield "an unpadded prompt", (call := self._first_call(alone | self._tokens(1, TOKENS)))
+            yield f"an unpadded step of {CHUNK} tokens", self._next_call(call, CHUNK)
         yield "a prompt of one token", (call := self._first_call(alone | self._tokens(1, 1)))
         yield "the step after one token", (call := self._next_call(call, 1))
         if self._window is not None:
@@ -104,7 +119,7 @@ class Decoder:
     @property
     def _window(self) -> int | None:
         """None where no layer slides within the model's positions."""
-        window = max(filter(None, self.windows.values()), default=None)
+        window = max(filter(None, self.cache.windows.values()), default=None)
         positions = getattr(self._config, "max_position_embeddings", None)
         return window if window and (not positions or window + GENERATED < positions) else None
 
@@ -112,8 +127,8 @@ class Decoder:
         result = self._model(
             **self._on_device(source.values | self._tokens(BATCH, CHUNK)), use_cache=True, return_dict=True
         )
-        self.windows = windows_of(cache := result.get("past_key_values"))
-        self._layers = contents_of(cache, self.windows) if self.windows else {}
+        self.cache = CacheForm(result)
+        self._layers = self.cache.contents_of(result.get(self.cache.argument))
 
     def _tokens(self, batch: int, count: int) -> dict[str, Any]:
         ids = token_ids(self._config, batch, count)
@@ -125,10 +140,21 @@ class Decoder:
         padded = {} if self._has_encoder else {"attention_mask": padding_mask(length, on_left=True)}
         return self._on_device(self._source.values | self._tokens(BATCH, length) | padded)
 
+    def _columns(self, prompt: dict[str, Any], place: int) -> dict[str, Any]:
+        return prompt | {name: prompt[name][:, place, None] for name in self.prompt_axes()}
+
     def _first_call(self, prompt: dict[str, Any]) -> dict[str, Any]:
-        batch = len(next(iter(prompt.values())))
-        layers = tree_map(lambda rows: rows[:batch, :, :0], self._layers)
-        return self._call(prompt, self._tokens(batch, 0) | layers, [-1])
+        """The call that gives the logits after a prompt."""
+        batch, length = prompt[next(iter(self.prompt_axes()))].shape
+        past: dict[str, Any] = self._tokens(batch, 0)
+        for index, layer in self._layers.items():
+            past[index] = tree_map(lambda state: torch.zeros_like(state[:batch]), layer)
+            past[index] |= {name: layer[name][:batch, :, :0] for name in ("key", "value") if name in layer}
+        if not self.cache.recurs:
+            return self._call(prompt, past, [-1])
+        for place in range(length - 1):
+            past = self.step(**self._call(self._columns(prompt, place), past, [-1]))["present"]
+        return self._call(self._columns(prompt, -1), past, [-1])
 
     def _next_call(self, last: dict[str, Any], count: int) -> dict[str, Any]:
         source = {name: last[name] for name in self._source.values}
@@ -146,10 +172,10 @@ class Decoder:
             return like * (1 + torch.randn(*like.shape[:2], count, like.shape[3]).to(like) / 2)
 
         layers = {
-            str(index): {name: rows(like, window) for name, like in past[str(index)].items()}
-            for index, window in self.windows.items()
+            str(index): past[str(index)] | {name: rows(past[str(index)][name], window) for name in ("key", "value")}
+            for index, window in self.cache.windows.items()
         }
-        return self._on_device(self._tokens(1, length) | layers)
+        return self._on_device(past | self._tokens(1, length) | layers)
 
     def _on_device(self, values: dict[str, Any]) -> dict[str, Any]:
         return dict(tree_map(lambda tensor: tensor.to(self._model.device), values))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import torch
 from torch.nn.functional import pad
+from torch.utils._pytree import tree_map
 
 from lockstep._pretrained.inputs import takes
+
+if TYPE_CHECKING:
+    from lockstep._pretrained.cache import CacheForm
 
 
 class Adapter(torch.nn.Module):
@@ -29,16 +32,27 @@ class ImageModel(Adapter):
         return {"logits" if getattr(self._model, "num_classes", 0) else "features": self._model(pixel_values)}
 
 
+def _undo_for_padding(layers: dict[str, Any], past: dict[str, Any], is_padding: Any) -> None:
+    """The library passes over padding in a prompt, but takes a single token to be none."""
+
+    def chosen(new: Any, old: Any) -> Any:
+        return torch.where(is_padding.view(-1, *[1] * (new.dim() - 1)), old, new)
+
+    for index, layer in layers.items():
+        for name in layer.keys() - {"key", "value"}:
+            layer[name] = tree_map(chosen, layer[name], past[index][name])
+
+
 class DecoderStep(Adapter):
     """One call of a generation, on any number of new tokens. What it gives as `present` is the next call's `past`.
 
-    That holds the tokens and the mask so far, and the keys and values of each layer that `windows` lists, with its
-    sliding window or None. Without `windows` nothing is cached, and each call reads all tokens again.
+    That holds the tokens and the mask so far, and what each layer keeps in the `cache`. Where that is false, each call
+    reads all tokens again. Where it recurs, a call takes one token.
     """
 
-    def __init__(self, model: Any, windows: Mapping[int, int | None]) -> None:
+    def __init__(self, model: Any, cache: CacheForm) -> None:
         super().__init__(model)
-        self._windows = windows
+        self._cache = cache
         self._tokens = "decoder_input_ids" if model.config.is_encoder_decoder else "input_ids"
 
     def forward(
@@ -58,28 +72,34 @@ class DecoderStep(Adapter):
         return self._step(inputs.pop("logits_to_keep"), past, inputs)
 
     def _step(self, kept: Any, past: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
-        from lockstep._pretrained.cache import cache_of, contents_of
-
         tokens, seen = inputs[self._tokens], past[self._tokens].shape[1]
         for size in (*tokens.shape, kept.shape[0]):
-            torch._check(size > 0)
+            torch._check(size > 0, lambda: "a step needs tokens, and keeps the logits of at least one")
+        for name in inputs.keys() & past.keys():
+            # Otherwise export learns this late, and by then has guards that exclude an empty past.
+            torch._check(inputs[name].shape[1] == tokens.shape[1], lambda: "the mask is not as long as the tokens")
         present = {name: torch.cat([past[name], inputs[name]], dim=1) for name in inputs if name in past}
         mask = present.get("attention_mask")
-        if not self._windows:
+        if not self._cache:
             if mask is not None and not torch.compiler.is_exporting() and not mask.any(1).all():
                 raise ValueError("a row is all padding, which models treat in ways that depend on its length")
             positions = torch.arange(seen, seen + tokens.shape[1], device=tokens.device)
             arguments = inputs | present | self._positions(mask, 0)
             return {"logits": self._logits(positions[kept], **arguments, use_cache=False), "present": present}
 
-        arguments = dict(inputs)
+        form, arguments = self._cache, dict(inputs)
         if mask is not None:
             arguments |= self._positions(inputs["attention_mask"], past["attention_mask"].sum(1, keepdim=True))
             # The library asks whether the mask is longer than a sliding layer's keys. Export keeps only one answer.
-            arguments["attention_mask"] = pad(mask, (0, 1)) if any(self._windows.values()) else mask
-        cache = cache_of(self._model.config, past, seen, self._windows)
-        logits = self._logits(kept, **arguments, past_key_values=cache, use_cache=True)
-        return {"logits": logits, "present": present | contents_of(cache, self._windows)}
+            arguments["attention_mask"] = pad(mask, (0, 1)) if any(form.windows.values()) else mask
+        if not form.windows:
+            arguments.pop("attention_mask", None)
+        cache = form.filled(self._model.config, past, seen)
+        logits = self._logits(kept, **arguments, **{form.argument: cache}, use_cache=True)
+        layers = form.contents_of(cache)
+        if form.recurs and mask is not None:
+            _undo_for_padding(layers, past, inputs["attention_mask"][:, 0] == 0)
+        return {"logits": logits, "present": present | layers}
 
     def _positions(self, mask: Any, start: Any) -> dict[str, Any]:
         """Padding takes up none."""

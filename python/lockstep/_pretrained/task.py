@@ -105,11 +105,12 @@ def _generation(model: Any) -> Task:
     decoder, settings, name = Decoder(model), settings_of(model), type(model).__name__
     try:
         example, calls = decoder.example(), Calls(decoder.calls())
+        settings["prepends_start"] = decoder.prepends_start()
     except Exception as error:  # A model refuses in many ways.
         raise BadInputError(f"{name} does not take the steps of a generation: {describe_error(error)}") from error
     warnings = warnings_about(settings["config"])
-    if not decoder.windows:
-        warnings.append(f"{name} has no plain cache of keys and values, so each step reads all tokens again.")
+    if not decoder.cache:
+        warnings.append(f"{name} has no cache of a known kind, so each step reads all tokens again.")
     if unused := _left_out(model, ("pixel_values", "input_features", "input_values"), example):
         warnings.append(f"{name} is converted for text alone, without {' or '.join(unused)}.")
     return Task(

@@ -92,7 +92,8 @@ class Widening(Mode):
             return value if any(value is target for target in written) else widths.widen(value)
 
         wide_args, wide_kwargs = tree_map(widen, (args, kwargs))
-        result = op(*wide_args, **wide_kwargs)
+        lacks_kernel = op._opname == "_grouped_mm" and wide_args[0].dtype == torch.float64
+        result = (_grouped_product if lacks_kernel else op)(*wide_args, **wide_kwargs)
         if written:
             return result
         if is_dense(result) and widths.widened(result.dtype) != result.dtype:
@@ -150,6 +151,15 @@ class OwnDtypes(torch.overrides.TorchFunctionMode):
             before, after = ((self._widths.own_dtype(t), t.dtype, t.device, t.stride()) for t in (args[0], result))
             return args[0] if before == after else result
         return result
+
+
+def _grouped_product(rows: Any, weights: Any, ends: Any = None, *others: Any, **named: Any) -> Any:
+    """`_grouped_mm` as a mixture of experts calls it. Rows behind the last group are zero."""
+    if ends is None or (rows.dim(), weights.dim()) != (2, 3) or any(x is not None for x in (*others, *named.values())):
+        return torch._grouped_mm(rows, weights, ends, *others, **named)
+    *groups, rest = rows.tensor_split(ends.tolist())
+    products = [group @ weight for group, weight in zip(groups, weights, strict=True)]
+    return torch.cat([*products, rows.new_zeros(len(rest), weights.shape[2])])
 
 
 def _counterpart(own: Any, like: Any) -> Any:

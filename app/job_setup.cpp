@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/generation_check.h"
+#include "app/size_limits.h"
 #include "converter/read.h"
 #include "converter/training_mode.h"
 #include "core/sizes/bindings.h"
@@ -186,6 +187,8 @@ Report JobSetup::check(Engine& reference, Engine& other) const {
   Report report = caller_.generation && reference.abilities().computes
                       ? verify_decoder(reference, other, *caller_.generation, request_.session, options)
                       : verify(reference, other, options);
+  if (const auto limit = graph && !caller_.specs.empty() ? size_limit_warning(*graph) : std::nullopt)
+    report.warnings.push_back(*limit);
   report.warnings.insert(report.warnings.begin(), warnings_.begin(), warnings_.end());
   return report;
 }

@@ -1,7 +1,8 @@
 """Converts families of transformers and timm from their saved folders, and prints a Markdown table.
 
-A model that generates must then give the tokens that transformers does, for a padded batch and for one row alone.
-The weights are small and random, so nothing is downloaded unless --pretrained asks for trained models instead.
+A model that generates must then give the tokens that transformers does, for a padded batch, with beams too, and
+for one row alone. The weights are small and random, so nothing is downloaded unless --pretrained asks for trained
+models instead.
 """
 
 from __future__ import annotations
@@ -22,12 +23,16 @@ import lockstep
 from bench.checklist import Row, checklist_parser, run_checklist
 
 NEW_TOKENS = 64
+BEAMS = {"num_beams": 3, "max_new_tokens": 16}
 TOKENS = {"vocab_size": 300, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 # Large weights make each token depend on those before it.
 SMALL = {**TOKENS, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.3}
 DENSE = {**SMALL, "intermediate_size": 64}
 GROUPED = {**DENSE, "num_key_value_heads": 2, "head_dim": 8}
 MIXED = {**GROUPED, "sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"]}
+STATES = {**GROUPED, "mamba_d_state": 8, "mamba_n_heads": 8, "mamba_d_head": 8, "mamba_chunk_size": 8}
+DELTA = {**GROUPED, "layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8,
+         "linear_value_head_dim": 8, "linear_num_key_heads": 2, "linear_num_value_heads": 4}  # fmt: skip
 EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
 SEQ2SEQ = {**TOKENS, "d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "encoder_attention_heads": 4,
            "decoder_attention_heads": 4, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64, "init_std": 0.3,
@@ -47,6 +52,7 @@ FAMILIES: dict[str, dict[str, dict[str, Any]]] = {
         "deepseek_v3": {**DENSE, "num_key_value_heads": 4, "q_lora_rank": 16, "kv_lora_rank": 16, "v_head_dim": 8,
                         "qk_rope_head_dim": 4, "qk_nope_head_dim": 8},
         "falcon": SMALL,
+        "falcon_h1": {**STATES, "mamba_d_ssm": 64},
         "gemma": GROUPED,
         "gemma2": MIXED,
         "gemma3_text": MIXED,
@@ -58,8 +64,10 @@ FAMILIES: dict[str, dict[str, dict[str, Any]]] = {
         "gpt_oss": {**MIXED, **EXPERTS},
         "gptj": {**SMALL, "rotary_dim": 4},
         "granite": GROUPED,
+        "jamba": {**STATES, "num_experts": 4, "attn_layer_period": 2, "attn_layer_offset": 1},
         "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"]},
         "llama": GROUPED,
+        "mamba": {**SMALL, "state_size": 8},
         "mistral": {**GROUPED, "sliding_window": 12},
         "mixtral": {**GROUPED, **EXPERTS},
         "mpt": SMALL,
@@ -69,6 +77,7 @@ FAMILIES: dict[str, dict[str, dict[str, Any]]] = {
         "phi3": GROUPED,
         "qwen2": GROUPED,
         "qwen3": GROUPED,
+        "qwen3_5_text": DELTA,
         "qwen3_moe": {**GROUPED, **EXPERTS, "moe_intermediate_size": 16},
         "stablelm": GROUPED,
         "starcoder2": GROUPED,
@@ -138,13 +147,17 @@ def compare_tokens(name: str, source: str, model: lockstep.Model, dtype: str | N
     config = transformers.AutoConfig.from_pretrained(source := source.removeprefix("hf:"))
     net = getattr(transformers, config.architectures[0]).from_pretrained(source, dtype=dtype and torch.float32)
     batch = prompts_for(name, net)
+    row = {key: value[1:] for key, value in batch.items()}
     # The batch stops where the model does, and the row alone goes on to the end.
-    for prompts, least in ((batch, None), ({key: value[1:] for key, value in batch.items()}, NEW_TOKENS)):
-        settings = {"max_new_tokens": NEW_TOKENS, "min_new_tokens": least}
+    for prompts, asked in ((batch, {}), (batch, BEAMS), (row, {"min_new_tokens": NEW_TOKENS})):
+        settings = {"max_new_tokens": NEW_TOKENS, **asked}
         want, got = net.generate(**prompts, **settings, do_sample=False), model.generate(**prompts, **settings)
         if want.tolist() != got.tolist():
             common = min(want.shape[1], got.shape[1])
-            return False, f"differ from position {want[:, :common].eq(got[:, :common]).all(0).cumprod(0).sum()}"
+            return (
+                False,
+                f"{asked}: differ from position {want[:, :common].eq(got[:, :common]).all(0).cumprod(0).sum()}",
+            )
     return True, f"same, {len(want.unique())} distinct"
 
 

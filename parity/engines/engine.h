@@ -38,6 +38,8 @@ struct Intermediate {
   bool nested = false;
   /// It is a view of an operand, so a tensor put in its place would change that operand too.
   bool is_view = false;
+  /// It changes the width of floats, and a run in another dtype may lack it. It has the next instruction's number.
+  bool is_cast = false;
   /// It holds codes that the operator has rounded from real values, which it does not show.
   bool is_requantized = false;
   NearSteps near_steps;

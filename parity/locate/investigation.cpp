@@ -110,6 +110,7 @@ void Investigation::seek_near_ties(Examination& examination) {
     const LayerScan& scan = scan_of(examination);
     const std::optional<std::vector<size_t>> ties = explain_by_near_ties(examination, scan);
     if (!ties) return;
+    report_.has_near_ties = true;
     for (Sample& sample : examination.samples()) {
       if (is_mismatch(sample, trials_.policy()))
         sample.near_tie = ties->empty() ? Origin() : scan.values()[ties->front()].intermediate.origin;

@@ -8,6 +8,7 @@
 #include <limits>
 #include <tuple>
 
+#include "parity/trials/path.h"
 #include "parity/verdict/ties.h"
 
 namespace lockstep::parity {
@@ -128,14 +129,16 @@ void LayerScan::measure_noise() {
   noise_.resize(values_.size());
   const Side& reference = trials_.sides().reference;
   if (!reference.can().widens || !reference.can().replaces || widen_to_ == DType::F64) return;
-  size_t next = 0;
+  Path path;
+  for (size_t position = 0; position < values_.size(); ++position) path.add(values_[position].intermediate);
+  Path::Follower follower(path);
   const Observer measure = [&](const Intermediate& intermediate, Tensor& value) {
-    const size_t position = next++;
-    if (position >= values_.size() || !same_place(intermediate, values_[position].intermediate)) return;
-    const Tensor stored = values_.load(position);
+    const std::optional<size_t> position = follower.position_of(intermediate);
+    if (!position) return;
+    const Tensor stored = values_.load(*position);
     if (stored.dims() != value.dims()) return;
     const Distance noise = distance(value, stored);
-    if (stored.dtype() != value.dtype() && std::isfinite(noise.max)) noise_[position] = noise;
+    if (stored.dtype() != value.dtype() && std::isfinite(noise.max)) noise_[*position] = noise;
     value = stored.to(value.dtype());
   };
   try {
@@ -196,6 +199,21 @@ std::optional<size_t> LayerScan::find_twin(const Intermediate& intermediate, con
   return twin;
 }
 
+/// Indices that order equal values otherwise look nothing alike, and may well equal some unrelated integers.
+std::optional<LayerScan::Candidate> LayerScan::find_tied(const Intermediate& intermediate, const Tensor& value) const {
+  const auto same_size = by_size_.find({value.dtype(), value.count()});
+  if (is_inexact(value.dtype()) || same_size == by_size_.end()) return std::nullopt;
+  for (const size_t position : same_size->second) {
+    const Intermediate& own = values_[position].intermediate;
+    if (!own.sorted || (counterparts_[position] && counterparts_[position]->replaced) ||
+        own.origin.module != intermediate.origin.module ||
+        plain_op_name(own.origin) != plain_op_name(intermediate.origin) || own.result != intermediate.result)
+      continue;
+    if (Candidate candidate = compare(position, intermediate, value); candidate.severity == 0) return candidate;
+  }
+  return std::nullopt;
+}
+
 std::optional<LayerScan::Candidate> LayerScan::find_equal(const Intermediate& intermediate, const Tensor& value,
                                                           const Fingerprint& fingerprint) const {
   const auto same_size = by_size_.find({value.dtype(), value.count()});
@@ -234,7 +252,7 @@ std::optional<size_t> LayerScan::find_similar(const Intermediate& intermediate, 
     const bool same_op = plain_op_name(origin) == plain_op_name(intermediate.origin);
     // Names decide between values that are about as near, and pair those that are not near at all.
     double score = stored.fingerprint.distance_to(fingerprint);
-    if (same_module && (same_op || !origin.module.empty()))
+    if (same_module && (same_op || (!origin.module.empty() && is_inexact(stored.dtype))))
       score = std::min(score / 2, policy_.alike_share * (same_op ? 0.9 : 0.95));
     if (score < best) std::tie(similar, best) = std::pair(position, score);
   }
@@ -251,6 +269,8 @@ void LayerScan::consider(int64_t position, const Intermediate& intermediate, Ten
   } else if (const std::optional<size_t> twin = find_twin(intermediate, fingerprint)) {
     chosen = compare(*twin, intermediate, value);
     if (chosen->value.dims() != value.dims()) chosen->severity = std::numeric_limits<double>::infinity();
+  } else {
+    chosen = find_tied(intermediate, value);
   }
   if (!trials_.sides().is_own_conversion() && !confirmed_.contains(position) &&
       !(chosen && chosen->severity <= policy_.agreeing_severity)) {

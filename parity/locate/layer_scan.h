@@ -89,6 +89,7 @@ class LayerScan {
   void consider(int64_t position, const Intermediate& intermediate, Tensor& value);
   Candidate compare(size_t position, const Intermediate& intermediate, const Tensor& value) const;
   std::optional<size_t> find_twin(const Intermediate& intermediate, const Fingerprint& fingerprint) const;
+  std::optional<Candidate> find_tied(const Intermediate& intermediate, const Tensor& value) const;
   std::optional<Candidate> find_equal(const Intermediate& intermediate, const Tensor& value,
                                       const Fingerprint& fingerprint) const;
   std::optional<size_t> find_similar(const Intermediate& intermediate, const Tensor& value,

@@ -280,6 +280,8 @@ struct Report {
   std::optional<Divergence> first_divergence;
   /// Where a live module and the conversion of its capture part at sizes of 0 or 1: the condition that holds at those.
   std::optional<Expr> parting_sizes;
+  /// In some trial a decision was proved to have fallen the other way by rounding.
+  bool has_near_ties = false;
   /// For a port that loses precision on purpose: the narrowest dtype that only it has, and the ops that lose most.
   std::optional<DType> narrowed_to;
   Ranking ranking;

@@ -102,17 +102,19 @@ Yardstick::Yardstick(Gauges& gauges, const Stimulus& stimulus, CallOptions optio
       read_(std::move(read)),
       handed_(std::move(handed)) {}
 
-Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& pins, NoiseSource* noise,
-                              const Observer& also) const {
+Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& pins, const Path* along,
+                              NoiseSource* noise, const Observer& also) const {
   Run run;
   std::map<size_t, Tensor> own;
-  size_t next = 0;
+  Path::Follower follower(along != nullptr ? *along : run.path);
   CallOptions options = options_;
   if (gauge.goes_op_by_op) {
     options.observer = [&](const Intermediate& intermediate, Tensor& value) {
-      const size_t position = next++;
-      run.path = (run.path * 1'000'003) + static_cast<uint64_t>(intermediate.origin.instruction);
+      run.path.add(intermediate);
       if (noise != nullptr && !is_fragile_) value = noise->disturb(intermediate, value);
+      const std::optional<size_t> found = follower.position_of(intermediate);
+      if (!found) return;
+      const size_t position = *found;
       const Pin* const handed = find_pin(handed_, position, intermediate);
       if (handed != nullptr) {
         const bool is_tied = handed->value.count() == value.count() &&
@@ -149,7 +151,7 @@ Yardstick::Run Yardstick::run_quietly(Gauges::Gauge& gauge, Pins& pins) const {
   // The gradient at a kink goes by the operands, which have passed when the kink is seen.
   std::set<int64_t> operands;
   int64_t next = 0;
-  Run quiet = run(gauge, gauge.quiet, {}, nullptr, [&](const Intermediate& intermediate, const Tensor& value) {
+  Run quiet = run(gauge, gauge.quiet, {}, nullptr, nullptr, [&](const Intermediate& intermediate, const Tensor& value) {
     const bool is_kink = gradients && has(Trait::Kink, intermediate);
     const bool rectifies = gradients && has(Trait::Rectifier, intermediate);
     if (is_kink) operands.insert(intermediate.sources.begin(), intermediate.sources.end());
@@ -159,7 +161,7 @@ Yardstick::Run Yardstick::run_quietly(Gauges::Gauge& gauge, Pins& pins) const {
   });
   if (operands.empty()) return quiet;
   next = 0;
-  run(gauge, gauge.quiet, {}, nullptr, [&](const Intermediate& intermediate, const Tensor& value) {
+  run(gauge, gauge.quiet, {}, nullptr, nullptr, [&](const Intermediate& intermediate, const Tensor& value) {
     if (operands.contains(next)) pins[next] = {{intermediate.origin, intermediate.result}, value.clone()};
     ++next;
   });
@@ -178,9 +180,10 @@ const std::vector<Tensor>& Yardstick::quiet() {
 
 std::vector<Tensor> Yardstick::run_in_float64(Gauges::Gauge& gauge) {
   try {
-    Pins own_pins;
-    if (&gauge != gauge_) run_quietly(gauge, own_pins);
-    return run(gauge, gauge.wide, &gauge == gauge_ ? pins_ : own_pins, nullptr).tensors;
+    if (&gauge == gauge_) return run(gauge, gauge.wide, pins_, &quiet_.value().path, nullptr).tensors;
+    Pins pins;
+    const Run quiet = run_quietly(gauge, pins);
+    return run(gauge, gauge.wide, pins, &quiet.path, nullptr).tensors;
   } catch (const Error& error) {
     if (error.code() == ExitCode::Internal) throw;
     gauges_.trials().warn(
@@ -218,7 +221,7 @@ void Yardstick::reach(Noise kind, int count) {
       NoiseSource noise(kind, (stimulus_.seed << 16) + (static_cast<uint64_t>(kind) << 8) + made);
       // A second copy of the weights only pays where it spares calls that bring the state about.
       Replay& replay = gauges_.trials().history().empty() ? gauge_->quiet : gauge_->noisy;
-      std::optional<Run> noisy = if_possible([&] { return run(*gauge_, replay, pins_, &noise); });
+      std::optional<Run> noisy = if_possible([&] { return run(*gauge_, replay, pins_, &quiet_->path, &noise); });
       const auto same_sizes = [](const Tensor& a, const Tensor& b) { return a.dims() == b.dims(); };
       return noisy && noisy->path == quiet_->path && std::ranges::equal(noisy->tensors, quiet_->tensors, same_sizes)
                  ? noisy

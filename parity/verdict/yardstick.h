@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "parity/trials/path.h"
 #include "parity/trials/replay.h"
 #include "parity/verdict/spread.h"
 
@@ -87,11 +88,12 @@ class Yardstick {
  private:
   struct Run {
     std::vector<Tensor> tensors;
-    /// A hash of the instructions that it passed.
-    uint64_t path = 0;
+    Path path;
   };
 
-  Run run(Gauges::Gauge& gauge, Replay& replay, const Pins& pins, NoiseSource* noise, const Observer& also = {}) const;
+  /// `pins` are by their positions `along` the path of the quiet run, which is null for that run itself.
+  Run run(Gauges::Gauge& gauge, Replay& replay, const Pins& pins, const Path* along, NoiseSource* noise,
+          const Observer& also = {}) const;
   Run run_quietly(Gauges::Gauge& gauge, Pins& pins) const;
   std::vector<Tensor> run_in_float64(Gauges::Gauge& gauge);
   void start(const std::vector<Tensor>& reference);

@@ -57,7 +57,7 @@ class Model:
     def generate(self, ids: Any = None, attention_mask: Any = None, **settings: Any) -> Any:
         """The tokens that `transformers` returns, as [batch, tokens]. `ids` is the prompt, or an encoder's input.
 
-        It is greedy unless `do_sample` is given. Otherwise `settings` such as `max_new_tokens` are the library's, and
+        It samples only where `do_sample` is given. Otherwise `settings` such as `max_new_tokens` are the library's, and
         default to the model's generation config. One that is not supported raises UnsupportedError.
         """
         return self._generation(ids, attention_mask, settings).result()

@@ -44,6 +44,19 @@ def test_a_way_that_only_an_unpadded_batch_takes_is_tried(dtype, kept):
     assert report.verdict == "mismatch" and "without padding" in report.data["trials"][-1]["values"]
 
 
+def test_a_cast_that_only_float64_makes_does_not_hand_it_another_op_s_decision():
+    def scaled_by(factor):
+        def forward(self, x):
+            x, places = x.float(), torch.arange(8)
+            first, second = places < 7, places < 6
+            return ((x * first).exp() + (x * second).sin()).cumsum(1) * factor
+
+        return module_of(forward)
+
+    report = ls.verify(scaled_by(1), scaled_by(1.001), inputs=torch.randn(4, 8))
+    assert report.verdict == "mismatch" and not report.data["warnings"]
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/generation/decoder.h"
+#include "runtime/transforms/transforms.h"
 
 namespace lockstep {
 namespace {
@@ -11,8 +12,8 @@ constexpr std::string_view kMask = "attention_mask";
 
 class GeneratingInstance final : public Instance {
  public:
-  GeneratingInstance(const Decoder& decoder, const std::vector<ModelInput>& inputs)
-      : decoder_(decoder), inputs_(inputs) {}
+  GeneratingInstance(const Model& step, const SessionOptions& options, const std::vector<ModelInput>& inputs)
+      : decoder_(step, options), inputs_(inputs) {}
 
   EngineResult call(const EngineCall& call) override {
     const Tensor& continuation = call.inputs.back();
@@ -20,8 +21,12 @@ class GeneratingInstance final : public Instance {
     NamedTensors source;
     NamedTensors fed;
     for (size_t i = 0; i + 1 < inputs_.size(); ++i) {
-      const bool is_source = std::ranges::count(decoder_.source(), inputs_[i].name, &ModelInput::name) > 0;
-      (is_source ? source : fed).push_back({inputs_[i].name, call.inputs[i]});
+      const auto of_source = std::ranges::find(decoder_.source(), inputs_[i].name, &ModelInput::name);
+      if (of_source == decoder_.source().end()) {
+        fed.push_back({inputs_[i].name, call.inputs[i]});
+      } else {
+        source.push_back({inputs_[i].name, call.inputs[i].to(of_source->type.dtype)});
+      }
     }
     Generation generation = decoder_.start(source, batch);
     const Tensor ones = Tensor::from_integers(DType::I64, {batch, 1}, std::vector<int64_t>(batch, 1));
@@ -34,30 +39,33 @@ class GeneratingInstance final : public Instance {
   }
 
  private:
-  const Decoder& decoder_;
+  Decoder decoder_;
   const std::vector<ModelInput>& inputs_;
 };
 
 class GeneratingEngine final : public Engine {
  public:
-  GeneratingEngine(Subject subject, const Model& step, const SessionOptions& options)
-      : Engine(std::move(subject)), decoder_(step, options) {}
+  GeneratingEngine(Subject subject, std::shared_ptr<const Model> step, SessionOptions options)
+      : Engine(std::move(subject)), step_(std::move(step)), options_(std::move(options)) {}
 
   std::string name() const override { return "Lockstep, generating"; }
   /// Inputs that steering makes up would be no prompts.
   Abilities abilities() const override { return {.computes = false}; }
-  std::unique_ptr<Instance> start(std::optional<DType> /*widen_to*/) override {
-    return std::make_unique<GeneratingInstance>(decoder_, subject().inputs);
+  std::unique_ptr<Instance> start(std::optional<DType> widen_to) override {
+    return std::make_unique<GeneratingInstance>(widen_to ? widened(*step_, *widen_to) : *step_, options_,
+                                                subject().inputs);
   }
 
  private:
-  Decoder decoder_;
+  std::shared_ptr<const Model> step_;
+  SessionOptions options_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> open_generating(Subject subject, const Model& step, const SessionOptions& options) {
-  return std::make_unique<GeneratingEngine>(std::move(subject), step, options);
+std::unique_ptr<Engine> open_generating(Subject subject, std::shared_ptr<const Model> step,
+                                        const SessionOptions& options) {
+  return std::make_unique<GeneratingEngine>(std::move(subject), std::move(step), options);
 }
 
 }  // namespace lockstep

@@ -28,6 +28,7 @@ Tensor show(const Message& question, const Observer& observer) {
             .sorted = question.tensor(body.value("sorted", Json())),
             .handle = body.value("handle", -1),
             .is_view = body.value("is_view", false),
+            .is_cast = body.value("is_cast", false),
             .is_requantized = body.value("is_requantized", false)},
            value);
   return value.data() == shown.data() ? Tensor() : value;

@@ -119,7 +119,7 @@ class Generation:
             # As in transformers, an encoder's input has no padding unless a mask says so.
             marks_padding = is_text and not is_encoded and pad is not None and pad not in self._settings.eos_token_id
             return (main != pad).astype(np.int64) if marks_padding else np.ones(main.shape[:2], np.int64)
-        mask = _matrix("attention_mask", given)
+        mask = _matrix("attention_mask", given, may_be_real=True)
         if len(mask) != main.shape[0] or (is_text and mask.shape != main.shape):
             raise BadInputError(f"attention_mask has the shape {mask.shape}, but the input has {tuple(main.shape)}")
         if not np.isin(mask, (0, 1)).all():
@@ -153,11 +153,12 @@ class Generation:
         return end
 
 
-def _matrix(name: str, value: Any) -> Any:
+def _matrix(name: str, value: Any, may_be_real: bool = False) -> Any:
     try:
         array = np.asarray(shareable(name, value) if is_torch_tensor(value) else value)
     except (TypeError, ValueError) as error:
         raise BadInputError(f"{name} is no matrix of integers: {error}") from error
-    if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "biu":
+    is_whole = array.dtype.kind in "biu" or (may_be_real and array.dtype.kind == "f" and np.isin(array, (0, 1)).all())
+    if array.ndim != 2 or array.size == 0 or not is_whole:
         raise BadInputError(f"{name} is {array.dtype}{list(array.shape)}, but it takes integers as [batch, tokens]")
     return array.astype(np.int64)

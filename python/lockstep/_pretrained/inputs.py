@@ -55,13 +55,16 @@ def padding_mask(length: int, *, on_left: bool = False) -> Any:
 
 def first_taken(model: Any, candidates: Iterator[Inputs], call: Callable[[Inputs], object]) -> Inputs:
     refusals = []
-    for inputs in candidates:
-        try:
-            call(inputs)
-        except Exception as error:  # A model refuses in many ways.
-            refusals.append(f"  {', '.join(inputs.example().specs())}: {describe_error(error)}")
-        else:
-            return inputs
+    try:
+        for inputs in candidates:
+            try:
+                call(inputs)
+            except Exception as error:  # A model refuses in many ways.
+                refusals.append(f"  {', '.join(inputs.example().specs())}: {describe_error(error)}")
+            else:
+                return inputs
+    except AttributeError as error:  # The configuration lacks a size.
+        refusals.append(f"  {describe_error(error)}")
     summary = f"the inputs of {type(model).__name__} do not follow from its configuration"
     advice = "  Describe them by name, as in --input 'input_ids=i64[batch=2,sequence=8]:0..100'."
     raise BadInputError("\n".join([summary, *refusals[:1], advice]))

@@ -20,6 +20,7 @@ from lockstep._sides.streams import borrowed_streams
 
 DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 CONFIG = "config.json"
+ADAPTER = "adapter_config.json"
 
 
 def load_saved(models: Sequence[Any], dtype: str | None, trust_remote_code: bool) -> list[Any]:
@@ -66,6 +67,8 @@ def _download_config(name: str, revision: str) -> Path:
 
 
 def _read_config(source: AnyPath, path: Path) -> dict[str, Any]:
+    if not path.is_file() and path.with_name(ADAPTER).is_file():
+        raise BadInputError(f"{source} holds only an adapter\n  Save the model after peft's `merge_and_unload()`.")
     if not path.is_file():
         raise BadInputError(f"{source} is a folder without a {CONFIG}, so it is no model of transformers or timm")
     config = json.loads(path.read_bytes())
@@ -83,8 +86,13 @@ def _load_timm(name: str, dtype: Any) -> Any:
 
 
 def _load_transformers(name: str, revision: str | None, config: dict[str, Any], dtype: Any, is_trusted: bool) -> Any:
+    from transformers.utils import cached_file
+
     from lockstep._pretrained.missing import needed_among
 
+    # Without peft the library leaves an adapter out in silence.
+    if cached_file(name, ADAPTER, revision=revision, _raise_exceptions_for_missing_entries=False):
+        _require(f"the adapter in {name}", "peft")
     loader = _loader_of(name, config, is_trusted)
     options = {"revision": revision, "dtype": dtype or "auto", "trust_remote_code": is_trusted}
     model, found = loader.from_pretrained(name, output_loading_info=True, **options)

@@ -79,14 +79,23 @@ class DecoderStep(Adapter):
             # Otherwise export learns this late, and by then has guards that exclude an empty past.
             torch._check(inputs[name].shape[1] == tokens.shape[1], lambda: "the mask is not as long as the tokens")
         present = {name: torch.cat([past[name], inputs[name]], dim=1) for name in inputs if name in past}
-        mask = present.get("attention_mask")
-        if not self._cache:
-            if mask is not None and not torch.compiler.is_exporting() and not mask.any(1).all():
-                raise ValueError("a row is all padding, which models treat in ways that depend on its length")
-            positions = torch.arange(seen, seen + tokens.shape[1], device=tokens.device)
-            arguments = inputs | present | self._positions(mask, 0)
-            return {"logits": self._logits(positions[kept], **arguments, use_cache=False), "present": present}
+        if not torch.compiler.is_exporting() and "attention_mask" in present:
+            self._check_padding(present["attention_mask"], tokens.shape[1])
+        if self._cache:
+            logits, layers = self._with_cache(kept, past, inputs, present.get("attention_mask"))
+            return {"logits": logits, "present": present | layers}
+        positions = torch.arange(seen, seen + tokens.shape[1], device=tokens.device)
+        arguments = inputs | present | self._positions(present.get("attention_mask"), 0)
+        return {"logits": self._logits(positions[kept], **arguments, use_cache=False), "present": present}
 
+    def _check_padding(self, mask: Any, new: int) -> None:
+        """Keeps generated trials from masks that no generation has, and on which the library's own ways differ."""
+        if not self._cache and not mask.any(1).all():
+            raise ValueError("a row is all padding, which models treat in ways that depend on its length")
+        if self._cache.has_states and not self._cache.recurs and new == 1 and not mask[:, -1].all():
+            raise ValueError("a single token is padding, which the library does not expect")
+
+    def _with_cache(self, kept: Any, past: dict[str, Any], inputs: dict[str, Any], mask: Any) -> tuple[Any, Any]:
         form, arguments = self._cache, dict(inputs)
         if mask is not None:
             arguments |= self._positions(inputs["attention_mask"], past["attention_mask"].sum(1, keepdim=True))
@@ -94,12 +103,12 @@ class DecoderStep(Adapter):
             arguments["attention_mask"] = pad(mask, (0, 1)) if any(form.windows.values()) else mask
         if not form.windows:
             arguments.pop("attention_mask", None)
-        cache = form.filled(self._model.config, past, seen)
+        cache = form.filled(self._model.config, past, past[self._tokens].shape[1])
         logits = self._logits(kept, **arguments, **{form.argument: cache}, use_cache=True)
         layers = form.contents_of(cache)
         if form.recurs and mask is not None:
             _undo_for_padding(layers, past, inputs["attention_mask"][:, 0] == 0)
-        return {"logits": logits, "present": present | layers}
+        return logits, layers
 
     def _positions(self, mask: Any, start: Any) -> dict[str, Any]:
         """Padding takes up none."""
@@ -126,6 +135,7 @@ class DecoderStep(Adapter):
         config = GenerationConfig(
             max_new_tokens=choices.shape[1],
             decoder_start_token_id=int(prompt[self._tokens][0, 0]),
+            use_cache=model.generation_config.use_cache is not False,
             return_dict_in_generate=True,
             output_logits=True,
         )

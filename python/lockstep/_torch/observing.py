@@ -15,6 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from lockstep._sides.side import is_users_file
 from lockstep._torch.modes import Mode, by_name, is_dense, overwrite, tensors_in
+from lockstep._torch.widening import is_inexact
 
 ORDER_TIES_FREELY = ("sort", "topk", "kthvalue", "median")
 CODES = {torch.quint8: torch.uint8, torch.qint8: torch.int8, torch.qint32: torch.int32}
@@ -88,7 +89,9 @@ class Observing(Mode):
         operands = list(_shown_in([args, list(kwargs.values())]))
         storages = [operand.untyped_storage() for operand in operands]
         origin = {"op": op._schema.name, "instruction": self._instruction, **self._place()}
-        self._instruction += 1
+        # A run in another dtype has other casts, and must number all else as this one does.
+        is_cast = op is torch.ops.aten._to_copy.default and all(is_inexact(x.dtype) for x in (*operands, *results))
+        self._instruction += not is_cast
         sources = self._sources_of(operands)
         for index, tensor in enumerate(results):
             storage = tensor.untyped_storage()
@@ -99,7 +102,7 @@ class Observing(Mode):
             details = {"result": index, "sources": sources, "handle": self._shown, "is_view": is_view}
             if op._opname in ORDER_TIES_FREELY and index == 1 and not by_name(op, args, kwargs).get("stable"):
                 details["sorted"] = args[0]
-            details["is_requantized"] = tensor.is_quantized and not is_view
+            details.update(is_cast=is_cast, is_requantized=tensor.is_quantized and not is_view)
             values = _codes_of(tensor) if tensor.is_quantized else tensor
             if (replacement := self._ask("show", value=values, **origin, **details)) is not None:
                 overwrite(values, torch.from_dlpack(replacement))

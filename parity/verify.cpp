@@ -67,7 +67,8 @@ class Verification {
     const Decision decision = decide(evidence_, policy_);
     if (decision.model.verdict == Verdict::Mismatch) {
       investigation_.locate();
-      report_.parting_sizes = parting_sizes(schedule.last_sizes());
+      // A guard must not refuse the user's own inputs, and any of those may be the one that failed.
+      if (trials_.count() > schedule.given()) report_.parting_sizes = parting_sizes(schedule.last_sizes());
     } else {
       investigation_.look_inside();
     }

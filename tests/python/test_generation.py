@@ -144,6 +144,17 @@ def test_a_mismatch_names_the_first_step_and_layer(net, converted):
     assert report.data["first_divergence"]["module"].startswith("model.layers.1")
 
 
+def test_a_model_that_goes_another_way_without_padding_is_a_mismatch():
+    class Eager(transformers.LlamaForCausalLM):
+        def forward(self, input_ids, attention_mask, position_ids=None, logits_to_keep=0, **others):
+            if not torch.compiler.is_exporting() and attention_mask.all():
+                input_ids = input_ids.flip(1)
+            return super().forward(input_ids, attention_mask, position_ids, logits_to_keep=logits_to_keep, **others)
+
+    report = ls.verify(Eager(transformers.LlamaConfig(**GROUPED, num_hidden_layers=1)).eval())
+    assert report.verdict == "mismatch" and "It first shows in an unpadded prompt." in report.text
+
+
 def test_a_model_whose_own_loop_feeds_it_otherwise_is_not_converted(tmp_path):
     class Skipping(transformers.LlamaForCausalLM):
         def prepare_inputs_for_generation(self, input_ids, **kwargs):

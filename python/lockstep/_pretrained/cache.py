@@ -23,8 +23,8 @@ class _Layer(DynamicLayer):
         self.dtype, self.device, self.is_initialized = key.dtype, key.device, True
         self.sliding_window, self.is_sliding = window, window is not None
         held = key.shape[2]
-        torch._check(value.shape[2] == held)
-        torch._check(held <= seen if self.is_sliding else held == seen)
+        torch._check(value.shape[2] == held, lambda: "the cache has other numbers of keys and values")
+        torch._check(held <= seen if self.is_sliding else held == seen, lambda: "the cache does not hold a key a token")
 
     def update(self, key: Any, value: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
         self.cumulative_length += key.shape[2]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,7 +45,6 @@ class _Layer(DynamicLayer):
         return torch.slice_copy(rows, 2, rows.shape[2] - torch.sym_min(rows.shape[2], self.sliding_window - 1))
 
 
-@functools.cache
 def _without_branches(kind: type) -> type:
     return type(kind.__name__, (_Layer, kind) if kind is not DynamicLayer else (_Layer,), {})
 

@@ -85,6 +85,8 @@ Report verify_decoder(Engine& reference, Engine& other, const LiveGeneration& li
   generations.summary =
       format_text("Single calls agree, but a generation does not{}. {}",
                   step == generations.outputs.end() ? "" : ", first in " + step->name, generations.summary);
+  if (calls.has_near_ties)
+    generations.summary += " Single calls had near ties, which may be the cause: in a generation none can be proved.";
   generations.warnings = std::move(calls.warnings);
   return generations;
 }

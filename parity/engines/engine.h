@@ -38,8 +38,10 @@ struct Intermediate {
   bool nested = false;
   /// It is a view of an operand, so a tensor put in its place would change that operand too.
   bool is_view = false;
-  /// It changes the width of floats, and a run in another dtype may lack it. It has the next instruction's number.
+  /// It changes the width of floats, and a run in another dtype may lack it.
   bool is_cast = false;
+  /// It is a number that the model's own code reads, and may decide anything by.
+  bool is_read_out = false;
   /// It holds codes that the operator has rounded from real values, which it does not show.
   bool is_requantized = false;
   NearSteps near_steps;

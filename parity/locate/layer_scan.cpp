@@ -130,13 +130,14 @@ void LayerScan::measure_noise() {
   const Side& reference = trials_.sides().reference;
   if (!reference.can().widens || !reference.can().replaces || widen_to_ == DType::F64) return;
   Path path;
-  for (size_t position = 0; position < values_.size(); ++position) path.add(values_[position].intermediate);
-  Path::Follower follower(path);
+  for (size_t position = 0; position < values_.size(); ++position)
+    path.add(values_[position].intermediate, values_[position].dims);
+  Path wide;
   const Observer measure = [&](const Intermediate& intermediate, Tensor& value) {
-    const std::optional<size_t> position = follower.position_of(intermediate);
+    wide.add(intermediate, value.dims());
+    const std::optional<size_t> position = path.position_of_last(wide);
     if (!position) return;
     const Tensor stored = values_.load(*position);
-    if (stored.dims() != value.dims()) return;
     const Distance noise = distance(value, stored);
     if (stored.dtype() != value.dtype() && std::isfinite(noise.max)) noise_[*position] = noise;
     value = stored.to(value.dtype());

@@ -1,24 +1,45 @@
 #include "parity/trials/path.h"
 
-#include <functional>
-#include <string>
+#include <algorithm>
+
+#include "core/hash.h"
 
 namespace lockstep::parity {
+namespace {
 
-Path::Place Path::place_of(const Intermediate& intermediate) {
+uint64_t hash_of(const std::string& text) { return hash_bytes(text.data(), text.size()); }
+
+}  // namespace
+
+void Path::add(const Intermediate& intermediate, const Dims& dims) {
   const Origin& origin = intermediate.origin;
-  return {origin.instruction, std::hash<std::string>()(origin.op + ' ' + origin.module) + intermediate.result,
-          intermediate.is_cast};
+  const size_t position = count_++;
+  instructions_ = hash_combine(instructions_, origin.instruction);
+  last_.reset();
+  if (intermediate.is_cast) return;
+  const uint64_t line = hash_combine(hash_of(origin.module), hash_of(origin.source));
+  // A view of a weight is not shown, where that of its widened copy is.
+  if (!intermediate.is_view) lines_.insert(line);
+  last_ = hash_combine(hash_combine(line, hash_of(origin.op)), intermediate.result);
+  visits_[*last_].push_back({position, hash_bytes(dims.data(), dims.size() * sizeof(int64_t))});
 }
 
-std::optional<size_t> Path::Follower::position_of(const Intermediate& intermediate) {
-  const std::vector<Place>& places = path_.places_;
-  const Place wanted = place_of(intermediate);
-  while (!wanted.is_cast && next_ < places.size() && places[next_].is_cast) ++next_;
-  if (next_ < places.size() && places[next_] == wanted) return next_++;
-  // A like op close by would pass for the one that is sought.
-  if (!wanted.is_cast) next_ = places.size();
-  return std::nullopt;
+std::optional<size_t> Path::position_of_last(const Path& other) const {
+  const auto ours = other.last_ ? visits_.find(*other.last_) : visits_.end();
+  if (ours == visits_.end()) return std::nullopt;
+  const std::vector<Visit>& theirs = other.visits_.at(ours->first);
+  if (ours->second.size() < theirs.size()) return std::nullopt;
+  const Visit& visit = ours->second[theirs.size() - 1];
+  return visit.dims == theirs.back().dims ? std::optional(visit.position) : std::nullopt;
+}
+
+bool Path::parts_from(const Path& other) const {
+  const auto has_other_sizes = [&](const auto& ours) {
+    const auto theirs = other.visits_.find(ours.first);
+    return theirs != other.visits_.end() && theirs->second.size() == ours.second.size() &&
+           !std::ranges::equal(ours.second, theirs->second, {}, &Visit::dims, &Visit::dims);
+  };
+  return lines_ != other.lines_ || std::ranges::any_of(visits_, has_other_sizes);
 }
 
 }  // namespace lockstep::parity

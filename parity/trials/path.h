@@ -2,43 +2,40 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
+#include <unordered_map>
 #include <vector>
 
 #include "parity/engines/engine.h"
 
 namespace lockstep::parity {
 
-/// The places of a run's intermediates, in their order.
+/// The places and sizes of a run's intermediates. In another dtype a live module makes other casts, and PyTorch
+/// composes some operators of others. So two runs are lined up by how often an operator has been met at its line.
 class Path {
  public:
-  void add(const Intermediate& intermediate) { places_.push_back(place_of(intermediate)); }
+  void add(const Intermediate& intermediate, const Dims& dims);
   bool operator==(const Path&) const = default;
 
-  /// Finds the intermediates of a run in another dtype along a path. Their own positions will not do: a live module
-  /// makes a cast only where the dtypes differ, so either run may have casts that the other lacks.
-  class Follower {
-   public:
-    explicit Follower(const Path& path) : path_(path) {}
-    /// Nothing for such a cast, and nothing any more once the run has left the path in another way.
-    std::optional<size_t> position_of(const Intermediate& intermediate);
-
-   private:
-    const Path& path_;
-    size_t next_ = 0;
-  };
+  /// The position on this path of what `other` was last given. A cast has none.
+  std::optional<size_t> position_of_last(const Path& other) const;
+  /// Whether the other run has taken another branch or other sizes, as a number that is read from a tensor can make it.
+  bool parts_from(const Path& other) const;
 
  private:
-  struct Place {
-    int64_t instruction = 0;
-    /// Of the operator, the module and which result it is.
-    size_t hash = 0;
-    bool is_cast = false;
-    bool operator==(const Place&) const = default;
+  struct Visit {
+    size_t position = 0;
+    uint64_t dims = 0;
+    bool operator==(const Visit&) const = default;
   };
 
-  static Place place_of(const Intermediate& intermediate);
-
-  std::vector<Place> places_;
+  /// By a hash of the operator, its line and which result it is.
+  std::unordered_map<uint64_t, std::vector<Visit>> visits_;
+  std::optional<uint64_t> last_;
+  /// Hashes of the lines that compute anything, and of all instructions in their order.
+  std::set<uint64_t> lines_;
+  uint64_t instructions_ = 0;
+  size_t count_ = 0;
 };
 
 }  // namespace lockstep::parity

@@ -41,11 +41,6 @@ Pin::Where where_to_pin(const Intermediate& intermediate, const Tensor& value) {
   return passes_on ? Pin::Where::AtJumps : Pin::Where::Everywhere;
 }
 
-const Pin* find_pin(const Pins& pins, size_t position, const Intermediate& intermediate) {
-  const auto found = pins.find(position);
-  return found != pins.end() && same_place(found->second.place, intermediate) ? &found->second : nullptr;
-}
-
 /// Nothing where an engine cannot make a run that the verdict can do without.
 template <typename Action>
 auto if_possible(const Action& action) -> std::optional<decltype(action())> {
@@ -106,23 +101,28 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
                               NoiseSource* noise, const Observer& also) const {
   Run run;
   std::map<size_t, Tensor> own;
-  Path::Follower follower(along != nullptr ? *along : run.path);
+  size_t next = 0;
   CallOptions options = options_;
   if (gauge.goes_op_by_op) {
     options.observer = [&](const Intermediate& intermediate, Tensor& value) {
-      run.path.add(intermediate);
+      run.path.add(intermediate, value.dims());
       if (noise != nullptr && !is_fragile_) value = noise->disturb(intermediate, value);
-      const std::optional<size_t> found = follower.position_of(intermediate);
+      const std::optional<size_t> found = along != nullptr ? along->position_of_last(run.path) : next++;
       if (!found) return;
       const size_t position = *found;
-      const Pin* const handed = find_pin(handed_, position, intermediate);
+      const auto pin_among = [&](const Pins& some) {
+        const auto pin = some.find(position);
+        const bool fits = pin != some.end() && (along != nullptr || same_place(pin->second.place, intermediate));
+        return fits ? &pin->second : nullptr;
+      };
+      const Pin* const handed = pin_among(handed_);
       if (handed != nullptr) {
         const bool is_tied = handed->value.count() == value.count() &&
                              differ_by_ties(intermediate, value, handed->value.reshaped(value.dims()),
                                             handed->near_steps, gauges_.trials());
         own[position] = is_tied ? handed->value.reshaped(value.dims()) : value.clone();
       }
-      const Pin* const pin = handed != nullptr ? handed : find_pin(pins, position, intermediate);
+      const Pin* const pin = handed != nullptr ? handed : pin_among(pins);
       if (pin != nullptr && pin->value.count() == value.count()) apply(*pin, value);
       // What reads a decision's result rounds too, and shows how much only if its operands have noise.
       if (handed != nullptr && noise != nullptr && is_inexact(value.dtype()) && has(Trait::Step, intermediate))
@@ -155,7 +155,8 @@ Yardstick::Run Yardstick::run_quietly(Gauges::Gauge& gauge, Pins& pins) const {
     const bool is_kink = gradients && has(Trait::Kink, intermediate);
     const bool rectifies = gradients && has(Trait::Rectifier, intermediate);
     if (is_kink) operands.insert(intermediate.sources.begin(), intermediate.sources.end());
-    if (is_kink || rectifies || !is_inexact(value.dtype()) || has(Trait::Step, intermediate))
+    if (is_kink || rectifies || intermediate.is_read_out || !is_inexact(value.dtype()) ||
+        has(Trait::Step, intermediate))
       pins[next] = {{intermediate.origin, intermediate.result}, value.clone(), where_to_pin(intermediate, value)};
     ++next;
   });
@@ -180,10 +181,12 @@ const std::vector<Tensor>& Yardstick::quiet() {
 
 std::vector<Tensor> Yardstick::run_in_float64(Gauges::Gauge& gauge) {
   try {
-    if (&gauge == gauge_) return run(gauge, gauge.wide, pins_, &quiet_.value().path, nullptr).tensors;
-    Pins pins;
-    const Run quiet = run_quietly(gauge, pins);
-    return run(gauge, gauge.wide, pins, &quiet.path, nullptr).tensors;
+    Pins own_pins;
+    const Path path = &gauge == gauge_ ? quiet_.value().path : run_quietly(gauge, own_pins).path;
+    Run wide = run(gauge, gauge.wide, &gauge == gauge_ ? pins_ : own_pins, &path, nullptr);
+    // The jump would pass for rounding.
+    if (path.parts_from(wide.path)) throw Error(ExitCode::Inconclusive, "the model goes another way in float64");
+    return std::move(wide.tensors);
   } catch (const Error& error) {
     if (error.code() == ExitCode::Internal) throw;
     gauges_.trials().warn(
@@ -221,7 +224,7 @@ void Yardstick::reach(Noise kind, int count) {
       NoiseSource noise(kind, (stimulus_.seed << 16) + (static_cast<uint64_t>(kind) << 8) + made);
       // A second copy of the weights only pays where it spares calls that bring the state about.
       Replay& replay = gauges_.trials().history().empty() ? gauge_->quiet : gauge_->noisy;
-      std::optional<Run> noisy = if_possible([&] { return run(*gauge_, replay, pins_, &quiet_->path, &noise); });
+      std::optional<Run> noisy = if_possible([&] { return run(*gauge_, replay, pins_, nullptr, &noise); });
       const auto same_sizes = [](const Tensor& a, const Tensor& b) { return a.dims() == b.dims(); };
       return noisy && noisy->path == quiet_->path && std::ranges::equal(noisy->tensors, quiet_->tensors, same_sizes)
                  ? noisy

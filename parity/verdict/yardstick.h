@@ -91,7 +91,7 @@ class Yardstick {
     Path path;
   };
 
-  /// `pins` are by their positions `along` the path of the quiet run, which is null for that run itself.
+  /// `pins` are by their positions in the quiet run. One in another dtype finds them `along` its path.
   Run run(Gauges::Gauge& gauge, Replay& replay, const Pins& pins, const Path* along, NoiseSource* noise,
           const Observer& also = {}) const;
   Run run_quietly(Gauges::Gauge& gauge, Pins& pins) const;

@@ -237,6 +237,13 @@ def test_the_states_of_layers_are_carried(tmp_path, family, sizes, tokens):
         assert torch.equal(model.generate(PROMPT, **settings), net.generate(PROMPT, **settings))
 
 
+def test_a_recurrent_model_refuses_padding_between_tokens(tmp_path):
+    net = made("AutoModelForCausalLM", "mamba", **GROUPED, state_size=2, num_hidden_layers=1)
+    ls.convert(net, tmp_path / "net.lks", verify=False)
+    with pytest.raises(ls.UnsupportedError, match="row 1 of the prompt has padding between"):
+        ls.load(tmp_path / "net.lks").generate([[0, 5, 6], [5, 0, 6]])
+
+
 def test_experts_that_tie_pass_on_proof_and_run_in_float64():
     net = made("AutoModelForCausalLM", "mixtral", **GROUPED, num_hidden_layers=1, num_local_experts=8).model
     net.layers[0].mlp.gate.weight.data.zero_()

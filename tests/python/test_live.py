@@ -44,17 +44,36 @@ def test_a_way_that_only_an_unpadded_batch_takes_is_tried(dtype, kept):
     assert report.verdict == "mismatch" and "without padding" in report.data["trials"][-1]["values"]
 
 
-def test_a_cast_that_only_float64_makes_does_not_hand_it_another_op_s_decision():
-    def scaled_by(factor):
-        def forward(self, x):
-            x, places = x.float(), torch.arange(8)
-            first, second = places < 7, places < 6
-            return ((x * first).exp() + (x * second).sin()).cumsum(1) * factor
+def masked_frames(x):
+    """The last frame that is kept lies on the threshold, and float64 puts it on the other side."""
+    return (x * (torch.arange(x.shape[1]) * 0.01 <= 0.35)[:, None]).sum(1)
 
-        return module_of(forward)
 
-    report = ls.verify(scaled_by(1), scaled_by(1.001), inputs=torch.randn(4, 8))
-    assert report.verdict == "mismatch" and not report.data["warnings"]
+def two_masks(x):
+    places = torch.arange(4)
+    first, second = places < 3, places < 2
+    return ((x * first).exp() + (x * second).sin()).sum(1)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: two_masks(x.float()),
+        lambda self, x: masked_frames(x * torch.tensor(0.5)),
+        lambda self, x: masked_frames(self.lstm(x)[0]),
+        lambda self, x: x[:, : int((torch.ones(x.shape[1]).sum() * 0.01 * 100).item())].sum(1),
+    ],
+    ids=["a cast", "a constant", "a composed operator", "a size from a float"],
+)
+def test_a_decision_that_float64_takes_otherwise_is_no_rounding(forward):
+    # 40 * 0.01 * 100 is truncated to another number in float32 than in float64.
+    lstm, x = nn.LSTM(4, 4, batch_first=True), torch.randn(2, 40, 4) + 1
+    reference = module_of(forward, lstm=lstm)
+    assert (
+        ls.verify(reference, module_of(lambda self, x: forward(self, x) * 1.001, lstm=lstm), inputs=x).verdict
+        == "mismatch"
+    )
+    assert ls.verify(reference, module_of(forward, lstm=lstm), inputs=x)
 
 
 class Counting(nn.Module):

@@ -29,6 +29,7 @@ Tensor show(const Message& question, const Observer& observer) {
             .handle = body.value("handle", -1),
             .is_view = body.value("is_view", false),
             .is_cast = body.value("is_cast", false),
+            .is_read_out = body.value("is_read_out", false),
             .is_requantized = body.value("is_requantized", false)},
            value);
   return value.data() == shown.data() ? Tensor() : value;

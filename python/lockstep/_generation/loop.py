@@ -37,6 +37,10 @@ class Generation:
         self._pad = next(iter(stops), 0) if pad is None else pad
         if not stored["transcribes"] and (self._settings.language or self._settings.task):
             raise BadInputError("language and task are for a model that transcribes speech")
+        if stored["transcribes"] and min(self._settings.num_beams, self._settings.num_return_sequences) > 1:
+            raise UnsupportedError(
+                "for this model the beams of transformers give one transcript, so pass num_return_sequences=1"
+            )
 
         main = _matrix(name, main) if name == "input_ids" else shareable(name, main)
         mask = self._mask_for(main, name == "input_ids", bool(source), mask)
@@ -53,6 +57,11 @@ class Generation:
         else:
             if not mask[:, -1].all():
                 raise BadInputError(f"row {mask[:, -1].argmin()} of the prompt ends in padding; pad on the left")
+            if stored["recurs"] and (are_gaps := (np.diff(mask) < 0).any(1)).any():
+                raise UnsupportedError(
+                    f"row {are_gaps.argmax()} of the prompt has padding between its tokens, "
+                    "which a model with a recurrent state does not take"
+                )
             self._rows = decoder.start([], len(mask), copies)
             self._mask, self._tokens = mask.repeat(copies, 0), main.repeat(copies, 0)
         self._start = self._tokens.shape[1]

@@ -19,6 +19,8 @@ from lockstep._pretrained.modules import DecoderStep
 STEPS = 2
 GENERATED = 8
 CHUNK = 3
+LONG_PROMPT = 150
+"""The library scans it in several chunks, and the file token by token."""
 AFFORDABLE_PRODUCTS = 2e11
 """For a prompt that fills a sliding window."""
 
@@ -107,6 +109,8 @@ class Decoder:
     def generations(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Prompts, each followed by the tokens to feed after it."""
         lengths = {"a generation": TOKENS}
+        if self.cache.recurs:
+            lengths["a generation after a long prompt"] = LONG_PROMPT
         window = self._window or 0
         if window > TOKENS + GENERATED // 2 and window * self._model.num_parameters() <= AFFORDABLE_PRODUCTS:
             lengths["a generation across the sliding window"] = window - GENERATED // 2

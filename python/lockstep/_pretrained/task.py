@@ -105,7 +105,7 @@ def _generation(model: Any) -> Task:
     decoder, settings, name = Decoder(model), settings_of(model), type(model).__name__
     try:
         example, calls = decoder.example(), Calls(decoder.calls())
-        settings["prepends_start"] = decoder.prepends_start()
+        settings |= {"prepends_start": decoder.prepends_start(), "recurs": decoder.cache.recurs}
     except Exception as error:  # A model refuses in many ways.
         raise BadInputError(f"{name} does not take the steps of a generation: {describe_error(error)}") from error
     warnings = warnings_about(settings["config"])

@@ -81,6 +81,9 @@ class Observing(Mode):
             elif op is torch.ops.aten.detach.default:
                 # Autograd adds these, and a handle must be the same with and without it.
                 self._positions[result] = self._positions.get(args[0], -1)
+            elif op is torch.ops.aten._local_scalar_dense.default and isinstance(result, float):
+                self._show(op, args, kwargs, [number := args[0].clone()])
+                return number.item()
             else:
                 self._show(op, args, kwargs, list(_shown_in(result)))
         return result
@@ -89,9 +92,8 @@ class Observing(Mode):
         operands = list(_shown_in([args, list(kwargs.values())]))
         storages = [operand.untyped_storage() for operand in operands]
         origin = {"op": op._schema.name, "instruction": self._instruction, **self._place()}
-        # A run in another dtype has other casts, and must number all else as this one does.
+        self._instruction += 1
         is_cast = op is torch.ops.aten._to_copy.default and all(is_inexact(x.dtype) for x in (*operands, *results))
-        self._instruction += not is_cast
         sources = self._sources_of(operands)
         for index, tensor in enumerate(results):
             storage = tensor.untyped_storage()
@@ -103,6 +105,7 @@ class Observing(Mode):
             if op._opname in ORDER_TIES_FREELY and index == 1 and not by_name(op, args, kwargs).get("stable"):
                 details["sorted"] = args[0]
             details.update(is_cast=is_cast, is_requantized=tensor.is_quantized and not is_view)
+            details["is_read_out"] = op is torch.ops.aten._local_scalar_dense.default
             values = _codes_of(tensor) if tensor.is_quantized else tensor
             if (replacement := self._ask("show", value=values, **origin, **details)) is not None:
                 overwrite(values, torch.from_dlpack(replacement))

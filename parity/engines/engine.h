@@ -89,6 +89,8 @@ struct EngineResult {
   std::vector<Tensor> written;
   /// The call changed something that `state` does not show, so later calls may depend on this one.
   bool has_hidden_state = false;
+  /// A hash of the integers and truth values that the model's own code made of floats, where no observer sees them.
+  uint64_t decisions = 0;
 };
 
 /// One copy of a model. Its state carries over from each call to the next.

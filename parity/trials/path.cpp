@@ -39,7 +39,7 @@ bool Path::parts_from(const Path& other) const {
     return theirs != other.visits_.end() && theirs->second.size() == ours.second.size() &&
            !std::ranges::equal(ours.second, theirs->second, {}, &Visit::dims, &Visit::dims);
   };
-  return lines_ != other.lines_ || std::ranges::any_of(visits_, has_other_sizes);
+  return decisions_ != other.decisions_ || lines_ != other.lines_ || std::ranges::any_of(visits_, has_other_sizes);
 }
 
 }  // namespace lockstep::parity

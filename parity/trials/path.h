@@ -15,11 +15,12 @@ namespace lockstep::parity {
 class Path {
  public:
   void add(const Intermediate& intermediate, const Dims& dims);
+  void end(const EngineResult& result) { decisions_ = result.decisions; }
   bool operator==(const Path&) const = default;
 
   /// The position on this path of what `other` was last given. A cast has none.
   std::optional<size_t> position_of_last(const Path& other) const;
-  /// Whether the other run has taken another branch or other sizes, as a number that is read from a tensor can make it.
+  /// Whether the other run has taken other decisions or sizes, as a number that is read from a tensor can make it.
   bool parts_from(const Path& other) const;
 
  private:
@@ -35,6 +36,7 @@ class Path {
   /// Hashes of the lines that compute anything, and of all instructions in their order.
   std::set<uint64_t> lines_;
   uint64_t instructions_ = 0;
+  uint64_t decisions_ = 0;
   size_t count_ = 0;
 };
 

@@ -141,7 +141,9 @@ Yardstick::Run Yardstick::run(Gauges::Gauge& gauge, Replay& replay, const Pins& 
       options.gradients->cotangents = noise->disturb_inputs(options.gradients->cotangents, epsilon);
     stimulus.inputs = noise->disturb_inputs(stimulus.inputs, epsilon);
   }
-  run.tensors = read_(replay.run(stimulus, options));
+  const EngineResult result = replay.run(stimulus, options);
+  run.path.end(result);
+  run.tensors = read_(result);
   for (const auto& [position, pin] : handed_) run.tensors.push_back(own[position]);
   return run;
 }

@@ -76,6 +76,21 @@ def test_a_decision_that_float64_takes_otherwise_is_no_rounding(forward):
     assert ls.verify(reference, module_of(forward, lstm=lstm), inputs=x)
 
 
+class Scaled(nn.Module):
+    def __init__(self, factor: float):
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, x):
+        return x * int(torch.ones(40).sum() * 0.01 * 100) * self.factor
+
+
+def test_a_script_s_number_that_float64_truncates_otherwise_is_no_rounding():
+    reference, x = torch.jit.script(Scaled(1.0)), torch.randn(4, 8)
+    assert ls.verify(reference, torch.jit.script(Scaled(1.001)), inputs=x).verdict == "mismatch"
+    assert ls.verify(reference, inputs=x)
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

@@ -40,8 +40,8 @@ def test_a_guard_does_not_excuse_an_example(tmp_path):
     examples = [torch.randn(rows, 8) for rows in (4, 3)]
     report = ls.convert(net, tmp_path / "m.lks", dataset=examples)
     assert [trial["values"] for trial in report.data["trials"][:2]] == ["example 0", "example 1"]
-    with pytest.raises(ls.BadInputError, match="example 2"):
-        ls.verify(net, dataset=[*examples, torch.randn(1, 8)])
+    trials = ls.verify(net, dataset=[*examples, torch.randn(1, 8)]).data["trials"]
+    assert [trial["values"] for trial in trials if trial["verdict"] == "mismatch"] == ["example 2"]
     with pytest.raises(ls.BadInputError, match="iterator"):
         ls.verify(net, dataset=iter(examples))
 

@@ -291,7 +291,7 @@ class LibTorchInstance : public Instance {
     const std::vector<NamedSourceValue> names = flatten_outputs(program_, described);
     if (names.size() != leaves.size()) throw Error::unsupported("the reference cannot read the model's outputs");
 
-    EngineResult result;
+    EngineResult result{.decisions = interpreter_ ? interpreter_->decisions() : 0};
     std::vector<at::Tensor> outputs;
     for (size_t i = 0; i < leaves.size(); ++i) {
       outputs.push_back(as_tensor(leaves[i]));

@@ -8,6 +8,7 @@
 #include "converter/shared_storage.h"
 #include "converter/torch/libtorch.h"
 #include "converter/torch/quantized.h"
+#include "core/hash.h"
 #include "parity/engines/libtorch/overwrite.h"
 
 namespace lockstep::libtorch {
@@ -82,6 +83,12 @@ bool is_instance(const c10::IValue& value, const SourceType& type) {
     case Type::Object: return value.isObject() && value.toObjectRef().name() == type.name;
     default: return true;
   }
+}
+
+bool is_one_float(const c10::IValue& value) {
+  if (!value.isTensor()) return value.isDouble();
+  const at::Tensor& tensor = value.toTensor();
+  return tensor.defined() && tensor.numel() == 1 && tensor.is_floating_point();
 }
 
 bool is_true(const c10::IValue& condition) {
@@ -179,6 +186,7 @@ void ProgramInterpreter::plan_releases(const SourceBlock& block, std::vector<Var
 
 IValues ProgramInterpreter::run(IValues arguments, DrawScope& draws) {
   draws_ = &draws;
+  decisions_ = 0;
   return run_block(program_.main, std::move(arguments));
 }
 
@@ -235,7 +243,11 @@ IValues ProgramInterpreter::evaluate(const Instruction& instruction, IValues arg
     arguments[0] = arguments[0].toTensor().reshape(shape);
   }
   draws_->set_site(instruction.origin);
-  return operators_.call(instruction, std::move(arguments));
+  const bool reads_a_float = std::ranges::any_of(arguments, is_one_float);
+  IValues results = operators_.call(instruction, std::move(arguments));
+  if (reads_a_float && results.size() == 1 && (results[0].isInt() || results[0].isBool()))
+    decisions_ = hash_combine(decisions_, results[0].toScalar().toLong());
+  return results;
 }
 
 std::optional<IValues> ProgramInterpreter::evaluate_structure(const Instruction& instruction,

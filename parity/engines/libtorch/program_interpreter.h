@@ -32,6 +32,8 @@ class ProgramInterpreter {
   c10::IValue attribute(const std::string& path) const;
 
   IValues run(IValues arguments, DrawScope& draws);
+  /// `EngineResult::decisions` of the last run.
+  uint64_t decisions() const { return decisions_; }
 
  private:
   /// A copy of a constant that the program can work on.
@@ -54,6 +56,7 @@ class ProgramInterpreter {
   std::map<const void*, c10::IValue> loaded_;
   std::vector<Weight> weights_;
   DrawScope* draws_ = nullptr;
+  uint64_t decisions_ = 0;
 };
 
 }  // namespace lockstep::libtorch

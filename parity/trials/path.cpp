@@ -18,8 +18,6 @@ void Path::add(const Intermediate& intermediate, const Dims& dims) {
   last_.reset();
   if (intermediate.is_cast) return;
   const uint64_t line = hash_combine(hash_of(origin.module), hash_of(origin.source));
-  // A view of a weight is not shown, where that of its widened copy is.
-  if (!intermediate.is_view) lines_.insert(line);
   last_ = hash_combine(hash_combine(line, hash_of(origin.op)), intermediate.result);
   visits_[*last_].push_back({position, hash_bytes(dims.data(), dims.size() * sizeof(int64_t))});
 }
@@ -39,7 +37,7 @@ bool Path::parts_from(const Path& other) const {
     return theirs != other.visits_.end() && theirs->second.size() == ours.second.size() &&
            !std::ranges::equal(ours.second, theirs->second, {}, &Visit::dims, &Visit::dims);
   };
-  return decisions_ != other.decisions_ || lines_ != other.lines_ || std::ranges::any_of(visits_, has_other_sizes);
+  return decisions_ != other.decisions_ || std::ranges::any_of(visits_, has_other_sizes);
 }
 
 }  // namespace lockstep::parity

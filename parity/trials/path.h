@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -33,8 +32,7 @@ class Path {
   /// By a hash of the operator, its line and which result it is.
   std::unordered_map<uint64_t, std::vector<Visit>> visits_;
   std::optional<uint64_t> last_;
-  /// Hashes of the lines that compute anything, and of all instructions in their order.
-  std::set<uint64_t> lines_;
+  /// A hash of all instructions in their order.
   uint64_t instructions_ = 0;
   uint64_t decisions_ = 0;
   size_t count_ = 0;

@@ -91,6 +91,22 @@ def test_a_script_s_number_that_float64_truncates_otherwise_is_no_rounding():
     assert ls.verify(reference, inputs=x)
 
 
+@pytest.mark.parametrize("captured", [lambda net, x: net, torch.jit.trace], ids=["live", "traced"])
+def test_a_copy_that_only_float64_makes_keeps_that_run(captured):
+    def scaled_by(factor):
+        def forward(self, x):
+            heads = x.transpose(1, 2)
+            mixed = nn.functional.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2)
+            mixed = mixed.contiguous()
+            return mixed * factor
+
+        return captured(module_of(forward), x)
+
+    x = torch.randn(2, 5, 2, 8)
+    report = ls.verify(scaled_by(1.0), scaled_by(1 + 1e-6), inputs=x)
+    assert report.verdict == "mismatch" and not report.data["warnings"]
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()

@@ -244,6 +244,12 @@ def test_a_recurrent_model_refuses_padding_between_tokens(tmp_path):
         ls.load(tmp_path / "net.lks").generate([[0, 5, 6], [5, 0, 6]])
 
 
+def test_a_limit_that_only_a_prompt_has_is_refused_though_no_trial_reaches_it():
+    sizes = dict(num_heads=4, state_size=4, n_groups=1, chunk_size=8, num_hidden_layers=1, time_step_limit=(0.0, 50.0))
+    with pytest.raises(ls.UnsupportedError, match="time_step_limit to a prompt alone"):
+        ls.verify(made("AutoModelForCausalLM", "mamba2", **GROUPED, **sizes))
+
+
 def test_experts_that_tie_pass_on_proof_and_run_in_float64():
     net = made("AutoModelForCausalLM", "mixtral", **GROUPED, num_hidden_layers=1, num_local_experts=8).model
     net.layers[0].mlp.gate.weight.data.zero_()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -21,6 +22,7 @@ GENERATED = 8
 CHUNK = 3
 LONG_PROMPT = 150
 """The library scans it in several chunks, and the file token by token."""
+LIMIT, NO_LIMIT = "time_step_limit", (0, math.inf)
 AFFORDABLE_PRODUCTS = 2e11
 """For a prompt that fills a sliding window."""
 
@@ -72,6 +74,17 @@ class Decoder:
             held = {0: "batch", 2: "past" if window is None else "recent"}
             axes |= {f"past.{index}.key": held, f"past.{index}.value": held}
         return Inputs(values, self._source.axes | axes | {"logits_to_keep": {0: "kept"}})
+
+    def clamps_prompts_alone(self) -> bool:
+        """Some recurrent layers limit their time step in a prompt but not in a step, and the file has only steps.
+        Whether a trial reaches that limit is luck."""
+        parts = [part for part in self._model.modules() if tuple(getattr(part, LIMIT, NO_LIMIT)) != NO_LIMIT]
+        if not parts or not self.cache.recurs:
+            return False
+        call = self._first_call(self._prompt(TOKENS))
+        with mock.patch.object(parts[0], LIMIT, (1.0, 1.0)):
+            clamped = self.step(**call)["logits"]
+        return bool(torch.equal(clamped, self.step(**call)["logits"]))
 
     def prepends_start(self) -> bool:
         """Whether the library puts the start token before `decoder_input_ids` that lack it. For some it does not."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from lockstep._errors import BadInputError
+from lockstep._errors import BadInputError, UnsupportedError
 from lockstep._example import Dynamic, Example
 from lockstep._generation.settings import warnings_about
 from lockstep._pretrained import is_transformers
@@ -108,6 +108,8 @@ def _generation(model: Any) -> Task:
         settings |= {"prepends_start": decoder.prepends_start(), "recurs": decoder.cache.recurs}
     except Exception as error:  # A model refuses in many ways.
         raise BadInputError(f"{name} does not take the steps of a generation: {describe_error(error)}") from error
+    if decoder.clamps_prompts_alone():
+        raise UnsupportedError(f"{name} applies its time_step_limit to a prompt alone, which a file of steps cannot do")
     warnings = warnings_about(settings["config"])
     if not decoder.cache:
         warnings.append(f"{name} has no cache of a known kind, so each step reads all tokens again.")

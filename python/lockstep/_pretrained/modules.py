@@ -33,7 +33,7 @@ class ImageModel(Adapter):
 
 
 def _undo_for_padding(layers: dict[str, Any], past: dict[str, Any], is_padding: Any) -> None:
-    """The library passes over padding in a prompt, but takes a single token to be none."""
+    """In the library, padding before a prompt leaves the states zero, but a single token is never taken for padding."""
 
     def chosen(new: Any, old: Any) -> Any:
         return torch.where(is_padding.view(-1, *[1] * (new.dim() - 1)), old, new)
@@ -44,7 +44,7 @@ def _undo_for_padding(layers: dict[str, Any], past: dict[str, Any], is_padding: 
 
 
 class DecoderStep(Adapter):
-    """One call of a generation, on any number of new tokens. What it gives as `present` is the next call's `past`.
+    """One call of a generation, on its new tokens. What it gives as `present` is the next call's `past`.
 
     That holds the tokens and the mask so far, and what each layer keeps in the `cache`. Where that is false, each call
     reads all tokens again. Where it recurs, a call takes one token.

@@ -5,13 +5,13 @@ from __future__ import annotations
 import inspect
 import linecache
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from lockstep._torch.modes import AboveExport
 
 
 class _Branch(NamedTuple):
@@ -30,7 +30,7 @@ class _Branch(NamedTuple):
         return f"`{linecache.getline(self.file, self.line).strip()}` ({Path(self.file).name}:{self.line})"
 
 
-class HeldBranches(torch.overrides.TorchFunctionMode):
+class HeldBranches(AboveExport):
     """Learns the ways from a real call, and then takes them in an export.
 
     A wrong guess can only fail its check, so it is enough to know a branch by its line.
@@ -42,19 +42,8 @@ class HeldBranches(torch.overrides.TorchFunctionMode):
         self._visits: Counter[_Branch] = Counter()
         self._held: dict[_Branch, None] = {}
 
-    @contextmanager
-    def during_calls_of(self, module: Any) -> Iterator[None]:
-        """The mode must lie above export's own, so hooks enter it."""
-
-        def begin(*_: Any) -> None:
-            self._visits.clear()
-            self.__enter__()
-
-        with (
-            module.register_forward_pre_hook(begin),
-            module.register_forward_hook(lambda *_: self.__exit__(None, None, None), always_call=True),
-        ):
-            yield
+    def begin(self) -> None:
+        self._visits.clear()
 
     def warnings(self) -> list[str]:
         return [f"The file refuses inputs that go another way than the example at {branch}." for branch in self._held]

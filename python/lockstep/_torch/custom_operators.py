@@ -9,6 +9,8 @@ from unittest import mock
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from lockstep._torch.modes import AboveExport
+
 READ_AS_THEY_ARE = ("aten", "prim", "lockstep", "torch_nn", "transformers")
 """The namespaces whose operators the program knows."""
 
@@ -26,10 +28,7 @@ def export_with_custom_code(module: Any, export: Callable[[], Any]) -> Any:
         inlining = _Inlining({node.target for graph in graphs for node in graph.nodes if _is_in_python(node.target)})
         while inlining.operators:
             try:
-                with (
-                    module.register_forward_pre_hook(inlining.begin),
-                    module.register_forward_hook(inlining.end, always_call=True),
-                ):
+                with inlining.during_calls_of(module):
                     return export()
             except Exception:  # It reads values, or leaves PyTorch.
                 inlining.operators -= {inlining.current} if inlining.current else inlining.operators
@@ -67,19 +66,15 @@ def _is_in_python(target: Any) -> bool:
     return any(f"{name}/{key}" in torch.library._impls for key in keys)
 
 
-class _Inlining(torch.overrides.TorchFunctionMode):
-    """Calls an operator's kernel in its place. It must lie above export's own modes, so hooks enter it."""
+class _Inlining(AboveExport):
+    """Calls an operator's kernel in its place."""
 
     def __init__(self, operators: set[Any]) -> None:
         super().__init__()
         self.operators, self.current = operators, None
 
-    def begin(self, *_: Any) -> None:
+    def begin(self) -> None:
         self.current = None
-        self.__enter__()
-
-    def end(self, *_: Any) -> None:
-        self.__exit__(None, None, None)
 
     def __torch_function__(self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         op = function

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -72,3 +73,22 @@ def overwrite(target: Any, values: Any) -> None:
         if target.stride(axis) == 0 and target.size(axis) > 1:
             target, values = target.narrow(axis, 0, 1), values.narrow(axis, 0, 1)
     target.copy_(values)
+
+
+class AboveExport(torch.overrides.TorchFunctionMode):
+    """A mode that must lie above export's own, so hooks enter it."""
+
+    def begin(self) -> None:
+        """Comes before each call of the module."""
+
+    @contextmanager
+    def during_calls_of(self, module: Any) -> Iterator[None]:
+        def enter(*_: Any) -> None:
+            self.begin()
+            self.__enter__()
+
+        with (
+            module.register_forward_pre_hook(enter),
+            module.register_forward_hook(lambda *_: self.__exit__(None, None, None), always_call=True),
+        ):
+            yield
